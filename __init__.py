@@ -1,0 +1,1 @@
+"""A terminal playground that shows a language model thinking."""

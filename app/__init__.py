@@ -1,0 +1,1 @@
+"""What people touch: the command line, the screens, and the state they edit."""

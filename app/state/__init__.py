@@ -1,0 +1,1 @@
+"""What the playground edits and stores, with no Textual in it."""

@@ -1,0 +1,1 @@
+"""What computes. It knows nothing of the interface."""

@@ -1,0 +1,40 @@
+"""What the rest of the engine asks of a backend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+PAGE = 64  # positions in a page of the KV cache
+MAX_TOKENS = 256  # in one pass; a longer prefill goes in chunks, between which it can be cancelled
+
+
+@dataclass(frozen=True)
+class Batch:
+    """New tokens for one pass: many of one sequence, or one each of many sequences."""
+
+    tokens: Sequence[Sequence[int]]  # [sequences, length]
+    starts: Sequence[int]  # the position of each sequence's first new token
+    pages: Sequence[Sequence[int]]  # each sequence's pages, from position 0 to its last new token
+    wanted: int  # logits are computed for this many of each sequence's last tokens
+
+    @property
+    def length(self) -> int:
+        return len(self.tokens[0])
+
+    def positions(self) -> list[int]:
+        return [start + offset for start in self.starts for offset in range(self.length)]
+
+
+class Backend(Protocol):
+    description: str
+    page_bytes: int
+
+    def forward(self, batch: Batch) -> Floats:
+        """Fill the KV cache and return logits [sequences * wanted, vocabulary padded with impossible tokens]."""
+
+    def copy_page(self, source: int, target: int) -> None: ...

@@ -1,0 +1,78 @@
+"""The CPU backend: fills a workspace with a batch, and has the team run the program recorded for its shape."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ... import transformer
+from ...checkpoints.model import Config
+from ...weights import rotations
+from ..base import Batch, Floats
+from .attention import part_bytes
+from .packing import Packing
+from .program import Recorder, Workspace, aligned_zeros
+from .team import Team
+from .weight_cache import Arrays
+
+PROGRAMS_KEPT = 64
+
+
+class CpuBackend:
+    def __init__(self, config: Config, arrays: Arrays, packing: Packing, team: Team) -> None:
+        self.description = f"cpu ×{team.threads}"
+        self.page_bytes = config.layers * config.kv_heads * part_bytes(config.head_size)
+        self._config, self._arrays, self._packing, self._team = config, arrays, packing, team
+        self._space = Workspace(config, len(arrays["head.bias"]), team.threads)
+        self._programs: dict[tuple[int, int, int], tuple[NDArray[np.void], Floats]] = {}
+        self._pages: list[NDArray[np.uint8]] = []
+        self._addresses: list[int] = []
+        self._rotations = np.zeros(0, np.float32)
+
+    @property
+    def streamed_bytes(self) -> int:
+        """What a step has to read, whatever its context."""
+        return sum(array.nbytes for name, array in self._arrays.items() if not name.startswith("table."))
+
+    def forward(self, batch: Batch) -> Floats:
+        space, positions = self._space, batch.positions()
+        self._embed([token for tokens in batch.tokens for token in tokens], positions)
+        space.positions[: len(positions)] = positions
+        for sequence, pages in enumerate(batch.pages):
+            self._reserve(max(pages))
+            space.pages[sequence, : len(pages)] = [self._addresses[page] for page in pages]
+        program, logits = self._program(len(batch.tokens), batch.length, batch.wanted)
+        self._team.run(program)
+        return logits.copy()
+
+    def copy_page(self, source: int, target: int) -> None:
+        self._reserve(target)
+        self._pages[target][:] = self._pages[source]
+
+    def hidden_states(self, count: int) -> Floats:
+        """What the head saw in the last pass: [wanted tokens, padded width]."""
+        return self._space.rows["normalised"][:count].copy()
+
+    def _reserve(self, page: int) -> None:
+        while len(self._pages) <= page:
+            self._pages.append(aligned_zeros((self.page_bytes,), np.uint8))
+            self._addresses.append(self._pages[-1].ctypes.data)
+
+    def _embed(self, tokens: list[int], positions: list[int]) -> None:
+        config, arrays, stream = self._config, self._arrays, self._space.rows["stream"][: len(tokens)]
+        np.multiply(arrays["table.embedding"].take(tokens, 0), arrays["table.embedding.scales"].take(tokens)[:, None], stream)
+        if config.rope_base is None:
+            stream[:, : config.width] += arrays["table.positions"].take(positions, 0)
+            return
+        if max(positions) >= len(self._rotations):
+            self._rotations = rotations(config, 2 * max(positions) + 256)
+        self._space.rotations[: len(tokens)] = self._rotations.take(positions, 0)
+
+    def _program(self, *shape: int) -> tuple[NDArray[np.void], Floats]:
+        sequences, length, wanted = shape
+        key = (sequences, length, wanted)
+        if key not in self._programs:
+            if len(self._programs) == PROGRAMS_KEPT:
+                del self._programs[next(iter(self._programs))]
+            recorder = Recorder(self._config, self._arrays, self._packing, self._space, *key)
+            logits = transformer.forward(recorder, self._config.layers)
+            self._programs[key] = recorder.program(), logits
+        return self._programs[key]

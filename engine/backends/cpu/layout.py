@@ -1,0 +1,84 @@
+"""The shapes in memory that the packer, the kernels and the KV cache agree on.
+
+A matrix [outputs, inputs] is cut into *panels* of 16 outputs, and a panel into *blocks* of 64 inputs. A block is 16-bit
+words: 16 scales (the top half of a float32, one for each output), then its integers. Those lie as vectors of 32 lanes,
+[output, 2 neighbouring inputs], which is what a processor's multiply-and-add-pairs instruction takes.
+
+Narrow weights hide extra vectors in the low bits of their words. The words are used as they are, low bits and all: the
+packer picks, of the words that spell the hidden vector, the one nearest to the true weight. So unpacking costs about one
+instruction a vector, and needs no masks.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+PANEL = 16
+GROUP = 64  # the inputs that share a scale, in weights and activations alike
+
+
+class Run(NamedTuple):
+    """`words` vectors, then `hidden` more made from the `low_bits` of each."""
+
+    words: int
+    hidden: int
+    low_bits: int
+
+
+# By bits per weight: the runs that make up the 32 vectors of a block, and how many there are of each.
+FORMATS = {
+    4: {Run(1, 3, 12): 8},
+    8: {Run(1, 1, 8): 16},
+    11: {Run(2, 1, 5): 8, Run(3, 1, 4): 2},
+    12: {Run(3, 1, 4): 8},
+    16: {Run(2, 0, 0): 16},
+}
+
+# How long a group of integers may be, as a vector. By Cauchy-Schwarz no int32 sum can then overflow: with the 4 that
+# rounding can add, each pair of limits multiplies to less than 2**31.
+LONGEST = 46_300  # 16-bit weights, and their activations
+LONGEST_NARROW, LONGEST_BESIDE_NARROW = 131_072, 16_370  # narrow weights need all of a word's range
+SHORT_MAX = 32_767
+SMALLEST_SCALE = 2.0**-40  # the product of two scales stays clear of subnormal numbers
+
+FULL_BLOCK = 2 * (PANEL + GROUP * 16)  # bytes of a block of 16-bit integers
+
+NORMALISE, QUANTISE, ACTIVATE, MULTIPLY, REMEMBER, ATTEND, FIND_PEAK, REFINE = range(8)
+GELU_TANH, GELU_ERF, RELU, SWIGLU = range(4)
+
+STEP = np.dtype(
+    [
+        ("operation", "i8"),
+        ("tasks", "i8"),  # independent pieces, which threads claim one by one
+        ("rows", "i8"),
+        ("inputs", "i8"),
+        ("outputs", "i8"),
+        ("mode", "i8"),  # the activation; whether a norm centres; whether a product adds to its target
+        ("epsilon", "f8"),
+        # Addresses. Rows of floats are padded to whole groups.
+        ("source", "i8"),
+        ("target", "i8"),
+        ("integers", "i8"),  # int16 [rows, inputs]
+        ("scales", "i8"),  # float32 [rows, inputs / GROUP]
+        ("weights", "i8"),
+        ("bits", "i8"),
+        ("bias", "i8"),
+        ("balance", "i8"),  # float32 [inputs] that activations are multiplied by, or [outputs] for exact rows
+        ("scratch", "i8"),
+        ("scratch_bytes", "i8"),  # for each thread
+        # Attention.
+        ("length", "i8"),  # tokens of each sequence in this pass
+        ("heads", "i8"),
+        ("kv_heads", "i8"),
+        ("head_size", "i8"),
+        ("positions", "i8"),  # int64 [rows]
+        ("rotations", "i8"),  # float32 [rows, 2, head_size / 2], or 0 without RoPE
+        ("pages", "i8"),  # addresses [sequences, page_columns]
+        ("page_columns", "i8"),
+        ("layer", "i8"),
+    ]
+)
+
+
+def whole_groups(size: int) -> int:
+    return -(-size // GROUP) * GROUP

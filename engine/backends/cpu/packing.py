@@ -1,0 +1,123 @@
+"""Rounding a model's weights to the integers that the kernels read. `layout.py` has the format."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...checkpoints.model import Checkpoint
+from ...errors import Report
+from ...weights import folded, ordered_sum
+from ..base import Floats
+from .layout import FORMATS, GROUP, LONGEST, LONGEST_NARROW, PANEL, Run, SHORT_MAX, SMALLEST_SCALE, whole_groups
+
+ROWS_AT_ONCE = 256  # keeps the temporaries in the processor's cache
+
+
+@dataclass(frozen=True)
+class Packing:
+    """Bits per weight for each kind of matrix."""
+
+    qkv: int
+    mix: int
+    up: int
+    down: int
+    head: int
+
+    def bits(self, matrix: str) -> int:
+        return int(getattr(self, matrix.rpartition(".")[2]))
+
+
+SAFE = Packing(16, 16, 16, 16, 16)
+FAST = Packing(8, 8, 8, 8, 4)
+# The narrowest packings that keep well inside the fidelity gate, by the digest of the weights they were measured on.
+MEASURED = {
+    "248dfc3911869ec4": Packing(12, 11, 11, 11, 8),  # gpt2
+    "e1ff18884359fe8b": Packing(12, 11, 11, 11, 8),  # distilgpt2
+    "fc5a354a19255ad4": Packing(12, 11, 11, 11, 8),  # gpt2-medium
+    "80521b40281d6ce7": Packing(12, 12, 12, 12, 11),  # smollm2
+    "5af571cbf074e6d2": Packing(12, 12, 12, 12, 11),  # smollm2-instruct
+}
+
+
+def choose(precision: str, digest: str) -> Packing:
+    return {"faithful": MEASURED.get(digest[:16], SAFE), "fast": FAST, "archive": SAFE}[precision]
+
+
+def _padded(values: Floats) -> Floats:
+    return np.pad(values, [(0, whole_groups(size) - size) for size in values.shape])
+
+
+def _nearest(wanted: Floats, ending: Any, low_bits: int) -> Any:
+    """The integers nearest to `wanted` that have the same low bits as `ending`."""
+    ending = ending & (2**low_bits - 1)
+    return (np.rint((wanted - ending.astype(np.float32)) / np.float32(2**low_bits)).astype(np.int32) << low_bits) + ending
+
+
+def _words(run: Run, wanted: Floats) -> list[NDArray[np.int32]]:
+    """The words of a run that come nearest to its vectors, `wanted` [words + hidden, lanes]."""
+    shift = 16 - run.words * run.low_bits
+    spelt = np.zeros(1, np.int32)
+    for order in range(run.hidden, 0, -1):  # the last hidden vector is made of the lowest bits alone
+        hidden = wanted[run.words + order - 1] / np.float32(2 ** (order * shift))
+        spelt = _nearest(hidden, spelt, (run.hidden - order) * shift)
+    words: list[NDArray[np.int32]] = []
+    for visible in wanted[: run.words][::-1]:
+        words.insert(0, _nearest(visible, spelt, run.low_bits))
+        spelt = (spelt - words[0]) >> run.low_bits
+    return words
+
+
+def _panels(weight: Floats, bits: int) -> NDArray[np.uint16]:
+    """[outputs, inputs] -> [panels, groups, words of a block]."""
+    panels, groups = len(weight) // PANEL, weight.shape[1] // GROUP
+    blocks = weight.reshape(panels, PANEL, groups, GROUP).transpose(3, 0, 2, 1).copy()  # [input, panel, group, output]
+    error = 2 ** (16 - bits)  # no weight is moved further
+    longest = LONGEST if bits == 16 else LONGEST_NARROW - 8 * error
+    scales = np.maximum(np.abs(blocks).max(0) / np.float32(SHORT_MAX - error), np.float32(SMALLEST_SCALE))
+    scales = np.maximum(scales, np.sqrt(ordered_sum(blocks * blocks)) / np.float32(longest))
+    top_halves = (scales.view(np.uint32) + np.uint32(0xFFFF)) >> 16  # rounded up, so the integers still fit
+    blocks /= (top_halves << 16).view(np.float32)
+    vectors = np.stack([blocks[0::2], blocks[1::2]], axis=-1)  # [32, panel, group, output, 2]
+    words: list[NDArray[np.int32]] = []
+    for run, repeats in FORMATS[bits].items():
+        for _ in range(repeats):
+            words += _words(run, vectors[: run.words + run.hidden])
+            vectors = vectors[run.words + run.hidden :]
+    by_block = np.stack(words, axis=2).reshape(panels, groups, -1)
+    return np.concatenate([top_halves.astype(np.uint16), by_block.astype(np.uint16)], axis=-1)
+
+
+def _rows(table: Floats) -> tuple[NDArray[np.int16], Floats]:
+    """For tables that are read a row at a time: int16 rows, and a scale for each."""
+    peaks = np.maximum(table.max(1), -table.min(1))
+    scales = np.maximum(peaks / np.float32(SHORT_MAX), np.float32(SMALLEST_SCALE))
+    integers = np.zeros((len(table), whole_groups(table.shape[1])), np.int16)
+    for at in range(0, len(table), ROWS_AT_ONCE):
+        rows = slice(at, at + ROWS_AT_ONCE)
+        integers[rows, : table.shape[1]] = np.rint(table[rows] / scales[rows, None])
+    return integers, scales
+
+
+def pack(checkpoint: Checkpoint, vocabulary: int, packing: Packing, report: Report) -> Iterator[tuple[str, NDArray[Any]]]:
+    """The named arrays of a packed model."""
+    matrices = checkpoint.config.matrices()
+    done, everything = 0, sum(outputs * inputs for outputs, inputs in matrices.values())
+    for name, (outputs, inputs) in matrices.items():
+        report("Packing weights", done / everything)
+        done += outputs * inputs
+        weight, bias = folded(checkpoint, name, vocabulary)
+        if name == "head" and packing.head < 16:
+            yield from zip(("table.head", "table.head.scales"), _rows(weight), strict=True)
+        # Columns and activations meet halfway, so that neither side's outliers set the other's scale.
+        balance = np.maximum(np.sqrt(np.sqrt(ordered_sum(weight * weight) / np.float32(len(weight)))), np.float32(1e-6))
+        weight /= balance
+        chunks = (_padded(weight[at : at + ROWS_AT_ONCE]) for at in range(0, len(weight), ROWS_AT_ONCE))
+        yield f"{name}.weights", np.concatenate([_panels(chunk, packing.bits(name)) for chunk in chunks])
+        yield f"{name}.bias", _padded(bias)
+        yield f"{name}.balance", _padded(balance)
+    yield from zip(("table.embedding", "table.embedding.scales"), _rows(checkpoint.read("embedding")), strict=True)
+    if "positions" in checkpoint.tensors:
+        yield "table.positions", checkpoint.read("positions")

@@ -1,0 +1,124 @@
+"""Recording the forward pass as a table of steps, which `team.py` then runs: a CUDA graph for the CPU."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...checkpoints.model import Config
+from ...transformer import Before
+from ..base import MAX_TOKENS, PAGE, Floats
+from . import layout
+from .attention import QUERIES_PER_TASK
+from .layout import FULL_BLOCK, GROUP, PANEL, whole_groups
+from .packing import Packing
+from .products import STREAMS
+from .tiles import TALLEST
+from .weight_cache import Arrays
+
+ACTIVATIONS = {"gelu_tanh": layout.GELU_TANH, "gelu_erf": layout.GELU_ERF, "relu": layout.RELU, "swiglu": layout.SWIGLU}
+TASKS_PER_THREAD = 4  # enough to even out the threads, and few enough that each streams a long run of weights
+
+
+def aligned_zeros(shape: tuple[int, ...], kind: type) -> NDArray[Any]:
+    """Zeros that start on a cache line, with slack behind them for loads of whole vectors."""
+    size = int(np.prod(shape)) * np.dtype(kind).itemsize
+    memory = np.zeros(size + 512, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(kind).reshape(shape)
+
+
+class Workspace:
+    """The buffers that steps point into. The system gives them memory only as they are used."""
+
+    def __init__(self, config: Config, vocabulary: int, threads: int) -> None:
+        matrices = config.matrices()
+        sizes = {kind: matrices[f"0.{kind}"][0] for kind in ("qkv", "up")}
+        sizes |= {"stream": config.width, "normalised": config.width, "attended": matrices["0.mix"][1], "head": vocabulary}
+        self.rows: dict[str, Floats] = {
+            name: aligned_zeros((MAX_TOKENS, whole_groups(size)), np.float32) for name, size in sizes.items()
+        }
+        head_width = whole_groups(config.head_size)
+        widest = whole_groups(max(config.width, config.hidden, config.heads * head_width))
+        self.integers = aligned_zeros((MAX_TOKENS, widest), np.int16)
+        self.scales = aligned_zeros((MAX_TOKENS, widest // GROUP), np.float32)
+        self.positions = np.zeros(MAX_TOKENS, np.int64)
+        self.rotations = np.zeros((MAX_TOKENS, 2, config.head_size // 2), np.float32)
+        self.pages = np.zeros((MAX_TOKENS, -(-config.context // PAGE)), np.int64)
+        for_attention = 4 * TALLEST * (config.context + head_width + 2 * PAGE)
+        scratch_bytes = max(for_attention, widest // GROUP * FULL_BLOCK, 8 * (whole_groups(vocabulary) + 1))
+        self.scratch = aligned_zeros((threads, whole_groups(scratch_bytes)), np.uint8)
+
+
+@dataclass
+class Recorder:
+    """The transformer's operations on rows of a workspace. Each notes what to do, and computes nothing."""
+
+    config: Config
+    arrays: Arrays
+    packing: Packing
+    space: Workspace
+    sequences: int
+    length: int
+    wanted_tokens: int
+
+    def __post_init__(self) -> None:
+        self._steps: list[dict[str, Any]] = []
+        self._shapes = self.config.matrices()
+        self._most_tasks = len(self.space.scratch) * TASKS_PER_THREAD
+
+    def program(self) -> NDArray[np.void]:
+        names = layout.STEP.names or ()
+        return np.array([tuple(step.get(name, 0) for name in names) for step in self._steps], layout.STEP)
+
+    def _record(self, operation: int, tasks: int, **fields: Any) -> None:
+        if not tasks or not fields["rows"]:
+            return
+        space = self.space
+        fields |= {"integers": space.integers, "scales": space.scales, "scratch": space.scratch}
+        step = {name: value.ctypes.data if isinstance(value, np.ndarray) else value for name, value in fields.items()}
+        self._steps.append(step | {"operation": operation, "tasks": tasks, "scratch_bytes": space.scratch.shape[1]})
+
+    def embed(self) -> Floats:
+        return self.space.rows["stream"][: self.sequences * self.length]
+
+    def wanted(self, rows: Floats) -> Floats:
+        return rows[len(rows) - self.sequences * self.wanted_tokens :]
+
+    def project(self, name: str, rows: Floats, before: Before = None, onto: Floats | None = None) -> Floats:
+        config, count, normalised = self.config, len(rows), self.space.rows["normalised"]
+        operation, mode = {
+            None: (layout.QUANTISE, 0),
+            "norm": (layout.NORMALISE, config.norm == "layer"),
+            "activation": (layout.ACTIVATE, ACTIVATIONS[config.activation]),
+        }[before]
+        bias, bits = self.arrays[f"{name}.bias"], self.packing.bits(name)
+        target = self.space.rows[name.rpartition(".")[2]][:count] if onto is None else onto
+        shape = {"rows": count, "inputs": self._shapes[name][1], "outputs": len(bias)}
+        self._record(
+            operation, min(count, self._most_tasks), **shape,
+            mode=mode, bits=bits, epsilon=config.epsilon, source=rows, target=normalised, balance=self.arrays[f"{name}.balance"],
+        )  # fmt: skip
+        product = shape | {"target": target, "bias": bias}
+        tasks = min(len(bias) // (PANEL * STREAMS), self._most_tasks * (4 if count > TALLEST or name == "head" else 1))
+        self._record(layout.MULTIPLY, tasks, **product, mode=onto is not None, weights=self.arrays[f"{name}.weights"], bits=bits)
+        if name == "head" and bits < 16:
+            exact = {"weights": self.arrays["table.head"], "balance": self.arrays["table.head.scales"]}
+            self._record(layout.FIND_PEAK, count, **product)
+            self._record(layout.REFINE, count * len(self.space.scratch), **product, **exact, source=normalised)
+        return target
+
+    def attend(self, layer: int, qkv: Floats, only_wanted: bool) -> Floats:
+        config, space = self.config, self.space
+        target = space.rows["attended"][: len(qkv)]
+        shared = {
+            "rows": len(qkv), "inputs": qkv.shape[1], "outputs": target.shape[1], "source": qkv, "target": target,
+            "length": self.length, "heads": config.heads, "kv_heads": config.kv_heads, "head_size": config.head_size,
+            "positions": space.positions, "rotations": space.rotations if config.rope_base else 0,
+            "pages": space.pages, "page_columns": space.pages.shape[1], "layer": layer,
+        }  # fmt: skip
+        self._record(layout.REMEMBER, config.kv_heads, **shared)
+        tokens = self.wanted_tokens if only_wanted else self.length
+        blocks = -(-tokens * (config.heads // config.kv_heads) // QUERIES_PER_TASK)
+        self._record(layout.ATTEND, self.sequences * config.kv_heads * blocks, **shared, mode=tokens)
+        return self.wanted(target) if only_wanted else target

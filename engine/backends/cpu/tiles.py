@@ -1,0 +1,109 @@
+"""The inner loop of every matrix product, as portable LLVM IR. `layout.py` explains the words.
+
+A tile multiplies a few rows of int16 activations by one panel. Within a block the sums are int32, hence exact; each
+block's sum is then scaled and added to the float32 target, in order. So a result does not depend on the tile's height.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from ...simd import F32, FLOATS, I16, I32, I64, INTS, SHORTS, broadcast, fetch_early, instruction, lanes, read, write
+from .layout import FORMATS, FULL_BLOCK, GROUP, PANEL
+
+PAIRS = ir.VectorType(I16, 2 * PANEL)
+PRODUCTS = ir.VectorType(I32, 2 * PANEL)
+TALLEST = 6  # 12 accumulators, 2 weights and 2 temporaries fill AVX2's 16 registers
+TALLEST_PACKED = 4  # unpacking needs registers too
+
+
+def _offset(builder: Any, index: Any, stride: Any, more: Any = 0) -> Any:
+    index, stride, more = (I64(value) if isinstance(value, int) else value for value in (index, stride, more))
+    return builder.add(builder.mul(index, stride), more)
+
+
+def _block(builder: Any, panel: Any, group: Any, bits: int) -> Any:
+    return builder.inttoptr(_offset(builder, group, 2 * (PANEL + GROUP * bits), panel), I16.as_pointer())
+
+
+def _unpacked(builder: Any, block: Any, bits: int, ahead: Any) -> Iterator[tuple[Any, Any]]:
+    """Emit the loops over a block, and yield the number and value of each weight vector in their bodies."""
+    words = vectors = 0
+    for run, repeats in FORMATS[bits].items():
+        with cgutils.for_range(builder, I64(repeats)) as loop:
+            spelt = PAIRS(0)
+            for index in range(run.words + run.hidden):
+                number = _offset(builder, loop.index, run.words + run.hidden, vectors + index)
+                if index < run.words:
+                    at = _offset(builder, loop.index, 2 * PANEL * run.words, PANEL + 2 * PANEL * (words + index))
+                    fetch_early(builder, builder.gep(block, [builder.add(at, builder.ashr(ahead, I64(1)))]))
+                    word = read(builder, block, at, PAIRS)
+                    spelt = builder.add(builder.shl(spelt, PAIRS(run.low_bits)), word)
+                    yield number, word
+                else:
+                    spelt = builder.shl(spelt, PAIRS(16 - run.words * run.low_bits))
+                    yield number, spelt
+        words += repeats * run.words
+        vectors += repeats * (run.words + run.hidden)
+
+
+def _multiply_pairs(builder: Any, weights: Any, pair: Any) -> Any:
+    """The pattern that LLVM turns into pmaddwd on x86."""
+    activations = builder.bitcast(broadcast(builder, pair), PAIRS)
+    products = builder.mul(builder.sext(weights, PRODUCTS), builder.sext(activations, PRODUCTS))
+    even, odd = (builder.shuffle_vector(products, products, lanes(range(first, 2 * PANEL, 2))) for first in (0, 1))
+    return builder.add(even, odd)
+
+
+def _tile(builder: Any, height: int, bits: int, *arguments: Any) -> None:
+    panel, panels, apart, ahead, groups, integers, scales, target, target_stride = arguments
+    pairs = builder.inttoptr(integers, I32.as_pointer())  # [height, groups * 32]
+    scales, target = (builder.inttoptr(address, F32.as_pointer()) for address in (scales, target))
+    sums = [cgutils.alloca_once(builder, INTS) for _ in range(height)]
+    with cgutils.for_range(builder, groups) as group, cgutils.for_range(builder, panels) as stream:
+        passed = builder.mul(stream.index, apart)
+        block = _block(builder, panel, _offset(builder, passed, groups, group.index), bits)
+        row_groups = [_offset(builder, row, groups, group.index) for row in range(height)]
+        for row_sum in sums:
+            builder.store(INTS(0), row_sum)
+        for number, weights in _unpacked(builder, block, bits, ahead):
+            for row_sum, row_group in zip(sums, row_groups, strict=True):
+                pair = read(builder, pairs, _offset(builder, row_group, GROUP // 2, number), I32)
+                builder.store(builder.add(builder.load(row_sum), _multiply_pairs(builder, weights, pair)), row_sum)
+        top_halves = builder.zext(read(builder, block, I64(0), SHORTS), INTS)
+        weight_scales = builder.bitcast(builder.shl(top_halves, INTS(16)), FLOATS)
+        for row, (row_sum, row_group) in enumerate(zip(sums, row_groups, strict=True)):
+            scale = builder.fmul(weight_scales, broadcast(builder, read(builder, scales, row_group, F32)))
+            term = builder.fmul(builder.sitofp(builder.load(row_sum), FLOATS), scale)
+            at = _offset(builder, row, target_stride, _offset(builder, passed, PANEL))
+            write(builder, target, at, builder.fadd(read(builder, target, at, FLOATS), term))
+
+
+@instruction(types.void, *[types.int64] * 11)
+def tile(builder: Any, height: Any, bits: Any, *arguments: Any) -> None:
+    """tile(height, bits, panel, panels, apart, ahead, groups, integers, scales, target, target_stride).
+
+    Adds activations @ weights to the target, for `panels` panels that lie `apart` panels from each other. It reads them
+    in turns, block by block, because a core draws several streams from memory faster than one.
+    Packed weights take a height of 1, 2 or 4, and 16-bit weights any up to 6.
+    """
+    for width in FORMATS:
+        for rows in range(1, TALLEST + 1) if width == 16 else (1, 2, TALLEST_PACKED):
+            is_width, is_height = builder.icmp_signed("==", bits, I64(width)), builder.icmp_signed("==", height, I64(rows))
+            with builder.if_then(builder.and_(is_width, is_height)):
+                _tile(builder, rows, width, *arguments)
+
+
+@instruction(types.void, *[types.int64] * 5)
+def widen(builder: Any, bits: Any, panel: Any, ahead: Any, groups: Any, target: Any) -> None:
+    """Copy a packed panel to `target` with 16 bits a weight, so that many rows share one unpacking."""
+    for width in FORMATS.keys() - {16}:
+        with builder.if_then(builder.icmp_signed("==", bits, I64(width))), cgutils.for_range(builder, groups) as group:
+            block = _block(builder, panel, group.index, width)
+            wide = builder.inttoptr(_offset(builder, group.index, FULL_BLOCK, target), I16.as_pointer())
+            write(builder, wide, I64(0), read(builder, block, I64(0), SHORTS))
+            for number, weights in _unpacked(builder, block, width, ahead):
+                write(builder, wide, _offset(builder, number, 2 * PANEL, PANEL), weights)

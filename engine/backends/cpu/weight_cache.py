@@ -1,0 +1,85 @@
+"""Packed weights on disk: made once, keyed by content and format, and kept within a size limit.
+
+A file is its arrays, each aligned to 64 bytes, then a JSON index of them, then the index's length in 8 bytes.
+"""
+
+import contextlib
+import hashlib
+import json
+import mmap
+import os
+import time
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ... import weights
+from ...checkpoints.digest import Fingerprint
+from ...checkpoints.model import Checkpoint
+from ...errors import PlayError, Report
+from ...storage import cache_folder, replacing
+from . import layout, packing
+
+Arrays = dict[str, NDArray[Any]]
+
+SIZE_LIMIT = 8 * 2**30
+ABANDONED_AFTER = 3600  # seconds without a write to a partial file
+ALIGNMENT = 64
+
+
+def packed_weights(
+    checkpoint: Checkpoint, fingerprint: Fingerprint, vocabulary: int, chosen: packing.Packing, report: Report
+) -> Arrays:
+    sources = [Path(str(module.__file__)).read_bytes() for module in (layout, packing, weights)]
+    key = repr((fingerprint.digest, checkpoint.config, vocabulary, chosen, sources))
+    path = cache_folder() / "weights" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.packed"
+    with contextlib.suppress(OSError, ValueError, TypeError):  # absent or damaged
+        return _read(path)
+    arrays = dict(packing.pack(checkpoint, vocabulary, chosen, report))
+    fingerprint.check_unchanged()
+    report("Saving packed weights", None)
+    with contextlib.suppress(PlayError, OSError):  # without room or leave to write, the model still runs
+        _make_room(path.parent, sum(array.nbytes for array in arrays.values()))
+        with replacing(path) as file:
+            _write(file, arrays.items())
+        return _read(path)
+    return arrays
+
+
+def _write(file: BinaryIO, arrays: Iterable[tuple[str, NDArray[Any]]]) -> None:
+    index = {}
+    for name, array in arrays:
+        content = np.ascontiguousarray(array).data
+        index[name] = (file.tell(), array.dtype.str, array.shape, zlib.crc32(content))
+        file.write(content)
+        file.write(bytes(-file.tell() % ALIGNMENT))
+    file.write(listing := json.dumps(index).encode())
+    file.write(len(listing).to_bytes(8, "little"))
+
+
+def _read(path: Path) -> Arrays:
+    with path.open("rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    index = json.loads(mapped[-8 - int.from_bytes(mapped[-8:], "little") : -8])
+    arrays: Arrays = {}
+    for name, (offset, kind, shape, checksum) in index.items():
+        arrays[name] = np.ndarray(shape, kind, mapped, offset)
+        if zlib.crc32(arrays[name].data) != checksum:
+            raise ValueError(f"{name} is damaged")
+    with contextlib.suppress(OSError):
+        os.utime(path)  # the least recently used go first
+    return arrays
+
+
+def _make_room(folder: Path, needed: int) -> None:
+    for partial in folder.glob(".*.part"):
+        if partial.stat().st_mtime < time.time() - ABANDONED_AFTER:
+            partial.unlink()
+    for path in sorted(folder.glob("*.packed"), key=lambda path: path.stat().st_mtime, reverse=True):
+        needed += path.stat().st_size
+        if needed > SIZE_LIMIT:
+            path.unlink()

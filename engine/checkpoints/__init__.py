@@ -1,0 +1,1 @@
+"""One reader per file format, each giving the same config and named weights."""

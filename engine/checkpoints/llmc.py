@@ -1,0 +1,33 @@
+"""llm.c's model files: 256 int32 of header, then GPT-2's tensors grouped by kind."""
+
+import struct
+from dataclasses import replace
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+from ..errors import PlayError
+from . import flat
+from .model import Checkpoint, Config
+
+MAGIC, DEBUG_STATE, HEADER = 20240326, 20240327, 1024
+KINDS = ("attention_norm", "qkv", "mix", "mlp_norm", "up", "down")
+ORDER = f"embedding positions {' '.join(f'*.{kind}.weight *.{kind}.bias' for kind in KINDS)} final_norm.weight final_norm.bias"
+
+
+def read(path: Path, header: bytes) -> Checkpoint | None:
+    magic, version, context, vocabulary, layers, heads, width, padded = struct.unpack_from("<8i", header)
+    if magic == DEBUG_STATE:
+        raise PlayError("it is llm.c's debug state, not a model")
+    if magic != MAGIC:
+        return None
+    if version not in (3, 5):
+        raise PlayError(f"it is version {version} of llm.c's format, and only 3 and 5 are supported; export it again")
+    config = Config.gpt2(vocabulary, context, layers, width, heads)
+    stored = replace(config, vocabulary=padded)
+    halves = flat.table(stored, ORDER, dtype=ml_dtypes.bfloat16)
+    is_halved = version == 5 or HEADER + flat.size(halves) == path.stat().st_size  # for a while, 3 meant bfloat16
+    tensors = flat.tensors(path, HEADER, halves if is_halved else flat.table(stored, ORDER, dtype=np.float32))
+    tensors["embedding"] = tensors["embedding"].first_rows(vocabulary)
+    return Checkpoint(f"llm.c {'bfloat16' if is_halved else 'float32'}", (path,), config, tensors)

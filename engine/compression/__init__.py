@@ -1,0 +1,1 @@
+"""Lossless compression with a model's odds."""

@@ -1,0 +1,65 @@
+"""The loaded models, and the steps that carry out any request on them."""
+
+import gc
+import time
+from collections.abc import Iterable
+
+from .errors import PlayError, Report
+from .protocol import MAX_ROWS, Generate, Load, Loaded, Model, Options, Request
+from .streams import Engine, Steering, Steps
+
+MODELS_KEPT = 2  # or as many as one request uses
+
+
+def load(model: Model, options: Options, report: Report) -> Engine:
+    # Imported here so that the first paint waits for neither, and a server needs no Numba.
+    if model.remote:
+        from .remote.engine import RemoteEngine
+
+        return RemoteEngine(model, options.server, report)
+    report(f"Loading {model.label}", None)
+    from .local import LocalEngine
+
+    return LocalEngine(model, options, report)
+
+
+class Engines:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._loaded: dict[Model, Engine] = {}  # least recently used first
+
+    def get(self, models: Iterable[Model], report: Report) -> dict[Model, Engine]:
+        wanted = dict.fromkeys(models)
+        for model in wanted:
+            self._loaded[model] = self._loaded.pop(model, None) or load(model, self._options, report)
+        for model in list(self._loaded)[: -max(MODELS_KEPT, len(wanted))]:
+            del self._loaded[model]
+            gc.collect()  # an engine refers to itself, and holds hundreds of megabytes
+        return {model: self._loaded[model] for model in wanted}
+
+    def perform(self, request: Request, steering: Steering, report: Report, asked_at: float | None = None) -> Steps:
+        if isinstance(request, Generate):
+            yield from self._generate(request, steering, report, asked_at or time.perf_counter())
+            return
+        if isinstance(request, Load) and request.model in self._loaded and self._loaded[request.model].is_stale():
+            self._loaded[request.model] = load(request.model, self._options, report)
+        engine = self.get([request.model], report)[request.model]
+        yield from [[Loaded(engine.info)]] if isinstance(request, Load) else engine.answer(request, report)
+
+    def _generate(self, request: Generate, steering: Steering, report: Report, asked_at: float) -> Steps:
+        """Each model takes its rows as one batch, and the models take turns."""
+        if len(request.rows) > MAX_ROWS:
+            raise PlayError(f"At most {MAX_ROWS} samples can be made at once")
+        before_loading = time.perf_counter()
+        engines = self.get((row.model for row in request.rows), report)
+        asked_at += time.perf_counter() - before_loading
+        running = [
+            engine.generate({number: row for number, row in enumerate(request.rows) if row.model == model}, steering, asked_at)
+            for model, engine in engines.items()
+        ]
+        while running:
+            for steps in list(running):
+                if (events := next(steps, None)) is None:
+                    running.remove(steps)
+                else:
+                    yield events

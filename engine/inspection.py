@@ -1,0 +1,57 @@
+"""The odds at one position, and the odds of text that was typed."""
+
+from itertools import groupby
+
+import numpy as np
+
+from .kv_cache import Ids, common_length
+from .language_model import LanguageModel
+from .prompts import dropped, encode_prompt
+from .protocol import INSPECTED_ALTERNATIVES, Inspect, Inspected, Scored, ScoreSpan, Token
+from .sampling.sampler import best_ids
+from .streams import Steps
+
+
+def inspect(model: LanguageModel, query: Inspect) -> Steps:
+    text = encode_prompt(model.tokenizer, query.prompt, query.settings.bos)
+    (prediction,) = yield from model.predict([(text, query.settings)])
+    odds, distribution = prediction.odds, prediction.distribution
+    # Guidance and penalties can lift a token from far down the model's list.
+    listed = {*best_ids(odds.logits, INSPECTED_ALTERNATIVES), *best_ids(distribution.scores, INSPECTED_ALTERNATIVES)}
+    if query.including is not None:
+        model.tokenizer.check([query.including])
+        listed.add(query.including)
+    ordered = sorted(listed, key=lambda token: (-odds.logprob(token), token))
+    kept = distribution.kept.ids[distribution.kept.weights > 0]
+    kept_mass = float(np.exp(odds.logits[kept] - odds.normaliser).sum(dtype=np.float64))
+    yield [Inspected(prediction.alternatives(ordered), odds.entropy, len(kept), min(kept_mass, 1.0))]
+
+
+class SpanScorer:
+    """Remembers the last text it scored, so that a key press costs only the tokens it changed."""
+
+    def __init__(self, model: LanguageModel) -> None:
+        self._model = model
+        self._ids: Ids = ()
+        self._tokens: dict[int, Token] = {}  # by position
+
+    def score(self, query: ScoreSpan) -> Steps:
+        model, text = self._model, encode_prompt(self._model.tokenizer, query.prompt, query.bos)
+        ids, first = text.ids, text.last_span
+        shared = common_length(self._ids, ids)
+        known = {position: token for position, token in self._tokens.items() if position < shared}
+        self._ids, self._tokens = ids, known
+        bare = list(model.bare(ids[first:], ids[first - 1] if first else None))
+
+        def so_far() -> Scored:
+            return Scored(tuple(known.get(position, token) for position, token in enumerate(bare, first)), model.info)
+
+        yield [so_far()]
+        position = next((at for at in range(max(first, 1), len(ids)) if at not in known), len(ids))
+        for cut, run in groupby(range(position, len(ids)), key=lambda at: dropped(at, model.context)):
+            *_, last = run
+            for chunk in model.predictor.along((*model.window(ids[:last]), ids[last]), position - cut):
+                for logits in chunk:
+                    known[position] = model.scored(logits, ids[position], ids[position - 1])
+                    position += 1
+                yield [so_far()] if position == len(ids) or len(ids) < 8 * model.context else []

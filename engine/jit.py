@@ -1,0 +1,71 @@
+"""How kernels are compiled, and cached on disk."""
+
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching
+from numba.core.types import unliteral
+
+from .storage import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+ENGINE = Path(__file__).parent
+KERNEL_SOURCES = ("jit.py", "simd.py", "backends/cpu/*.py", "sampling/kernels.py", "compression/kernels.py")
+# No fastmath: a result must not depend on the processor, and fused or reordered arithmetic would.
+OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+@functools.cache
+def _kernel_folder() -> Path:
+    """Numba checks only a function's own file, so the folder is named after all that a kernel may call."""
+    sources = b"".join(path.read_bytes() for pattern in KERNEL_SOURCES for path in sorted(ENGINE.glob(pattern)))
+    return cache_folder() / "kernels" / hashlib.sha256(sources).hexdigest()[:16]
+
+
+class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    """A cache whose faults (damage, a full disk) cost a compilation and nothing more."""
+
+    def load_overload(self, signature: object, context: object) -> object:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            self.flush()
+            return None
+
+    def save_overload(self, signature: object, compiled: object) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError:
+            self.disable()
+
+
+def kernel(function: Function) -> Function:
+    """A compiled function that Python calls."""
+    compiled = numba.njit(**OPTIONS)(function)
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_kernel_folder())
+    try:
+        compiled._cache = _KernelCache(function)
+    except RuntimeError:  # Numba found no folder that it can write to
+        pass
+    finally:
+        numba.config.CACHE_DIR = usual
+    return cast(Function, compiled)
+
+
+def routine(function: Function) -> Function:
+    """A compiled function that only kernels call; it is cached as a part of them."""
+    compiled = numba.njit(**OPTIONS, no_cpython_wrapper=True)(function)
+    template = compiled.get_call_template
+    # Numba would compile it again for each constant argument.
+    compiled.get_call_template = lambda arguments, keywords: template(tuple(map(unliteral, arguments)), keywords)
+    return cast(Function, compiled)
+
+
+def inlined(function: Function) -> Function:
+    """A `routine` so small that a call would cost more than its work."""
+    return cast(Function, numba.njit(**OPTIONS, no_cpython_wrapper=True, forceinline=True)(function))

@@ -1,0 +1,69 @@
+"""A model that runs on this machine."""
+
+import time
+from dataclasses import replace
+
+from . import hub
+from .backends.choice import build_backend
+from .checkpoints.digest import Fingerprint
+from .checkpoints.formats import open_checkpoint
+from .errors import Report
+from .generation import generate
+from .inspection import SpanScorer, inspect
+from .language_model import LanguageModel
+from .predictor import Predictor
+from .protocol import Inspect, Model, ModelInfo, Options, Query, Row, ScoreFile, ScoreSpan, Tokens
+from .scoring import score_file
+from .settings import Settings
+from .streams import Steering, Steps
+from .tokenizing import files
+
+
+
+class LocalEngine:
+    def __init__(self, model: Model, options: Options, report: Report) -> None:
+        began, self._options = time.perf_counter(), options
+        checkpoint = open_checkpoint(hub.locate(model.name, report))
+        self.fingerprint = Fingerprint(checkpoint.files)
+        tokenizer = files.for_model(checkpoint, model.tokenizer, report)
+        backend = build_backend(checkpoint, self.fingerprint, len(tokenizer.pieces), options, report)
+        context = checkpoint.config.context
+        info = ModelInfo(
+            model, backend.description, tokenizer.fingerprint, context, checkpoint.parameters, bool(tokenizer.chat_template)
+        )
+        self.model = LanguageModel(info, tokenizer, Predictor(backend), context)
+        self._warm_up()
+        self.info = self.model.info = replace(info, load_ms=1e3 * (time.perf_counter() - began))
+        self._span_scorer = SpanScorer(self.model)
+        self._for_archives: LocalEngine | None = self if options.precision == "archive" else None
+
+    def _warm_up(self) -> None:
+        """Use each lazy part once, so that its start-up counts as loading and not towards the first token."""
+        tokenizer = self.model.tokenizer
+        tokenizer.encode(tokenizer.pieces[tokenizer.start].decode(errors="ignore"))
+        row = Row(self.model.info.model, (Tokens((tokenizer.start,)),), Settings(seed=0, max_tokens=1))
+        list(generate(self.model, {0: row}, Steering(), time.perf_counter()))
+        self.model.predictor.forget()
+
+    def is_stale(self) -> bool:
+        return self.fingerprint.has_changed()
+
+    def generate(self, rows: dict[int, Row], steering: Steering, asked_at: float) -> Steps:
+        return generate(self.model, rows, steering, asked_at)
+
+    def answer(self, query: Query, report: Report) -> Steps:
+        if isinstance(query, Inspect):
+            return inspect(self.model, query)
+        if isinstance(query, ScoreSpan):
+            return self._span_scorer.score(query)
+        if isinstance(query, ScoreFile):
+            return score_file(self.model, query)
+        from .compression import messages
+
+        if self._for_archives is None:
+            self._for_archives = LocalEngine(self.info.model, archive_options(self._options.threads), report)
+        return messages.answer(self._for_archives.model, query)
+
+
+def archive_options(threads: int | None) -> Options:
+    return Options(device="cpu", threads=threads, precision="archive")

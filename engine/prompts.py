@@ -1,0 +1,89 @@
+"""From a prompt's spans to the ids that a model sees."""
+
+from dataclasses import dataclass
+
+from .kv_cache import Ids
+from .protocol import Prompt, Role, Span, Text, Tokens, Turn
+from .tokenizing.base import Tokenizer
+
+
+@dataclass(frozen=True)
+class Encoded:
+    ids: Ids
+    continuation: int  # where the prompt proper ends; CFG's negative row also gets what follows
+    last_span: int  # where that begins
+    stops: tuple[str, ...] = ()  # of the chat format
+
+
+def messages(prompt: Prompt) -> list[tuple[Role, list[Text | Tokens]]]:
+    turns: list[tuple[Role, list[Text | Tokens]]] = []
+    for span in prompt:
+        if isinstance(span, Turn):
+            turns.append((span.role, []))
+        else:
+            turns[-1][1].append(span)
+    return turns
+
+
+def is_chat(prompt: Prompt) -> bool:
+    return isinstance(prompt[0], Turn)
+
+
+def _span_ids(tokenizer: Tokenizer, span: Span, specials: bool, opening: bool) -> list[int]:
+    assert not isinstance(span, Turn)
+    if isinstance(span, Tokens) and span.vocabulary in (None, tokenizer.fingerprint):
+        tokenizer.check(span.ids)
+        return list(span.ids)
+    return tokenizer.encode(span.text, specials, opening)
+
+
+def _chat_opening(tokenizer: Tokenizer, history: list[tuple[Role, list[Text | Tokens]]]) -> tuple[list[int], tuple[str, ...]]:
+    from . import chat  # jinja2 is slow to import
+
+    def body(spans: list[Text | Tokens]) -> str | list[int]:
+        if all(isinstance(span, Text) for span in spans):
+            return "".join(span.text for span in spans)
+        ids = [token for span in spans for token in _span_ids(tokenizer, span, False, False)]
+        return ids[:-1] if ids and ids[-1] in tokenizer.stops else ids  # the template ends the turn
+
+    ids = chat.encode_chat(tokenizer, [(role, body(spans)) for role, spans in history])
+    if tokenizer.chat_template:
+        return ids, ()
+    return [tokenizer.start] * tokenizer.adds_start + ids, chat.TRANSCRIPT_STOPS
+
+
+def encode_prompt(tokenizer: Tokenizer, prompt: Prompt, bos: bool) -> Encoded:
+    """A chat's last turn is the reply, which is left open."""
+    rest: list[Span]
+    if in_chat := is_chat(prompt):
+        *history, (_, reply) = messages(prompt)
+        (ids, stops), rest = _chat_opening(tokenizer, history), list(reply)
+        last_span = len(ids)
+    else:
+        first, *rest = prompt
+        ids, stops = _span_ids(tokenizer, first, True, True), ()
+        is_exact = isinstance(first, Tokens) and first.vocabulary is None  # ids that the user gave
+        last_span = int(bos or not ids or (tokenizer.adds_start and not is_exact))
+        ids = [tokenizer.start] * last_span + ids
+    continuation = len(ids)
+    for span in rest:
+        last_span = len(ids)
+        ids += _span_ids(tokenizer, span, not in_chat, ids == [tokenizer.start])
+    return Encoded(tuple(ids), continuation, last_span, stops)
+
+
+def dropped(length: int, context: int) -> int:
+    """How many tokens of a text this long fall out of the window.
+
+    It depends on the length alone, so a seed gives the same text however the run is split. It moves a quarter of the
+    context at a time, because every move costs a new prefill.
+    """
+    quarter = max(context // 4, 1)
+    return max(0, -((context - length) // quarter) * quarter)
+
+
+def window(ids: Ids, context: int, tokenizer: Tokenizer) -> Ids:
+    cut = dropped(len(ids), context)
+    if cut and tokenizer.adds_start and context > 1:  # such a model has never seen a text without its start token
+        return (tokenizer.start, *ids[cut + 1 :])
+    return ids[cut:]

@@ -1,0 +1,172 @@
+"""The loops of the sampler. Their arrays are float32, in whole vectors of 16.
+
+They are compiled because NumPy would take a tenth of a step, and because its exp and sums differ between processors.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..backends.base import Floats
+from ..jit import inlined, kernel
+from ..simd import (
+    LANES,
+    NEVER,
+    any_above,
+    exp,
+    from_bits,
+    if_below,
+    largest,
+    load,
+    log,
+    maximum,
+    splat,
+    store,
+    to_bits,
+    total,
+)
+
+Ids = NDArray[np.int32]
+
+STRETCH = 64 * LANES  # summed in float32, before the sum moves to float64
+
+
+@inlined
+def _peak(values: Floats) -> np.float32:
+    peaks = splat(NEVER)
+    for at in range(0, len(values), LANES):
+        peaks = maximum(peaks, load(values, at))
+    return np.float32(largest(peaks))
+
+
+@kernel
+def survey(logits: Floats) -> tuple[float, float]:
+    """The log of the softmax's denominator, and the entropy in nats. A NaN among the logits makes the entropy NaN."""
+    peak, mass, moment = _peak(logits), 0.0, 0.0
+    for first in range(0, len(logits), STRETCH):
+        masses = moments = splat(0)
+        for at in range(first, min(first + STRETCH, len(logits)), LANES):
+            gaps = load(logits, at) - peak
+            weights = exp(gaps)
+            masses += weights
+            moments += weights * gaps
+        mass += total(masses)
+        moment += total(moments)
+    return float(peak + log(mass)), log(mass) - moment / mass
+
+
+@kernel
+def count_above(values: Floats, floor: float) -> int:
+    counts = splat(0)
+    for at in range(0, len(values), LANES):
+        counts += if_below(floor, load(values, at), 1, 0)
+    return int(total(counts))
+
+
+@kernel
+def best(values: Floats, ids: Ids) -> int:
+    """Fill `ids` with the places of the largest values, best first and lowest id first. Returns how many there are."""
+    found, floor = 0, NEVER / np.float32(2)
+    for at in range(0, len(values), LANES):
+        if any_above(load(values, at), floor):
+            for token in range(at, at + LANES):
+                if values[token] > floor:
+                    place = min(found, len(ids) - 1)
+                    while place and values[ids[place - 1]] < values[token]:
+                        ids[place] = ids[place - 1]
+                        place -= 1
+                    ids[place] = token
+                    found = min(found + 1, len(ids))
+                    if found == len(ids):
+                        floor = values[ids[found - 1]]
+    return found
+
+
+@kernel
+def exponentiate(scores: Floats, temperature: float, weights: Floats) -> None:
+    """Softmax numerators, of which the largest is 1."""
+    peak = _peak(scores)
+    for at in range(0, len(scores), LANES):
+        store(weights, at, exp((load(scores, at) - peak) * (1 / temperature)))
+
+
+@kernel
+def mass_above(weights: Floats, floor: float) -> float:
+    mass = 0.0
+    for first in range(0, len(weights), STRETCH):
+        masses = splat(0)
+        for at in range(first, min(first + STRETCH, len(weights)), LANES):
+            masses += if_below(floor, load(weights, at), load(weights, at), 0)
+        mass += total(masses)
+    return mass
+
+
+@kernel
+def keep_above(ids: Ids, weights: Floats, floor: float, ties: int, kept_ids: Ids, kept_weights: Floats) -> int:
+    """Copy the weights above `floor`, and the first `ties` of those at it. Returns the length, with its padding."""
+    kept, lowest = 0, from_bits(max(to_bits(floor) - 1, 0))
+    for at in range(0, len(weights), LANES):
+        if any_above(load(weights, at), lowest):
+            for place in range(at, at + LANES):
+                weight = weights[place]
+                is_tie = (weight == floor) & (ties > 0)
+                kept_ids[kept], kept_weights[kept] = ids[place], weight
+                kept += (weight > floor) | is_tie
+                ties -= is_tie
+    while kept % LANES:
+        kept_ids[kept], kept_weights[kept] = np.iinfo(np.int32).max, 0
+        kept += 1
+    return kept
+
+
+@kernel
+def find_floor(weights: Floats, wanted: float, by_count: bool) -> tuple[float, int]:
+    """The floor and ties that keep the fewest weights whose count or sum reaches `wanted`.
+
+    It bisects on the bits of a float: some 15 passes over the weights, which is far less than a sort.
+    """
+    enough, too_few, reached = 0, to_bits(1.0), 0.0
+    count_enough, count_too_few = len(weights), 0
+    while too_few - enough > 1 and count_enough - count_too_few > 1:
+        middle = (enough + too_few) // 2
+        count = count_above(weights, from_bits(middle))
+        amount = count if by_count else mass_above(weights, from_bits(middle))
+        if amount >= wanted:
+            enough, count_enough = middle, count
+        else:
+            too_few, count_too_few, reached = middle, count, amount
+    if count_enough - count_too_few == 1:
+        return from_bits(enough), 0
+    floor = from_bits(too_few)
+    return floor, max(1, int(np.ceil((wanted - reached) / (1.0 if by_count else floor))))
+
+
+@inlined
+def _mix(bits: np.uint32) -> np.uint32:
+    """A 32-bit hash in which every input bit reaches every output bit."""
+    bits = np.uint32(np.uint32(bits ^ (bits >> 16)) * np.uint32(0x7FEB352D))
+    bits = np.uint32(np.uint32(bits ^ (bits >> 15)) * np.uint32(0x846CA68B))
+    return np.uint32(bits ^ (bits >> 16))
+
+
+@inlined
+def _noise(token: int, first_key: int, second_key: int) -> np.uint32:
+    return _mix(np.uint32(_mix(np.uint32(token + first_key)) ^ second_key))
+
+
+@kernel
+def race(ids: Ids, weights: Floats, first_key: int, second_key: int) -> int:
+    """The Gumbel-max draw, as a race: each token waits an exponential time divided by its weight, and the first wins."""
+    winner, best_speed, bounds = ids[0], 0.0, np.empty(len(ids), np.float32)
+    for place in range(len(ids)):
+        # A wait is at least its uniform number, so this bounds the speed, and few tokens need a logarithm.
+        coarse = np.float32(np.int32(_noise(ids[place], first_key, second_key) >> 1)) + np.float32(0.25)
+        bounds[place] = weights[place] * np.float32(1.0001 * 2**31) / coarse
+    for at in range(0, len(ids), LANES):
+        if any_above(load(bounds, at), best_speed):
+            for place in range(at, at + LANES):
+                if bounds[place] > best_speed:
+                    uniform = (_noise(ids[place], first_key, second_key) + 0.5) / 2**32
+                    speed = weights[place] / -log(1 - uniform)
+                    if speed > best_speed:
+                        winner, best_speed = ids[place], speed
+    return int(winner)

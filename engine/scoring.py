@@ -1,0 +1,104 @@
+"""Scoring a file through a sliding window, in memory that does not grow with the file."""
+
+import io
+import re
+import struct
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from .errors import PlayError
+from .language_model import LanguageModel
+from .protocol import FileScored, Score, ScoreFile
+from .streams import Steps
+from .tokenizing.base import Tokenizer
+
+LONGEST_DEFAULT_WINDOW = 2048
+READ_AT_ONCE = 2**16
+LONGEST_UNBROKEN = 2**22  # characters with no space between words, after which the text is cut anyway
+LAST_WORD_BREAK = re.compile(r"(?s).*\S(?= \S)")  # no tokenizer joins a word to the space after it
+LLMC_TOKEN_FILES = {20240520: "<u2", 20240801: "<u4"}  # by magic number
+
+Stretches = Iterator[tuple[list[int], float]]  # ids, and the share of the file that has been read
+
+
+def _text_ids(path: Path, tokenizer: Tokenizer) -> Stretches:
+    size, pending, opening = path.stat().st_size, "", True
+    with path.open("rb") as raw, io.TextIOWrapper(raw, "utf-8-sig") as file:
+        while more := file.read(READ_AT_ONCE):
+            if "\0" in more:
+                raise PlayError(f"{path} holds NUL bytes, so it is binary or UTF-16; save it as UTF-8")
+            whole_words = LAST_WORD_BREAK.match(more)
+            cut = whole_words.end() if whole_words else len(more) if len(pending) > LONGEST_UNBROKEN else 0
+            if cut:
+                yield tokenizer.encode(pending + more[:cut], opening=opening), raw.tell() / size if size else 0.0
+                pending, opening = "", False
+            pending += more[cut:]
+    yield tokenizer.encode(pending, opening=opening), 1.0
+
+
+def _stored_ids(path: Path, tokenizer: Tokenizer) -> Stretches:
+    """nanoGPT's token files are bare uint16. llm.c's have a header of 256 int32: magic, version, count."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        magic, _, count = struct.unpack("<3i", file.read(12).ljust(12, b"\0"))
+        kind, start = np.dtype(LLMC_TOKEN_FILES.get(magic, "<u2")), 1024 if magic in LLMC_TOKEN_FILES else 0
+        if size % kind.itemsize or (start and size != start + count * kind.itemsize):
+            raise PlayError(f"{path} is cut off, or is not a token file of nanoGPT or llm.c")
+        file.seek(start)
+        while ids := np.frombuffer(file.read(READ_AT_ONCE), kind).tolist():
+            tokenizer.check(ids)
+            yield ids, file.tell() / size
+
+
+def _file_ids(path: Path, tokenizer: Tokenizer) -> Iterator[tuple[int, float]]:
+    before = 0.0
+    try:
+        for ids, after in (_stored_ids if path.suffix.lower() == ".bin" else _text_ids)(path, tokenizer):
+            yield from ((token, before + (after - before) * place / len(ids)) for place, token in enumerate(ids, 1))
+            before = after
+    except UnicodeDecodeError as error:
+        raise PlayError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    except OSError as error:
+        raise PlayError(f"Cannot read {path}: {error.strerror}") from error
+
+
+def _window_and_stride(model: LanguageModel, query: ScoreFile) -> tuple[int, int]:
+    window = min(model.context, LONGEST_DEFAULT_WINDOW) if query.window is None else query.window
+    stride = window // 2 if query.stride is None else query.stride
+    if not 2 <= window <= model.context:
+        raise PlayError(f"window must be from 2 to this model's context of {model.context:,}, not {window}")
+    if not 1 <= stride < window:
+        raise PlayError(f"stride must be from 1 to {window - 1:,}, one less than the window, not {stride}")
+    return window, stride
+
+
+def score_file(model: LanguageModel, query: ScoreFile) -> Steps:
+    """Windows begin a stride apart, and each scores the tokens that no earlier one has."""
+    window, stride = _window_and_stride(model, query)
+    began, score, tokenizer = time.perf_counter(), Score(window, stride, 0, 0, 0.0, 0.0), model.tokenizer
+    start = (tokenizer.start,) if query.bos or tokenizer.adds_start else ()  # in every window
+    source, done = _file_ids(query.path, tokenizer), 0.0
+    seen: tuple[int, ...] = ()
+    previous = None
+    while fresh := list(islice(source, window - len(start) - len(seen))):
+        ids = (*start, *seen, *(token for token, _ in fresh))
+        position = max(len(ids) - len(fresh), 1)
+        tokens = list(model.bare(ids[: position - (len(ids) - len(fresh))], None))  # a first token has no odds
+        previous = ids[0] if previous is None else previous
+        for chunk in model.predictor.along(ids, position):
+            nats = size = 0.0
+            for logits in chunk:
+                tokens.append(model.scored(logits, ids[position], previous))
+                nats, size = nats - (tokens[-1].logprob or 0), size + len(tokens[-1].piece)
+                previous, done, position = ids[position], fresh[position - len(ids)][1], position + 1
+            totals = score.scored_tokens + len(chunk), score.scored_bytes + int(size), score.nats + nats
+            score = Score(window, stride, *totals, time.perf_counter() - began)
+            yield [FileScored(tuple(tokens), score, done, model.info)]
+            tokens = []
+        seen = ids[len(start) + stride :]
+    if not score.scored_tokens:
+        raise PlayError(f"{query.path} is too short to score: it needs a token with another before it")
