@@ -3,10 +3,14 @@
 import gc
 import time
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from .errors import PlayError, Report
-from .protocol import MAX_ROWS, Generate, Load, Loaded, Model, Options, Request
+from .protocol import MAX_ROWS, DecodeMessage, EncodeMessage, Generate, Load, Loaded, Model, Options, Request
 from .streams import Engine, Steering, Steps
+
+if TYPE_CHECKING:
+    from .local import LocalEngine
 
 MODELS_KEPT = 2  # or as many as one request uses
 
@@ -21,6 +25,15 @@ def load(model: Model, options: Options, report: Report) -> Engine:
     from .local import LocalEngine
 
     return LocalEngine(model, options, report)
+
+
+def load_for_archives(model: Model, options: Options, report: Report) -> "LocalEngine":
+    """Archives are made and opened on the CPU kernels, whatever else the machine has."""
+    from .local import LocalEngine
+
+    if model.remote:
+        raise PlayError("Compression is unavailable on a server, as it needs all of the odds, the same to the last bit")
+    return LocalEngine(model, Options(device="cpu", threads=options.threads, precision="archive"), report)
 
 
 class Engines:
@@ -40,11 +53,16 @@ class Engines:
     def perform(self, request: Request, steering: Steering, report: Report, asked_at: float | None = None) -> Steps:
         if isinstance(request, Generate):
             yield from self._generate(request, steering, report, asked_at or time.perf_counter())
-            return
-        if isinstance(request, Load) and request.model in self._loaded and self._loaded[request.model].is_stale():
-            self._loaded[request.model] = load(request.model, self._options, report)
-        engine = self.get([request.model], report)[request.model]
-        yield from [[Loaded(engine.info)]] if isinstance(request, Load) else engine.answer(request, report)
+        elif isinstance(request, EncodeMessage | DecodeMessage):
+            from .compression import messages
+
+            yield from messages.answer(load_for_archives(request.model, self._options, report), request)
+        elif isinstance(request, Load):
+            if request.model in self._loaded and self._loaded[request.model].is_stale():
+                self._loaded[request.model] = load(request.model, self._options, report)
+            yield [Loaded(self.get([request.model], report)[request.model].info)]
+        else:
+            yield from self.get([request.model], report)[request.model].answer(request)
 
     def _generate(self, request: Generate, steering: Steering, report: Report, asked_at: float) -> Steps:
         """Each model takes its rows as one batch, and the models take turns."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from .kv_cache import Ids
 from .language_model import LanguageModel, Prediction
 from .prompts import Encoded, dropped, encode_prompt
 from .protocol import RECORDED_ALTERNATIVES, Event, Row, Started, Usage
@@ -25,6 +26,11 @@ def _begin(model: LanguageModel, number: int, row: Row, asked_at: float) -> _Lan
     return _Lane(number, text, row.settings, Outlet(number, asked_at, earlier, text.stops), cached)
 
 
+def _typed(model: LanguageModel, ids: Ids) -> str:
+    has_start = ids[0] == model.tokenizer.start and ids[0] in model.tokenizer.special_ids
+    return b"".join(model.tokenizer.spell(ids)[has_start:]).decode(errors="replace")
+
+
 def _advance(model: LanguageModel, lane: _Lane, prediction: Prediction) -> list[Event]:
     text, settings = lane.text, lane.settings
     assert settings.seed is not None
@@ -34,12 +40,12 @@ def _advance(model: LanguageModel, lane: _Lane, prediction: Prediction) -> list[
     usage = Usage(min(len(text.ids) - cut + 1, model.context), lane.cached, cut, cut_negative)
     lane.text = replace(text, ids=(*text.ids, chosen))
     token = prediction.token(chosen, RECORDED_ALTERNATIVES)
-    return lane.outlet.push(token, settings, usage, ends=chosen in model.tokenizer.stops)
+    return lane.outlet.push(token, settings, usage)
 
 
 def generate(model: LanguageModel, rows: dict[int, Row], steering: Steering, asked_at: float) -> Steps:
     lanes = [_begin(model, number, row, asked_at) for number, row in rows.items()]
-    yield [Started(lane.number, model.info, lane.text.ids) for lane in lanes]
+    yield [Started(lane.number, model.info, lane.text.ids, _typed(model, lane.text.ids)) for lane in lanes]
     while lanes:
         for lane in lanes:
             lane.settings = steering.settings.get(lane.number, lane.settings)

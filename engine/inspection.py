@@ -7,9 +7,11 @@ import numpy as np
 from .kv_cache import Ids, common_length
 from .language_model import LanguageModel
 from .prompts import dropped, encode_prompt
-from .protocol import INSPECTED_ALTERNATIVES, Inspect, Inspected, Scored, ScoreSpan, Token
+from .protocol import INSPECTED_ALTERNATIVES, Inspect, Inspected, Scored, ScoreSpan, Token, Tokenize, Tokenized
 from .sampling.sampler import best_ids
 from .streams import Steps
+
+MOST_SCORED = 4096  # tokens of one span; scoring a pasted book would keep the model busy for minutes
 
 
 def inspect(model: LanguageModel, query: Inspect) -> Steps:
@@ -25,6 +27,11 @@ def inspect(model: LanguageModel, query: Inspect) -> Steps:
     kept = distribution.kept.ids[distribution.kept.weights > 0]
     kept_mass = float(np.exp(odds.logits[kept] - odds.normaliser).sum(dtype=np.float64))
     yield [Inspected(prediction.alternatives(ordered), odds.entropy, len(kept), min(kept_mass, 1.0))]
+
+
+def tokenize(model: LanguageModel, query: Tokenize) -> Steps:
+    text = encode_prompt(model.tokenizer, query.prompt, query.bos)
+    yield [Tokenized(text.ids[: text.continuation], text.ids[text.continuation :])]
 
 
 class SpanScorer:
@@ -47,11 +54,12 @@ class SpanScorer:
             return Scored(tuple(known.get(position, token) for position, token in enumerate(bare, first)), model.info)
 
         yield [so_far()]
-        position = next((at for at in range(max(first, 1), len(ids)) if at not in known), len(ids))
-        for cut, run in groupby(range(position, len(ids)), key=lambda at: dropped(at, model.context)):
+        end = min(len(ids), first + MOST_SCORED)
+        position = next((at for at in range(max(first, 1), end) if at not in known), end)
+        for cut, run in groupby(range(position, end), key=lambda at: dropped(at, model.context)):
             *_, last = run
             for chunk in model.predictor.along((*model.window(ids[:last]), ids[last]), position - cut):
                 for logits in chunk:
                     known[position] = model.scored(logits, ids[position], ids[position - 1])
                     position += 1
-                yield [so_far()] if position == len(ids) or len(ids) < 8 * model.context else []
+                yield [so_far()] if position == end or len(bare) <= MOST_SCORED else []

@@ -65,19 +65,21 @@ class Prediction:
         self._tokenizer, self._previous = tokenizer, ids[-1]
         self.odds = Odds(logits)
         self.distribution = Distribution(logits, negative, settings, ids, tokenizer.stops)
-        self._guided = None if negative is None else Odds(self.distribution.guided)
 
     def alternatives(self, tokens: list[int]) -> tuple[Alternative, ...]:
         listed = []
+        guided = None if self.distribution.guided is self.odds.logits else Odds(self.distribution.guided)
         for token, (sampled, cut) in zip(tokens, self.distribution.fates(tokens), strict=True):
             logprob, piece = self.odds.logprob(token), self._tokenizer.piece(token, self._previous)
-            guidance = self._guided.logprob(token) - logprob if self._guided else None
-            listed.append(Alternative(token, piece, logprob, sampled, cut, guidance, token in self._tokenizer.special_ids))
+            guidance = guided.logprob(token) - logprob if guided else None
+            listed.append(Alternative(token, piece, logprob, token in self._tokenizer.special_ids, sampled, cut, guidance))
         return tuple(listed)
 
     def token(self, chosen: int, alternatives: int) -> Token:
         ids = best_ids(self.odds.logits, alternatives)
-        top = self.alternatives(ids if chosen in ids else [*ids, chosen])
-        own = next(each for each in top if each.id == chosen)
+        listed = ids if chosen in ids else [*ids, chosen]
+        piece, logprob, specials = self._tokenizer.piece, self.odds.logprob, self._tokenizer.special_ids
+        top = tuple(Alternative(each, piece(each, self._previous), logprob(each), each in specials) for each in listed)
+        own, sampled = top[listed.index(chosen)], self.distribution.odds(chosen)
         rank = ids.index(chosen) + 1 if chosen in ids else self.odds.rank(chosen)
-        return Token(chosen, own.piece, own.logprob, own.sampled, rank, self.odds.entropy, top, own.special)
+        return Token(chosen, own.piece, own.logprob, sampled, rank, self.odds.entropy, top, own.special, ends=chosen in self._tokenizer.stops)

@@ -9,10 +9,10 @@ from .checkpoints.digest import Fingerprint
 from .checkpoints.formats import open_checkpoint
 from .errors import Report
 from .generation import generate
-from .inspection import SpanScorer, inspect
+from .inspection import SpanScorer, inspect, tokenize
 from .language_model import LanguageModel
 from .predictor import Predictor
-from .protocol import Inspect, Model, ModelInfo, Options, Query, Row, ScoreFile, ScoreSpan, Tokens
+from .protocol import Inspect, Model, ModelInfo, Options, Query, Row, ScoreSpan, Tokenize, Tokens
 from .scoring import score_file
 from .settings import Settings
 from .streams import Steering, Steps
@@ -22,7 +22,7 @@ from .tokenizing import files
 
 class LocalEngine:
     def __init__(self, model: Model, options: Options, report: Report) -> None:
-        began, self._options = time.perf_counter(), options
+        began = time.perf_counter()
         checkpoint = open_checkpoint(hub.locate(model.name, report))
         self.fingerprint = Fingerprint(checkpoint.files)
         tokenizer = files.for_model(checkpoint, model.tokenizer, report)
@@ -35,7 +35,6 @@ class LocalEngine:
         self._warm_up()
         self.info = self.model.info = replace(info, load_ms=1e3 * (time.perf_counter() - began))
         self._span_scorer = SpanScorer(self.model)
-        self._for_archives: LocalEngine | None = self if options.precision == "archive" else None
 
     def _warm_up(self) -> None:
         """Use each lazy part once, so that its start-up counts as loading and not towards the first token."""
@@ -51,19 +50,11 @@ class LocalEngine:
     def generate(self, rows: dict[int, Row], steering: Steering, asked_at: float) -> Steps:
         return generate(self.model, rows, steering, asked_at)
 
-    def answer(self, query: Query, report: Report) -> Steps:
+    def answer(self, query: Query) -> Steps:
         if isinstance(query, Inspect):
             return inspect(self.model, query)
         if isinstance(query, ScoreSpan):
             return self._span_scorer.score(query)
-        if isinstance(query, ScoreFile):
-            return score_file(self.model, query)
-        from .compression import messages
-
-        if self._for_archives is None:
-            self._for_archives = LocalEngine(self.info.model, archive_options(self._options.threads), report)
-        return messages.answer(self._for_archives.model, query)
-
-
-def archive_options(threads: int | None) -> Options:
-    return Options(device="cpu", threads=threads, precision="archive")
+        if isinstance(query, Tokenize):
+            return tokenize(self.model, query)
+        return score_file(self.model, query)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .kv_cache import Ids
-from .protocol import Prompt, Role, Span, Text, Tokens, Turn
+from .protocol import Prompt, Role, Span, Text, Tokens, Turn, messages
 from .tokenizing.base import Tokenizer
 
 
@@ -13,20 +13,6 @@ class Encoded:
     continuation: int  # where the prompt proper ends; CFG's negative row also gets what follows
     last_span: int  # where that begins
     stops: tuple[str, ...] = ()  # of the chat format
-
-
-def messages(prompt: Prompt) -> list[tuple[Role, list[Text | Tokens]]]:
-    turns: list[tuple[Role, list[Text | Tokens]]] = []
-    for span in prompt:
-        if isinstance(span, Turn):
-            turns.append((span.role, []))
-        else:
-            turns[-1][1].append(span)
-    return turns
-
-
-def is_chat(prompt: Prompt) -> bool:
-    return isinstance(prompt[0], Turn)
 
 
 def _span_ids(tokenizer: Tokenizer, span: Span, specials: bool, opening: bool) -> list[int]:
@@ -55,8 +41,8 @@ def _chat_opening(tokenizer: Tokenizer, history: list[tuple[Role, list[Text | To
 def encode_prompt(tokenizer: Tokenizer, prompt: Prompt, bos: bool) -> Encoded:
     """A chat's last turn is the reply, which is left open."""
     rest: list[Span]
-    if in_chat := is_chat(prompt):
-        *history, (_, reply) = messages(prompt)
+    if turns := messages(prompt):
+        *history, (_, reply) = turns
         (ids, stops), rest = _chat_opening(tokenizer, history), list(reply)
         last_span = len(ids)
     else:
@@ -68,7 +54,7 @@ def encode_prompt(tokenizer: Tokenizer, prompt: Prompt, bos: bool) -> Encoded:
     continuation = len(ids)
     for span in rest:
         last_span = len(ids)
-        ids += _span_ids(tokenizer, span, not in_chat, ids == [tokenizer.start])
+        ids += _span_ids(tokenizer, span, not turns, ids == [tokenizer.start])
     return Encoded(tuple(ids), continuation, last_span, stops)
 
 

@@ -1,15 +1,18 @@
 """What the app and the engine say to each other. Everything here is immutable, and no tensor crosses it."""
 
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from .catalogue import KNOWN_MODELS
 from .errors import PlayError
 from .settings import Settings
 from .storage import MEBIBYTE
 
 MAX_PROMPT_BYTES = 4 * MEBIBYTE
+SERVER_PREFIX = "server:"
 MAX_ROWS = 64
 RECORDED_ALTERNATIVES = 10
 INSPECTED_ALTERNATIVES = 40
@@ -23,6 +26,15 @@ class Model:
     name: str = "gpt2"  # a short name, a hub id, a path, or the server's name for it
     tokenizer: str | None = None
     remote: bool = False  # on the server in `Options`. Sessions store models, and must not be able to name a server.
+
+    @classmethod
+    def named(cls, name: str, tokenizer: str | None = None) -> "Model":
+        """A model as a person typed it. Paths become absolute, so that a session can be opened from anywhere."""
+        if name.startswith(SERVER_PREFIX):
+            return cls(name.removeprefix(SERVER_PREFIX), remote=True)
+        path = Path(os.path.expanduser(name))  # noqa: PTH111  (which, unlike Path's, does not raise)
+        is_path = name.lower() not in KNOWN_MODELS and name != "" and os.path.lexists(path)
+        return cls(str(path.absolute()) if is_path else name, tokenizer and str(Path(tokenizer).absolute()))
 
     @property
     def label(self) -> str:
@@ -59,10 +71,10 @@ class Alternative(NamedTuple):
     id: int | None  # a server may not tell
     piece: bytes
     logprob: float
+    special: bool = False
     sampled: float | None = None  # its odds after guidance, penalties, temperature and filters
     cut: str | None = None  # what removed it
     guidance: float | None = None  # how far CFG moved its log-probability
-    special: bool = False
 
 
 class Token(NamedTuple):
@@ -77,6 +89,7 @@ class Token(NamedTuple):
     top: tuple[Alternative, ...] = ()
     special: bool = False
     clipped: bool = False  # a stop string began inside it, and `piece` is what came before
+    ends: bool = False  # it ended the text, and is no part of it
 
 
 # A prompt is a list of spans. The first is the prompt proper, and those after it are its continuation.
@@ -109,6 +122,17 @@ class Turn:
 
 Span = Text | Tokens | Turn
 Prompt = tuple[Span, ...]
+
+
+def messages(prompt: Prompt) -> list[tuple[Role, list[Text | Tokens]]]:
+    """The turns of a chat, or none for a prompt that is not one."""
+    turns: list[tuple[Role, list[Text | Tokens]]] = []
+    for span in prompt:
+        if isinstance(span, Turn):
+            turns.append((span.role, []))
+        elif turns:
+            turns[-1][1].append(span)
+    return turns
 
 
 @dataclass(frozen=True)
@@ -151,6 +175,13 @@ class ScoreSpan:
 
 
 @dataclass(frozen=True)
+class Tokenize:
+    model: Model
+    prompt: Prompt
+    bos: bool = False
+
+
+@dataclass(frozen=True)
 class ScoreFile:
     model: Model
     path: Path
@@ -171,8 +202,8 @@ class DecodeMessage:
     code: str
 
 
-Query = Inspect | ScoreSpan | ScoreFile | EncodeMessage | DecodeMessage
-Request = Load | Generate | Query
+Query = Inspect | ScoreSpan | Tokenize | ScoreFile
+Request = Load | Generate | Query | EncodeMessage | DecodeMessage
 
 
 # Events
@@ -194,6 +225,7 @@ class Started:
     row: int
     info: ModelInfo
     prompt_ids: tuple[int, ...]
+    prompt_text: str
 
 
 class Timing(NamedTuple):
@@ -231,9 +263,9 @@ class Finished:
 @dataclass(frozen=True)
 class Inspected:
     alternatives: tuple[Alternative, ...]
-    entropy: float
-    kept: int
-    kept_mass: float  # the share of the model's odds that the kept tokens hold
+    entropy: float | None = None
+    kept: int | None = None
+    kept_mass: float | None = None  # the share of the model's odds that the kept tokens hold
 
 
 @dataclass(frozen=True)
@@ -242,6 +274,12 @@ class Scored:
 
     tokens: tuple[Token, ...]
     info: ModelInfo
+
+
+@dataclass(frozen=True)
+class Tokenized:
+    prompt_ids: tuple[int, ...]
+    continuation_ids: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -292,4 +330,5 @@ class Done:
     """The last event of a request that did not fail."""
 
 
-Event = Progress | Loaded | Started | Generated | Finished | Inspected | Scored | FileScored | Coded | Failed | Done
+Answer = Inspected | Scored | Tokenized | FileScored | Coded
+Event = Progress | Loaded | Started | Generated | Finished | Answer | Failed | Done

@@ -33,15 +33,15 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole and on disk."""
+def replacing(path: Path, like: Path | None = None) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is whole and on disk. It is as private as `like`, or as before."""
     target = path.resolve()  # write through a link, as people keep their settings in a dotfiles repository
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, partial)
+            if (model := like or target).is_file():
+                shutil.copymode(model, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from .errors import Report
 from .protocol import Event, Finish, Finished, Generated, ModelInfo, Query, Row, Timing, Token, Usage
 from .settings import Settings
 
@@ -26,7 +25,7 @@ class Engine(Protocol):
 
     def generate(self, rows: dict[int, Row], steering: Steering, asked_at: float) -> Steps: ...
 
-    def answer(self, query: Query, report: Report) -> Steps: ...
+    def answer(self, query: Query) -> Steps: ...
 
     def is_stale(self) -> bool:
         """Whether loading the model again could give another one."""
@@ -48,12 +47,13 @@ class Outlet:
         steps = self.count - 1
         return Timing(1e3 * (self._first_at - self._asked_at), 1e3 * (self._last_at - self._first_at) / steps if steps > 0 else None)
 
-    def push(self, token: Token, settings: Settings, usage: Usage | None, ends: bool = False, at: float | None = None) -> list[Event]:
+    def push(self, token: Token, settings: Settings, usage: Usage | None, at: float | None = None) -> list[Event]:
         self._last_at = at or time.perf_counter()
-        self._first_at = self._first_at if self.count else self._last_at
+        if self._first_at == self._asked_at:
+            self._first_at = self._last_at
         self.count += 1
         self._held.append(Generated(self._row, token, settings, self._timing(), usage))
-        if ends:
+        if token.ends:
             return self.close("eos")
         stops = [stop.encode() for stop in settings.stop + self._format_stops]
         before = self._released[-max(map(len, stops), default=1) :]

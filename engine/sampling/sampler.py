@@ -127,6 +127,10 @@ class Distribution:
         keys = int.from_bytes(key[:4], "little"), int.from_bytes(key[4:], "little")
         return kernels.race(self.kept.ids, self.kept.weights, *keys)
 
+    def odds(self, token: int) -> float:
+        """Of a token that is in the draw."""
+        return self.kept.weights.item(self.kept.ids.searchsorted(np.int32(token))) / self.kept.mass
+
     def fates(self, tokens: list[int]) -> list[tuple[float, str | None]]:
         """Each token's sampled odds, and what cut it if those are 0."""
         ids = np.array(tokens, np.int32)

@@ -47,10 +47,6 @@ class CpuBackend:
         self._reserve(target)
         self._pages[target][:] = self._pages[source]
 
-    def hidden_states(self, count: int) -> Floats:
-        """What the head saw in the last pass: [wanted tokens, padded width]."""
-        return self._space.rows["normalised"][:count].copy()
-
     def _reserve(self, page: int) -> None:
         while len(self._pages) <= page:
             self._pages.append(aligned_zeros((self.page_bytes,), np.uint8))
@@ -66,8 +62,7 @@ class CpuBackend:
             self._rotations = rotations(config, 2 * max(positions) + 256)
         self._space.rotations[: len(tokens)] = self._rotations.take(positions, 0)
 
-    def _program(self, *shape: int) -> tuple[NDArray[np.void], Floats]:
-        sequences, length, wanted = shape
+    def _program(self, sequences: int, length: int, wanted: int) -> tuple[NDArray[np.void], Floats]:
         key = (sequences, length, wanted)
         if key not in self._programs:
             if len(self._programs) == PROGRAMS_KEPT:

@@ -1,0 +1,27 @@
+"""`gpt2-play bench`."""
+
+from dataclasses import asdict
+
+from . import terminal
+from .options import AsJson, Engine, with_engine
+
+
+@with_engine
+def bench(engine: Engine, as_json: AsJson = False) -> None:
+    """Measure this machine: time to first token, time per token, batches and memory."""
+    from ...engine.benchmark import measure
+
+    with terminal.progress() as report:
+        figures = measure(engine.chosen(), engine.options, report)
+    if as_json:
+        terminal.write_json(asdict(figures))
+        return
+    lines = {"model": f"{figures.model} on {figures.runs_on}", "load": f"{figures.load_ms:,.0f} ms"}
+    lines |= {f"TTFT, {tokens} tokens": f"{ms:,.1f} ms" for tokens, ms in figures.ttft_ms.items()}
+    lines |= {f"one stream at {at}": f"{ms:.2f} ms/token, {1000 / ms:,.0f} tokens/s" for at, ms in figures.ms_per_token.items()}
+    lines |= {f"{rows} samples": f"{rate:,.0f} tokens/s in all" for rows, rate in figures.batch_tokens_per_second.items()}
+    lines["peak memory"] = f"{figures.peak_memory_mb:,.0f} MB"
+    if figures.bandwidth_gb_s and figures.reached_gb_s:
+        share = figures.reached_gb_s / figures.bandwidth_gb_s
+        lines["memory bandwidth"] = f"{figures.reached_gb_s:.1f} of {figures.bandwidth_gb_s:.1f} GB/s ({share:.0%})"
+    terminal.write("".join(f"{name:<20}{value}\n" for name, value in lines.items()))

@@ -1,0 +1,142 @@
+"""`gpt2-play generate`."""
+
+import codecs
+import json
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ...engine.engines import Engines
+from ...engine.errors import PlayError
+from ...engine.protocol import MAX_ROWS, Finished, Generate, Generated, Prompt, Row, Started, Text, Timing, Token, Tokens, Usage
+from ...engine.settings import Settings
+from .. import display, records
+from ..state.presets import Preset, Presets
+from . import terminal
+from .options import AsJson, Engine, FromFile, PresetName, PresetsFile, parse_ids, with_engine, with_settings
+
+
+@dataclass
+class Sample:
+    seed: int | None
+    tokens: list[Token] = field(default_factory=list)
+    usage: Usage | None = None
+    finished: Finished | None = None
+
+    def text(self) -> str:
+        return records.text_of(b"".join(token.piece for token in self.tokens if not token.ends))
+
+
+def _prompt(text: str | None, file: Path | None, ids: str | None, continuation: str | None, preset: Preset) -> Prompt:
+    if ids is not None and (text is not None or file is not None):
+        raise PlayError("Give the prompt as text or as --prompt-ids, not both")
+    if ids is not None:
+        first: Text | Tokens = Tokens(parse_ids(ids))
+    else:
+        typed = terminal.given_text(text, file)
+        first = Text(typed or preset.prompt or "" if text is None and file is None else typed)
+    return (first,) if continuation is None else (first, Tokens(parse_ids(continuation)))
+
+
+def _stream(engines: Engines, rows: tuple[Row, ...], is_shown: bool, echo: bool) -> tuple[Started, list[Sample]]:
+    """The first sample is printed as it comes, and the others when they are whole."""
+    samples, started = [Sample(row.settings.seed) for row in rows], None
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def opening(number: int) -> str:
+        heading = f"--- sample {number + 1}, seed {samples[number].seed} ---\n" if len(samples) > 1 else ""
+        return "\n" * bool(number) + heading + (started.prompt_text if echo and started else "")
+
+    show = terminal.write if is_shown else str
+    try:
+        for event in terminal.perform(engines, Generate(rows)):
+            if isinstance(event, Started) and event.row == 0:
+                started = event
+                show(opening(0))
+            elif isinstance(event, Generated):
+                samples[event.row].tokens.append(event.token)
+                samples[event.row].usage = event.usage
+                if event.row == 0 and not event.token.ends:
+                    show(decoder.decode(event.token.piece))
+            elif isinstance(event, Finished):
+                samples[event.row].finished = event
+    except PlayError:
+        show(_rest(decoder, samples, opening) if samples[0].tokens else "")
+        raise
+    show(_rest(decoder, samples, opening))
+    assert started
+    return started, samples
+
+
+def _rest(decoder: codecs.IncrementalDecoder, samples: list[Sample], opening: Callable[[int], str]) -> str:
+    others = "".join(opening(number) + sample.text() for number, sample in enumerate(samples) if number)
+    return decoder.decode(b"", final=True) + others + "\n" * (sys.stdout.isatty() or len(samples) > 1)
+
+
+def _record(started: Started, settings: Settings, samples: list[Sample]) -> dict[str, Any]:
+    timing = _timing(samples)
+    return {
+        "model": started.info.model.name,
+        "settings": asdict(settings),
+        "prompt_ids": started.prompt_ids,
+        "samples": [
+            {
+                "seed": sample.seed,
+                "text": sample.text(),
+                "finish": sample.finished and sample.finished.reason,
+                "dropped_tokens": sample.usage.dropped if sample.usage else 0,
+                "tokens": [records.generated_token(token) for token in sample.tokens],
+            }
+            for sample in samples
+        ],
+        "timing": {"load_ms": started.info.load_ms, **timing._asdict(), "tokens_per_second": timing.tokens_per_second},
+    }
+
+
+def _timing(samples: list[Sample]) -> Timing:
+    """That of the sample that took the most steps."""
+    longest = max(samples, key=lambda sample: len(sample.tokens))
+    assert longest.finished
+    return longest.finished.timing
+
+
+def _summary(started: Started, samples: list[Sample]) -> str:
+    info, usage, count = started.info, samples[0].usage, sum(len(sample.tokens) for sample in samples)
+    parts = [info.model.label, info.runs_on, f"seed {samples[0].seed}", display.counted(count, "token")]
+    parts += [*display.speeds(_timing(samples)), f"loaded in {info.load_ms / 1000:.1f} s"]
+    return " · ".join(parts + (display.cuts(usage) if usage else []))
+
+
+@with_engine
+@with_settings
+def generate(
+    engine: Engine,
+    flags: dict[str, object],
+    prompt: Annotated[str | None, typer.Argument(help="The text to continue; stdin is read if there is none.")] = None,
+    file: FromFile = None,
+    prompt_ids: Annotated[str | None, typer.Option(metavar="1,2,3", help="The prompt as token ids.")] = None,
+    continuation_ids: Annotated[str | None, typer.Option(metavar="1,2,3", help="Tokens generated so far, to go on from.")] = None,
+    echo: Annotated[bool, typer.Option("--echo", help="Print the prompt too.")] = False,
+    samples: Annotated[int, typer.Option(min=1, max=MAX_ROWS, help="Samples in one batch; sample i has seed + i.")] = 1,
+    preset: PresetName = None,
+    presets: PresetsFile = None,
+    as_json: AsJson = False,
+    log: Annotated[Path | None, typer.Option(metavar="FILE", help="Append the JSON to a file, as one line.")] = None,
+) -> None:
+    """Stream the continuation of a prompt to stdout."""
+    chosen = Presets(presets).get(preset) if preset else Preset("")
+    settings = chosen.over(Settings()).changed(flags).seeded()
+    spans, model = _prompt(prompt, file, prompt_ids, continuation_ids, chosen), engine.chosen()
+    rows = tuple(Row(model, spans, settings.seeded(offset)) for offset in range(samples))
+    with log.open("ab", buffering=0) if log else nullcontext() as log_file:  # opened first, so a bad path costs no run
+        started, made = _stream(Engines(engine.options), rows, not as_json, echo)
+        if log_file:
+            log_file.write(json.dumps(_record(started, settings, made)).encode() + b"\n")
+    if as_json:
+        terminal.write_json(_record(started, settings, made))
+    terminal.note(_summary(started, made))

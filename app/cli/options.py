@@ -1,0 +1,89 @@
+"""The flags that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ...engine.errors import PlayError
+from ...engine.protocol import Model, Options
+from ...engine.settings import SPECS, Settings, flag
+
+Command = Callable[..., None]
+MOST_THREADS = 256
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+FromFile = Annotated[Path | None, typer.Option("--file", "-f", help="Read the text from a file; - is stdin.")]
+ModelArgument = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="A name, hub id, folder or file.")]
+PresetName = Annotated[str | None, typer.Option("--preset", metavar="NAME", help="Start from a preset.")]
+PresetsFile = Annotated[Path | None, typer.Option("--presets", metavar="FILE", help="Use this in place of your presets file.")]
+
+
+@dataclass(frozen=True)
+class Engine:
+    """Wherever a model runs."""
+
+    model: Annotated[str | None, typer.Option("--model", "-m", metavar="NAME|PATH", help="The model; gpt2 unless given.")] = None
+    tokenizer: Annotated[str | None, typer.Option(metavar="PATH", help="The tokenizer, if it is not beside the model.")] = None
+    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], typer.Option(help="auto takes a CUDA GPU if there is one.")] = "auto"
+    backend: Annotated[Literal["auto", "torch"], typer.Option(help="torch on a CPU is the float32 reference.")] = "auto"
+    threads: Annotated[int | None, typer.Option(min=1, max=MOST_THREADS, help="CPU threads; one a core unless given.")] = None
+    precision: Annotated[Literal["faithful", "fast"], typer.Option(help="fast has 8-bit weights and rougher odds.")] = "faithful"
+    server: Annotated[str | None, typer.Option(metavar="URL", help="Use a vLLM or llama.cpp server.")] = None
+
+    @property
+    def options(self) -> Options:
+        return Options(self.device, self.backend, self.threads, self.precision, self.server)
+
+    def chosen(self, argument: str | None = None, otherwise: Model | None = None) -> Model:
+        if argument and self.model and argument != self.model:
+            raise PlayError(f"Two models are named, {argument} and {self.model}; leave one out")
+        name, otherwise = argument or self.model, otherwise or Model()
+        if self.server:
+            return Model(name or "", remote=True)
+        return Model.named(name or otherwise.name, self.tokenizer) if name or self.tokenizer else otherwise
+
+
+def _setting_flags() -> list[inspect.Parameter]:
+    parameters = []
+    for name, spec in SPECS.items():
+        default = getattr(Settings(), name)
+        notes = " Repeatable." if spec.kind is tuple else f" [default: {default}]" if default else ""
+        metavar = {float: "X", int: "N", bool: None}.get(spec.kind, "TEXT")
+        option = typer.Option(flag(name), *filter(None, [spec.short_flag]), metavar=metavar, help=spec.help + notes)
+        kind: Any = {bool: bool, tuple: list[str]}.get(spec.kind, str)  # numbers are checked by their spec
+        annotation = Annotated[kind | None, option]
+        parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
+    return parameters
+
+
+def _spreading(name: str, flags: list[inspect.Parameter], gather: Callable[..., object]) -> Callable[[Command], Command]:
+    """Show typer `flags` in place of a command's parameter `name`, which gets what `gather` makes of them."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(**given: Any) -> None:
+            command(**{name: gather(**{each.name: given.pop(each.name) for each in flags})}, **given)
+
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
+        parameters = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in own + flags]
+        gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        gathered.__annotations__ = {each.name: each.annotation for each in parameters}
+        return gathered
+
+    return decorate
+
+
+with_engine = _spreading("engine", list(inspect.signature(Engine).parameters.values()), Engine)
+with_settings = _spreading("flags", _setting_flags(), lambda **given: {k: v for k, v in given.items() if v is not None})
+
+
+def parse_ids(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(word) for word in text.strip().strip("[]").replace(",", " ").split())
+    except ValueError:
+        raise PlayError("Token ids must be whole numbers parted by commas or spaces, as in 464,3290") from None

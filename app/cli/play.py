@@ -1,0 +1,52 @@
+"""`gpt2-play play`, which is also what no command means."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...engine.engines import Engines
+from ...engine.errors import PlayError
+from ...engine.worker import Worker
+from ..state.playground import Playground
+from ..state.presets import Presets
+from ..state.session import Session, checked_text
+from ..state.session_store import Opened, SessionStore, open_latest, open_session
+from .options import Engine, ModelArgument, PresetName, PresetsFile, with_engine, with_settings
+
+
+@with_engine
+@with_settings
+def play(
+    engine: Engine,
+    flags: dict[str, object],
+    name: ModelArgument = None,
+    prompt: Annotated[str | None, typer.Option("--prompt", "-p", help="Start with this prompt.")] = None,
+    preset: PresetName = None,
+    presets: PresetsFile = None,
+    session: Annotated[Path | None, typer.Option(metavar="FILE", help="Open this session, or start one there.")] = None,
+    new: Annotated[bool, typer.Option("--new", help="Start a new session, and do not reopen the last.")] = False,
+) -> None:
+    """Open the playground."""
+    if new and session:
+        raise PlayError("Give --new or --session, not both")
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise PlayError("The playground needs a terminal; in a pipe, use `gpt2-play generate`")
+    store = Presets(presets)
+    chosen = store.get(preset) if preset else None
+    opened = Opened(Session.new(), SessionStore()) if new else open_session(session) if session else open_latest()
+    playground = Playground(Worker(Engines(engine.options)), opened, store, engine.options)
+    try:
+        setup = opened.session.setup
+        setup.settings = (chosen.over(setup.settings) if chosen else setup.settings).changed(flags)
+        setup.preset = chosen.name if chosen else setup.preset
+        if (text := chosen.prompt if chosen and prompt is None else prompt) is not None:
+            playground.edit().set_prompt(checked_text(text))
+        from ..ui.application import PlaygroundApp
+
+        app = PlaygroundApp(playground, engine.chosen(name, setup.model))
+        app.run()
+    finally:
+        playground.close()
+    raise typer.Exit(app.return_code or 0)

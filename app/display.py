@@ -1,0 +1,56 @@
+"""How text and numbers are shown. Nothing here lets a model's or a user's text act on the terminal."""
+
+import math
+
+from ..engine.protocol import Timing, Usage
+
+_PICTURES = {code: chr(0x2400 + code) for code in range(32) if chr(code) not in "\n\t"} | {0x7F: "␡"}
+_INVISIBLE = [*range(0x80, 0xA0), 0xAD, 0x61C, 0x200B, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A), 0xFEFF]
+_SYMBOLS = _PICTURES | {code: f"‹{code:02X}›" for code in _INVISIBLE} | dict.fromkeys(range(0xD800, 0xE000), "�")
+_ON_ONE_LINE = _SYMBOLS | {ord("\n"): "↵", ord("\t"): "⇥"}
+
+
+def visible(text: str) -> str:
+    """With control characters as symbols, except for new lines and tabs."""
+    return text.translate(_SYMBOLS)
+
+
+def one_line(text: str) -> str:
+    return text.translate(_ON_ONE_LINE)
+
+
+def token_label(piece: bytes) -> str:
+    """A token alone, with its spaces shown, and as bytes where it is only a part of a character."""
+    return one_line(piece.decode(errors="backslashreplace")).replace(" ", "␣") or "∅"
+
+
+def percent(odds: float) -> str:
+    if odds >= 0.9995:
+        return "100%"
+    if odds >= 0.001:
+        return f"{odds:.1%}" if odds >= 0.01 else f"{odds:.2%}"
+    return f"{odds:.3%}" if odds >= 1e-5 else f"{100 * odds:.0e}%".replace("e-0", "e-") if odds else "0%"
+
+
+def bits(nats: float) -> float:
+    return abs(nats) / math.log(2)
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 'es' if thing.endswith('ch') else 's'}"
+
+
+def parameters(count: int) -> str:
+    return f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.0f}M" if count >= 1e6 else f"{count / 1e3:.0f}K"
+
+
+def cuts(usage: Usage) -> list[str]:
+    counts = {"tokens": usage.dropped, "negative tokens": usage.dropped_negative}
+    return [f"first {count:,} {what} out of context" for what, count in counts.items() if count]
+
+
+def speeds(timing: Timing) -> list[str]:
+    parts = [f"TTFT {timing.ttft_ms:,.0f} ms"]
+    if timing.ms_per_token:
+        parts += [f"{timing.ms_per_token:.1f} ms/token", f"{timing.tokens_per_second:,.0f} tokens/s"]
+    return parts

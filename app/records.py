@@ -1,0 +1,24 @@
+"""The JSON that the command line prints and the playground exports."""
+
+from typing import Any
+
+from ..engine.protocol import Score, Token
+
+
+def text_of(piece: bytes) -> str:
+    return piece.decode(errors="replace")
+
+
+def generated_token(token: Token) -> dict[str, Any]:
+    top = [{"id": each.id, "text": text_of(each.piece), "logprob": each.logprob} for each in token.top]
+    return scored_token(token) | {"sampled_prob": token.sampled, "top": top}
+
+
+def scored_token(token: Token) -> dict[str, Any]:
+    numbers = {"logprob": token.logprob, "rank": token.rank, "entropy": token.entropy}
+    return {"id": token.id, "text": text_of(token.piece)} | numbers
+
+
+def score(model: str, totals: Score) -> dict[str, Any]:
+    keys = ("window", "stride", "scored_tokens", "loss", "perplexity", "bits_per_byte", "seconds")
+    return {"model": model} | {key: getattr(totals, key) for key in keys}

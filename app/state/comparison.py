@@ -1,0 +1,75 @@
+"""The columns of a comparison: making them, seeding them, and telling how they differ."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...engine.errors import PlayError
+from ...engine.protocol import Model
+from ...engine.settings import MAX_SEED, SPECS, Settings, known_key
+from .branch import Branch, Setup
+from .presets import Presets
+from .session import Session
+
+FEWEST, MOST = 2, 8
+FIRST_SWEEP = "temperature 0.5 0.9 1.3"
+USUAL_SEEDS = 4
+
+
+def sweep(base: Setup, request: str, presets: Presets) -> list[Setup]:
+    """One setup for each value in a request such as `top-k 5 40`, `seeds`, `presets greedy wild` or `models a b`."""
+    what, _, rest = request.strip().partition(" ")
+    values = [value.strip() for value in (rest.split(",") if "," in rest else rest.split()) if value.strip()]
+    plurals = {"seeds": "seed", "presets": "preset", "models": "model"}
+    name = known_key(plurals.get(what.lower(), what), [*SPECS, "preset", "model"])
+    if name == "seed" and not values:
+        values = [str((base.seed + offset) % (MAX_SEED + 1)) for offset in range(USUAL_SEEDS)]
+    if not FEWEST <= len(values) <= MOST:
+        raise PlayError(f"A sweep takes {FEWEST} to {MOST} values, as in: {FIRST_SWEEP}")
+    if name == "preset":
+        plain = Settings(seed=base.settings.seed, max_tokens=base.settings.max_tokens)
+        return [replace(base, settings=preset.over(plain), preset=preset.name) for preset in map(presets.get, values)]
+    if name == "model":
+        return [replace(base, model=Model.named(value)) for value in values]
+    return [replace(base, settings=base.settings.changed({name: value}), preset=None) for value in values]
+
+
+def column(session: Session, setup: Setup) -> Branch:
+    story = session.story
+    return Branch(story.tree, story.nodes[0] if story.nodes else story.tree.root, setup, hidden=1)
+
+
+def reseed(setups: Sequence[Setup], even_locked: bool) -> None:
+    """Draw one new seed for all. Locked seeds move too if asked, and stay as far apart as they were."""
+    seed = next(seed for seed in iter(lambda: Settings().seeded().seed, None) if seed != setups[0].seed) or 0
+    lowest = min(setup.seed for setup in setups)
+    for setup in setups:
+        if setup.settings.seed is None:
+            setup.last_seed = seed
+        elif even_locked:
+            setup.settings = replace(setup.settings, seed=(seed + setup.seed - lowest) % (MAX_SEED + 1))
+
+
+def mark_parting(columns: Sequence[Branch]) -> None:
+    """Mark, in each column, the first token that is not the same in all."""
+    shared = 0
+    for tokens in zip(*(each.tokens[each.first_shown :] for each in columns), strict=False):
+        if len({token.piece for token in tokens}) > 1:
+            break
+        shared += 1
+    has_parted = all(each.first_shown + shared < len(each.tokens) for each in columns)
+    for each in columns:
+        each.marked = each.first_shown + shared if has_parted else None
+
+
+def labels(columns: Sequence[Branch]) -> list[str]:
+    """What sets each column apart from the others."""
+    setups = [each.setup for each in columns]
+    differing = [name for name in SPECS if name != "seed" and len({getattr(each.settings, name) for each in setups}) > 1]
+    has_presets = len({each.preset for each in setups}) == len(setups) and all(each.preset for each in setups)
+
+    def label(setup: Setup) -> str:
+        parts = [setup.model.label] if len({each.model for each in setups}) > 1 else []
+        values = [f"{SPECS[name].label.lower()} {SPECS[name].show(getattr(setup.settings, name))}" for name in differing]
+        return " · ".join([*parts, *([setup.preset or ""] if has_presets else values), f"seed {setup.seed}"])
+
+    return [label(setup) for setup in setups]

@@ -1,0 +1,59 @@
+"""Requests to the worker, each with the function that handles its events."""
+
+from collections.abc import Callable
+
+from ...engine.protocol import Done, Event, Failed, Progress, Request
+from ...engine.streams import Steering
+from ...engine.worker import Job, Worker
+
+Handler = Callable[[Event], None]
+
+
+class Jobs:
+    """A channel has one job at a time: a new one cancels the old, whose events then never arrive."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._open: dict[str, Job] = {}
+        self._handlers: dict[Job, tuple[str, Handler]] = {}
+        self._progress: dict[Job, Progress] = {}
+
+    def submit(self, channel: str, request: Request, handler: Handler, steering: Steering | None = None) -> None:
+        self.cancel(channel)
+        job = self._open[channel] = self._worker.submit(request, steering)
+        self._handlers[job] = channel, handler
+
+    def cancel(self, channel: str) -> None:
+        if job := self._open.pop(channel, None):
+            self._worker.cancel(job)
+            del self._handlers[job]
+            self._progress.pop(job, None)
+
+    def is_open(self, channel: str) -> bool:
+        return channel in self._open
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._open
+
+    @property
+    def progress(self) -> Progress | None:
+        return next(reversed(self._progress.values()), None)
+
+    def deliver(self) -> bool:
+        """Hand over what has happened since the last call. Returns whether anything has."""
+        events = self._worker.drain()
+        for job, event in events:
+            if job not in self._handlers:  # an earlier handler cancelled it
+                continue
+            channel, handler = self._handlers[job]
+            self._progress.pop(job, None)
+            if isinstance(event, Progress):
+                self._progress[job] = event
+            elif isinstance(event, Done | Failed):
+                self.cancel(channel)
+            handler(event)
+        return bool(events)
+
+    def close(self) -> None:
+        self._worker.close()

@@ -1,0 +1,43 @@
+"""A list of tokens with a cursor: what a text view shows."""
+
+import heapq
+
+from ...engine.protocol import Role, Token
+
+
+class Passage:
+    def __init__(self) -> None:
+        self.tokens: list[Token] = []
+        self.cursor: int | None = None  # None: after the last token, following it as it grows
+        self.first_shown = 0
+        self.marked: int | None = None
+        self.changed_from = 0  # the first token that the view has not laid out as it is now
+
+    def is_typed(self, index: int) -> bool:
+        return False
+
+    def heading(self, index: int) -> Role | None:
+        return None
+
+    def is_fork(self, index: int) -> bool:
+        return False
+
+    def move_cursor(self, index: int | None) -> None:
+        self.cursor = None if index is None or index >= len(self.tokens) else max(index, self.first_shown)
+
+    @property
+    def position(self) -> int:
+        return len(self.tokens) if self.cursor is None else self.cursor
+
+    def to_next_surprise(self) -> bool:
+        """Move to the most surprising token or, from one of the most surprising, to the next."""
+        scored = ((token.logprob, index) for index, token in enumerate(self.tokens) if token.logprob is not None)
+        order = [index for _, index in heapq.nsmallest(50, (pair for pair in scored if pair[1] >= self.first_shown))]
+        if order:
+            self.cursor = order[(order.index(self.cursor) + 1) % len(order) if self.cursor in order else 0]
+        return bool(order)
+
+    def mean_surprisal(self) -> float | None:
+        """In nats, over the tokens shown."""
+        known = [token.logprob for token in self.tokens[self.first_shown :] if token.logprob is not None]
+        return -sum(known) / len(known) if known else None

@@ -1,0 +1,169 @@
+"""The state of a running playground, and what ties it to the worker and the disk."""
+
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+from ...engine.errors import PlayError, describe
+from ...engine.protocol import Event, Failed, Load, Loaded, Model, ModelInfo, Options, Started
+from ...engine.settings import Settings
+from ...engine.worker import Worker
+from .branch import Branch, Setup
+from .editing import Editor
+from .inspector import Inspector
+from .jobs import Jobs
+from .preferences import Preferences
+from .presets import Preset, Presets
+from .runs import Run
+from .session import checked_text
+from .session_store import Opened
+
+SAVE_EVERY = 0.4  # seconds, so that even a kill loses less than one
+
+
+class Playground:
+    def __init__(self, worker: Worker, opened: Opened, presets: Presets, options: Options) -> None:
+        self.jobs, self.presets, self.options = Jobs(worker), presets, options
+        self.inspector = Inspector(self.jobs)
+        self.preferences = Preferences.load()
+        self.infos: dict[Model, ModelInfo] = {}
+        self.problems: list[str] = []  # not shown yet
+        self.pace: float | None = None
+        self._run: Run | None = None
+        self._saving: Future[None] | None = None
+        self._saved_at, self.is_unsaved, self.save_problem = 0.0, False, ""
+        self._adopt(opened)
+
+    def _adopt(self, opened: Opened) -> None:
+        self.session, self.store = opened.session, opened.store
+        self.active = self.session.story  # the branch that the sliders and the probability view are about
+        self._editors: dict[Branch, Editor] = {}
+        self.problems += [opened.notice] if opened.notice else []
+
+    def switch_session(self, opened: Opened) -> None:
+        self.stop()
+        try:
+            self.save_now()
+        except PlayError:
+            opened.store.close()
+            raise
+        self.store.close()
+        self._adopt(opened)
+        self.load(self.session.setup.model, self.session.setup)
+
+    def editor(self, branch: Branch) -> Editor:
+        if branch not in self._editors:
+            self._editors[branch] = Editor(branch)
+        return self._editors[branch]
+
+    def edit(self, branch: Branch | None = None) -> Editor:
+        """The editor of a branch, once the model has stopped writing."""
+        self.stop()
+        self.is_unsaved = True
+        return self.editor(branch or self.active)
+
+    # Models
+
+    @property
+    def info(self) -> ModelInfo | None:
+        return self.infos.get(self.active.setup.model)
+
+    def load(self, model: Model, setup: Setup) -> None:
+        """The setup takes the model only once it has loaded."""
+
+        def handle(event: Event) -> None:
+            if isinstance(event, Loaded):
+                self.is_unsaved |= setup.model != model
+                self.infos[model], setup.model = event.info, model
+                self.inspector.forget()
+                self.preferences.remember(model)
+            elif isinstance(event, Failed):
+                self.problems.append(event.message)
+
+        self.stop()
+        self.jobs.submit("load", Load(model), handle)
+
+    # Settings
+
+    def change(self, settings: Settings) -> None:
+        self.active.setup.settings, self.is_unsaved = settings, True
+        if self._run and self.is_running:
+            self._run.steer()
+
+    def apply_preset(self, preset: Preset) -> None:
+        setup = self.active.setup
+        self.change(preset.over(Settings(seed=setup.settings.seed)))
+        setup.preset = preset.name
+        if preset.prompt is not None:
+            editor = self.edit(self.session.story)
+            editor.checkpoint()
+            editor.set_prompt(checked_text(preset.prompt))
+
+    def set_pace(self, pace: float | None) -> None:
+        self.pace = pace
+        if self._run:
+            self._run.steering.pace = pace
+
+    # Generation
+
+    @property
+    def is_running(self) -> bool:
+        return self.jobs.is_open("run")
+
+    def is_writing(self, branch: Branch) -> bool:
+        return self.is_running and self._run is not None and branch in self._run.branches and not branch.outcome.finish
+
+    def start(self, branches: Sequence[Branch], length: int | None = None) -> None:
+        run = self._run = Run(branches, length)
+        run.steering.pace = self.pace
+
+        def handle(event: Event) -> None:
+            run.handle(event)
+            self.is_unsaved = True
+            if isinstance(event, Started):
+                self.infos[run.branches[event.row].setup.model] = event.info
+            elif isinstance(event, Failed):
+                self.problems.append(event.message)
+
+        self.jobs.cancel("score")
+        self.jobs.submit("run", run.request(), handle, run.steering)
+
+    def stop(self) -> None:
+        self.jobs.cancel("run")
+
+    # Time passing
+
+    def advance(self) -> bool:
+        """Take in what the worker has done. Returns whether there was anything."""
+        has_news = self.jobs.deliver()
+        for branch in {*self.session.branches, *(self._run.branches if self._run else ())}:
+            branch.sync()
+        self.inspector.follow(self.active, self.info, self.is_running)
+        return self._autosave() or has_news
+
+    @property
+    def is_at_rest(self) -> bool:
+        return self.jobs.is_idle and not self.is_unsaved and self._saving is None
+
+    def _autosave(self) -> bool:
+        """Returns whether saving has begun to fail, or works again."""
+        before = self.save_problem
+        if self._saving and self._saving.done():
+            error, self._saving = self._saving.exception(), None
+            self.save_problem = describe(error) if error else ""
+            self.problems += [f"The session is not saved. {self.save_problem}"] if error and not before else []
+        if self.is_unsaved and not self._saving and time.monotonic() > self._saved_at + SAVE_EVERY:
+            self._saving, self._saved_at, self.is_unsaved = self.store.save(self.session), time.monotonic(), False
+        return self.save_problem != before
+
+    def save_now(self) -> None:
+        if self.is_unsaved or self._saving or self.save_problem:
+            self.store.save(self.session).result()
+            self._saving, self.is_unsaved, self.save_problem = None, False, ""
+
+    def close(self) -> None:
+        self.jobs.close()
+        try:
+            self.save_now()
+        finally:
+            self.store.close()

@@ -1,0 +1,47 @@
+"""A generation under way: its rows grow their branches, and follow their sliders."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ...engine.protocol import Event, Finished, Generate, Generated, ModelInfo, Row, Started
+from ...engine.settings import Settings
+from ...engine.streams import Steering
+from .branch import Branch, Outcome
+from .tree import Node, Origin
+
+
+class Run:
+    def __init__(self, branches: Sequence[Branch], length: int | None = None) -> None:
+        """`length` overrides the branches' own, as a step does."""
+        self.branches, self._length, self.steering = list(branches), length, Steering()
+        self._infos: dict[int, ModelInfo] = {}
+        self._origins: dict[int, Origin] = {}
+        for branch in branches:
+            branch.cursor, branch.outcome = None, Outcome()
+
+    def _settings(self, branch: Branch) -> Settings:
+        settings = branch.setup.settings
+        return replace(settings, seed=branch.setup.seed, max_tokens=self._length or settings.max_tokens)
+
+    def request(self) -> Generate:
+        self.steer()
+        settings = self.steering.settings
+        return Generate(tuple(Row(each.setup.model, each.prompt(), settings[row]) for row, each in enumerate(self.branches)))
+
+    def steer(self) -> None:
+        for row, branch in enumerate(self.branches):
+            old, new = self.steering.settings.get(row), self._settings(branch)
+            self.steering.settings[row] = replace(new, bos=old.bos) if old else new  # the prompt is already read
+
+    def handle(self, event: Event) -> None:
+        if isinstance(event, Started):
+            self._infos[event.row] = event.info
+        elif isinstance(event, Generated):
+            branch, info, origin = self.branches[event.row], self._infos[event.row], self._origins.get(event.row)
+            if origin is None or origin.settings is not event.settings:
+                origin = self._origins[event.row] = Origin(info.model, info.vocabulary, event.settings)
+            branch.head = branch.tree.add(Node(branch.head, tokens=(event.token,), origin=origin))
+            branch.outcome = Outcome(event.timing, event.usage)
+        elif isinstance(event, Finished):
+            outcome = self.branches[event.row].outcome
+            outcome.timing, outcome.finish = event.timing, event.reason

@@ -1,0 +1,131 @@
+"""What Generate, Another and Step mean in a story, a chat and a comparison."""
+
+from dataclasses import replace
+
+from ...engine.errors import PlayError
+from ...engine.protocol import INSPECTED_ALTERNATIVES, RECORDED_ALTERNATIVES, Alternative, Token
+from . import comparison
+from .branch import Branch, Setup
+from .playground import Playground
+from .tree import Node
+
+PROPOSALS, PROPOSAL_LENGTH = 4, 16
+
+
+def _check_can_continue(branch: Branch, index: int) -> None:
+    turn = branch.turn_at(index)
+    if turn and turn.role != "assistant":
+        raise PlayError("The model writes only replies; put the cursor in one, or send a message")
+
+
+def generate(playground: Playground, length: int | None = None, new_seed: bool = True) -> None:
+    """Go on from the end of the active branch."""
+    branch, editor = playground.active, playground.edit()
+    editor.checkpoint()
+    if branch is playground.session.chat:
+        turn = branch.turn_at(len(branch.tokens))
+        if turn is None or turn.role == "system":
+            raise PlayError("Type a message first")
+        if turn.role == "user":
+            editor.begin_turn("assistant")
+    elif not branch.nodes:
+        editor.set_prompt("")
+    if new_seed:
+        comparison.reseed([branch.setup], even_locked=False)
+    playground.start([branch], length)
+
+
+def step(playground: Playground) -> None:
+    generate(playground, length=1, new_seed=False)
+
+
+def _seed(node: Node) -> int | None:
+    return node.origin.settings.seed if node.text is None and node.origin and node.origin.settings else None
+
+
+def another(playground: Playground) -> None:
+    """Sample again with a new seed, from the cursor or else from where the last seed began."""
+    branch, editor = playground.active, playground.edit()
+    if branch.cursor is not None and not branch.is_typed(branch.cursor):
+        _check_can_continue(branch, branch.cursor)
+        editor.go_to(editor.anchor(branch.cursor))
+    elif (seed := _seed(branch.head)) is not None:
+        editor.go_to(next(node for node in branch.head.lineage() if _seed(node) != seed))
+    comparison.reseed([branch.setup], even_locked=True)
+    generate(playground, new_seed=False)
+
+
+def pick(playground: Playground, alternative: Alternative) -> None:
+    """Put an alternative at the position whose odds are shown, and go on from it."""
+    odds, branch = playground.inspector.odds, playground.active
+    if odds.source is None or odds.inspected is None or odds.index > len(branch.tokens):
+        return
+    listed = odds.inspected.alternatives
+    is_ranked = listed.index(alternative) < min(len(listed) - 1, INSPECTED_ALTERNATIVES)
+    top = [Alternative(*each[:4]) for place, each in enumerate(listed) if place < RECORDED_ALTERNATIVES or each is alternative]
+    rank = listed.index(alternative) + 1 if is_ranked else None
+    token = Token(alternative.id, alternative.piece, alternative.logprob, None, rank, odds.inspected.entropy, tuple(top), alternative.special)
+    playground.edit().pick(odds.index, token, replace(odds.source, settings=None))
+    if not alternative.special:
+        generate(playground, new_seed=False)
+
+
+def type_here(playground: Playground, text: str) -> None:
+    branch = playground.active
+    playground.edit().type_at(branch.position, text)
+    generate(playground, new_seed=False)
+
+
+def propose(playground: Playground) -> list[Branch]:
+    """Start short continuations from the cursor. They are branches like any other, so none is lost."""
+    branch, editor = playground.active, playground.edit()
+    if not branch.nodes:
+        raise PlayError("There is nothing to continue yet")
+    _check_can_continue(branch, branch.position)
+    anchor, settings = editor.anchor(branch.position), replace(branch.setup.settings, seed=None)
+    setups = [replace(branch.setup, settings=each) for each in map(settings.seeded().seeded, range(PROPOSALS))]
+    proposals = [Branch(branch.tree, anchor, setup, hidden=anchor.depth) for setup in setups]
+    playground.start(proposals, PROPOSAL_LENGTH)
+    return proposals
+
+
+def send(playground: Playground, message: str) -> None:
+    editor = playground.edit(playground.session.chat)
+    editor.checkpoint()
+    editor.begin_turn("user", message)
+    generate(playground)
+
+
+def set_system_prompt(playground: Playground, text: str) -> None:
+    """Start a conversation. The one before it stays in the tree."""
+    editor = playground.edit(playground.session.chat)
+    editor.go_to(editor.branch.tree.root)
+    if text:
+        editor.begin_turn("system", text)
+
+
+def set_columns(playground: Playground, setups: list[Setup]) -> None:
+    playground.edit()
+    playground.session.columns = [comparison.column(playground.session, setup) for setup in setups]
+    playground.active = playground.session.columns[0]
+
+
+def compare(playground: Playground, length: int | None = None, new_seed: bool = True, even_locked: bool = False) -> None:
+    """Run every column from the prompt, as rows of one batch. A step goes on from where each column is."""
+    story, columns = playground.session.story, playground.session.columns
+    if not story.nodes:
+        playground.edit(story).set_prompt("")
+    for column in columns:
+        is_stepping = length == 1 and column.nodes[:1] == story.nodes[:1]
+        playground.edit(column).go_to(column.head if is_stepping else story.nodes[0])
+    if new_seed:
+        comparison.reseed([column.setup for column in columns], even_locked)
+    playground.start(columns, length)
+
+
+def take_column(playground: Playground, column: Branch) -> None:
+    story, setup = playground.session.story, column.setup
+    playground.edit(story).go_to(column.head)
+    settings = replace(setup.settings, seed=None if story.setup.settings.seed is None else setup.seed)
+    story.setup.model, story.setup.settings, story.setup.preset = setup.model, settings, setup.preset
+    story.setup.last_seed, story.outcome = setup.seed, replace(column.outcome)

@@ -1,0 +1,60 @@
+"""Reading the YAML that people write by hand: presets, themes and keys."""
+
+from typing import Any
+
+import yaml
+
+from ...engine.errors import PlayError
+
+SIZE_LIMIT = 2**20
+DEPTH_LIMIT = 8
+NULLS = ("", "~", "null", "Null", "NULL")
+
+
+def compose(text: str, name: object) -> yaml.MappingNode:
+    """The top mapping as nodes, which know their lines. No value is given a type: `no` and `5e-2` stay as typed."""
+    try:
+        depth = 0
+        for event in yaml.parse(text, yaml.CBaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > DEPTH_LIMIT:
+                raise PlayError(f"{name} is nested more than {DEPTH_LIMIT} deep")
+        root = yaml.compose(text, yaml.CBaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        has_tab = "\t" in text.split("\n")[min(line, text.count("\n"))]
+        raise PlayError(f"{name}, line {line + 1}: {error.problem}{'; use spaces, not tabs' * has_tab}") from error
+    except yaml.YAMLError as error:
+        raise PlayError(f"{name} is not valid YAML: {str(error).splitlines()[0]}") from error
+    return mapping(root, name)
+
+
+def is_null(node: yaml.Node | None) -> bool:
+    return node is None or (isinstance(node, yaml.ScalarNode) and not node.style and node.value in NULLS)
+
+
+def mapping(node: Any, name: object) -> yaml.MappingNode:
+    if is_null(node):
+        return yaml.MappingNode("map", [])
+    if not isinstance(node, yaml.MappingNode):
+        raise located(name, node, "expected lines of the form `key: value`")
+    seen = set()
+    for key, _ in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise located(name, key, "a key must be plain text")
+        if (folded := key.value.strip().casefold().replace("-", "_")) in seen:
+            raise located(name, key, f"{key.value!r} is there twice")
+        seen.add(folded)
+    return node
+
+
+def value(node: yaml.Node, name: object) -> str | list[str]:
+    if isinstance(node, yaml.ScalarNode):
+        return "" if is_null(node) else str(node.value)
+    if isinstance(node, yaml.SequenceNode) and all(isinstance(item, yaml.ScalarNode) for item in node.value):
+        return [item.value for item in node.value]
+    raise located(name, node, "expected a value or a list of values")
+
+
+def located(name: object, node: Any, problem: object) -> PlayError:
+    return PlayError(f"{name}, line {node.start_mark.line + 1}: {problem}")

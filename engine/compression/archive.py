@@ -1,0 +1,97 @@
+"""The archive: a header, then the coded tokens or the bytes as they are. `docs/file-formats.md` has the layout."""
+
+import hashlib
+import re
+import struct
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import PlayError, Report
+from ..local import LocalEngine
+from ..storage import MEBIBYTE
+from ..tokenizing.base import Tokenizer
+from . import coder
+
+MAGIC, VERSION = b"G2P", 1
+ARITHMETIC = 1  # 16-bit weights on the CPU kernels, with `coder.py` and `adaptation.py`; golden archives lock it
+STORED, CRLF, LOCAL_MODEL = 1, 2, 4  # flags
+# magic, version, arithmetic, flags, weights, length, tokens, CRC-32 of the original, length of the model's name
+HEADER = struct.Struct("<3sBBB8sIIIB")
+SIZE_LIMIT = 64 * MEBIBYTE  # which takes most of a day on two cores
+ARCHIVE_LIMIT = SIZE_LIMIT + 512
+RAW_BYTES = re.compile("([\udc80-\udcff]+)")  # what `surrogateescape` makes of bytes that are not UTF-8
+MOST_RAW = 0.2  # a larger share of them means data that no language model helps with
+
+
+def weights_hash(engine: LocalEngine) -> bytes:
+    return hashlib.sha256(f"{engine.fingerprint.digest} {engine.model.tokenizer.fingerprint}".encode()).digest()[:8]
+
+
+def tokens_of(tokenizer: Tokenizer, content: bytes) -> list[int] | None:
+    """Tokens that spell exactly these bytes, or None."""
+    parts = RAW_BYTES.split(content.decode(errors="surrogateescape"))
+    if sum(map(len, parts[1::2])) > MOST_RAW * len(content):
+        return None
+    of_byte = {piece[0]: token for token, piece in enumerate(tokenizer.pieces) if len(piece) == 1}
+    tokens: list[int] = []
+    try:
+        for index, part in enumerate(parts):
+            tokens += [of_byte[ord(raw) - 0xDC00] for raw in part] if index % 2 else tokenizer.encode(part, opening=False)
+    except (KeyError, PlayError):
+        return None
+    return tokens if b"".join([tokenizer.pieces[token] for token in tokens]) == content else None
+
+
+def compress(engine: LocalEngine, content: bytes, report: Report) -> bytes:
+    is_crlf = 0 < content.count(b"\r\n") == content.count(b"\n")
+    report("Tokenizing", None)
+    tokens = tokens_of(engine.model.tokenizer, content.replace(b"\r\n", b"\n") if is_crlf else content)
+    coded = coder.encode(engine.model, tokens, report) if tokens else content
+    flags, count, body = (CRLF * is_crlf, len(tokens), coded) if tokens and len(coded) < len(content) else (STORED, 0, content)
+    model = engine.info.model
+    flags |= LOCAL_MODEL * Path(model.name).is_absolute()
+    name = model.label.encode(errors="replace")[:255]  # of a path only its end, as archives are passed around
+    header = HEADER.pack(MAGIC, VERSION, ARITHMETIC, flags, weights_hash(engine), len(content), count, zlib.crc32(content), len(name))
+    return header + name + body + struct.pack("<I", zlib.crc32(header + name + body))
+
+
+@dataclass(frozen=True)
+class Archive:
+    flags: int
+    weights: bytes
+    length: int
+    tokens: int
+    checksum: int
+    model: str
+    body: bytes
+
+    @classmethod
+    def parse(cls, content: bytes) -> "Archive":
+        """Damage is found here, before minutes go into decoding."""
+        if not content.startswith(MAGIC):
+            raise PlayError("This is not an archive of gpt2-play")
+        if len(content) < HEADER.size + 4 or zlib.crc32(content[:-4]).to_bytes(4, "little") != content[-4:]:
+            raise PlayError("The archive is cut off or damaged")
+        _, version, arithmetic, flags, weights, length, tokens, checksum, name_size = HEADER.unpack_from(content)
+        if (version, arithmetic) != (VERSION, ARITHMETIC):
+            raise PlayError(f"The archive is from a newer release (format {version}.{arithmetic}); upgrade gpt2-play")
+        if not tokens <= length <= SIZE_LIMIT:
+            raise PlayError("The archive's header is damaged")
+        name, body = content[HEADER.size :][:name_size], content[HEADER.size + name_size : -4]
+        return cls(flags, weights, length, tokens, checksum, name.decode(errors="replace"), body)
+
+    def decompress(self, engine: LocalEngine | None, report: Report) -> bytes:
+        """A stored archive needs no engine."""
+        content = self.body
+        if not self.flags & STORED:
+            if engine is None or weights_hash(engine) != self.weights:
+                raise PlayError(f"The archive was made with other weights ({self.model}); name that model with --model")
+            try:
+                content = coder.spell(engine.model, coder.decode(engine.model, self.body, self.tokens, report))
+            except AssertionError as error:  # constriction's word for words that no tokens give
+                raise PlayError("The archive does not decode with this model") from error
+            content = content.replace(b"\n", b"\r\n") if self.flags & CRLF else content
+        if (len(content), zlib.crc32(content)) != (self.length, self.checksum):
+            raise PlayError("What was decoded does not match the archive's checksum, so nothing was written")
+        return content

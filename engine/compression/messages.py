@@ -1,0 +1,104 @@
+"""A short message as a few printable characters, 15 bits each. Every number here is part of the format.
+
+The range coder takes the number of tokens, the tokens, and a 15-bit check of the text and the weights.
+"""
+
+import zlib
+from collections.abc import Generator
+from typing import Any
+
+import constriction
+import numpy as np
+
+from ..errors import PlayError
+from ..language_model import LanguageModel
+from ..local import LocalEngine
+from ..protocol import Coded, DecodeMessage, EncodeMessage, Event
+from ..streams import Steps
+from . import coder
+from .adaptation import softmax
+from .archive import tokens_of, weights_hash
+
+BITS = 15
+MOST_TOKENS = 512
+# CJK ideographs, Hangul syllables, then CJK extension A: letters that no font joins or reorders.
+ALPHABET = "".join(map(chr, [*range(0x4E00, 0x9FA6), *range(0xAC00, 0xD7A4), *range(0x3400, 0x4DB6)][: 2**BITS]))
+LENGTHS = coder.categorical((1 / (np.arange(MOST_TOKENS + 1.0) + 12) / (np.arange(MOST_TOKENS + 1.0) + 13)).astype(np.float32))
+CHECKS = constriction.stream.model.Uniform(2**BITS)
+MISTYPED = "The code is mistyped, or was made with another model"
+
+
+def _check(engine: LocalEngine, content: bytes) -> int:
+    return zlib.crc32(weights_hash(engine) + content) % 2**BITS
+
+
+def _next_token(model: LanguageModel, tokens: list[int]) -> Any:
+    window: tuple[int, ...] = (model.tokenizer.start,)
+    for token in tokens:
+        window = coder.slid(model, (*window, token))
+    return coder.categorical(softmax(model.predictor.logits([window])[0])[: len(model.tokenizer.pieces)])
+
+
+def _decoder(number: int, letters: int) -> Any:
+    padding = -letters * BITS % 32 + 64
+    return coder.decoder_of((number << padding).to_bytes((letters * BITS + padding) // 8))
+
+
+def _shortest(words: bytes, symbols: list[tuple[int, Any]]) -> str:
+    """The fewest letters that decode to the symbols. The coder's words are a binary fraction with bits to spare."""
+    size = 8 * len(words)
+    for letters in range(max(1, (size - 64) // BITS), size // BITS + 2):
+        prefix = (int.from_bytes(words) << letters * BITS) >> size
+        for number in range(prefix, min(prefix + 2, 2 ** (letters * BITS))):
+            decoder = _decoder(number, letters)
+            try:
+                if all(decoder.decode(distribution) == symbol for symbol, distribution in symbols):
+                    return "".join(ALPHABET[(number >> BITS * place) % 2**BITS] for place in reversed(range(letters)))
+            except AssertionError:  # constriction's word for a fraction that no symbols give
+                continue
+    raise AssertionError("the whole of the words always decodes")
+
+
+def _encode(engine: LocalEngine, text: str) -> Generator[list[Event], None, str]:
+    content = text.encode(errors="surrogateescape")
+    if (tokens := tokens_of(engine.model.tokenizer, content)) is None:
+        raise PlayError("This model's tokenizer cannot spell the message; compress it as a file")
+    if len(tokens) > MOST_TOKENS:
+        raise PlayError(f"A message can have {MOST_TOKENS} tokens, and this has {len(tokens):,}; compress it as a file")
+    symbols = [(len(tokens), LENGTHS)]
+    for place, token in enumerate(tokens):
+        symbols.append((token, _next_token(engine.model, tokens[:place])))
+        yield []
+    symbols.append((_check(engine, content), CHECKS))
+    encoder = constriction.stream.queue.RangeEncoder()
+    for symbol, distribution in symbols:
+        encoder.encode(symbol, distribution)
+    return _shortest(encoder.get_compressed().astype(">u4").tobytes(), symbols)
+
+
+def _decode(engine: LocalEngine, code: str) -> Generator[list[Event], None, str]:
+    letters, number, tokens = "".join(code.split()), 0, list[int]()
+    if not 0 < len(letters) <= 2 * MOST_TOKENS:
+        raise PlayError(MISTYPED)
+    for letter in letters:
+        if letter not in ALPHABET:
+            raise PlayError(f"{letter!r} is not a character of these codes")
+        number = number << BITS | ALPHABET.index(letter)
+    decoder = _decoder(number, len(letters))
+    try:
+        for _ in range(decoder.decode(LENGTHS)):
+            tokens.append(int(decoder.decode(_next_token(engine.model, tokens))))
+            yield []
+        content = coder.spell(engine.model, tokens)
+        if decoder.decode(CHECKS) != _check(engine, content):
+            raise PlayError(MISTYPED)
+    except AssertionError as error:
+        raise PlayError(MISTYPED) from error
+    return content.decode(errors="replace")
+
+
+def answer(engine: LocalEngine, query: EncodeMessage | DecodeMessage) -> Steps:
+    if isinstance(query, EncodeMessage):
+        yield [Coded(query.text, (yield from _encode(engine, query.text)))]
+    else:
+        yield [Coded((yield from _decode(engine, query.code)), query.code)]

@@ -1,0 +1,127 @@
+"""Talking to one server over HTTP. The API key lives here, and nothing that leaves this file holds it."""
+
+import json
+import os
+import queue
+import ssl
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+
+from ..errors import PlayError
+
+KEY_VARIABLE = "GPT2_PLAY_API_KEY"
+CONNECT_SECONDS = 10
+STALL_SECONDS = 60
+LONGEST_LINE = 2**25
+HINTS = {
+    401: f"it wants an API key, or another one; set {KEY_VARIABLE}",
+    403: f"it does not accept this API key; check {KEY_VARIABLE}",
+    404: "it has no such model or path; check --server and --model",
+    429: "it is busy or a rate limit is reached; try again soon",
+}
+
+
+def _said(body: Any) -> str:
+    """The message of an error, which servers nest in several ways."""
+    if isinstance(body, dict):
+        return _said(body.get("error") or body.get("message") or body.get("detail") or "")
+    return " ".join(str(body).split())
+
+
+class Client:
+    def __init__(self, url: str) -> None:
+        try:
+            parsed = httpx.URL(url if "://" in url else f"http://{url}")
+        except httpx.InvalidURL as error:
+            raise PlayError("--server needs a URL such as http://localhost:8000") from error
+        if parsed.scheme not in ("http", "https") or not parsed.host or parsed.userinfo or parsed.query:
+            raise PlayError(f"--server needs a plain URL such as http://localhost:8000; a key goes in {KEY_VARIABLE}")
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise PlayError(f"{KEY_VARIABLE} holds a character that cannot be sent")
+        self.host = parsed.netloc.decode()
+        # No proxy from the environment and no redirects, so the key and the text go to this server alone.
+        self._http = httpx.Client(
+            base_url=str(parsed).rstrip("/").removesuffix("/v1") + "/v1",
+            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+            timeout=httpx.Timeout(STALL_SECONDS, connect=CONNECT_SECONDS),
+            verify=ssl.create_default_context(),
+            trust_env=False,
+        )
+
+    def failure(self, problem: str, body: Any = "") -> PlayError:
+        said = _said(body).replace(self._key, "[key]") if self._key else _said(body)
+        if "context" in said.lower() and ("length" in said or "size" in said):
+            problem = "finds the text too long for its context; shorten the text or the length"
+        return PlayError(f"The server {self.host} {problem}" + (f" ({said[:300]})" if said else ""))
+
+    @contextmanager
+    def _exchange(self, method: str, path: str, body: object = None) -> Iterator[httpx.Response]:
+        try:
+            with self._http.stream(method, path, json=body) as response:
+                if response.status_code != 200:
+                    said = next(response.iter_text(), "")
+                    hint = f": {HINTS[response.status_code]}" if response.status_code in HINTS else ""
+                    is_json = said.startswith("{") and said.rstrip().endswith("}")
+                    raise self.failure(f"answered {response.status_code}{hint}", json.loads(said) if is_json else said)
+                yield response
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise self.failure("cannot be reached; is it running?", error) from None
+        except httpx.TimeoutException:
+            raise self.failure(f"has sent nothing for {STALL_SECONDS} seconds") from None
+        except httpx.HTTPError:
+            raise self.failure("cut the connection before its reply was whole") from None
+        except (ValueError, RecursionError):
+            raise self.failure("sent something that is not the JSON of an OpenAI-compatible API") from None
+
+    def get(self, path: str) -> Any:
+        with self._exchange("GET", path) as response:
+            return json.loads(response.read())
+
+    def chunks(self, path: str, body: object) -> Iterator[Any]:
+        with self._exchange("POST", path, body) as response:
+            pending = b""
+            for received in response.iter_bytes():
+                # Not `iter_lines`, which also breaks at U+2028 and U+0085, and a model can write those.
+                *lines, pending = (pending + received).split(b"\n")
+                if len(pending) > LONGEST_LINE:
+                    raise self.failure(f"sent a line of more than {LONGEST_LINE:,} bytes")
+                for field, _, value in (line.partition(b":") for line in lines):
+                    if value.strip() == b"[DONE]":
+                        return
+                    if field in (b"data", b"error"):
+                        chunk = json.loads(value)
+                        if field == b"error" or "error" in chunk or chunk.get("object") == "error":
+                            raise self.failure("reported an error", chunk)
+                        yield chunk
+
+
+class Stream:
+    """A reply, read by a thread of its own so that the worker never waits on the network."""
+
+    def __init__(self, client: Client, path: str, body: object, inbox: "Inbox") -> None:
+        self.is_closed = False
+        threading.Thread(target=self._read, args=(client.chunks(path, body), inbox), name="stream", daemon=True).start()
+
+    def close(self) -> None:
+        self.is_closed = True
+
+    def _read(self, chunks: Iterator[Any], inbox: "Inbox") -> None:
+        ending: Exception | None = None
+        try:
+            for chunk in chunks:
+                if self.is_closed:
+                    return  # which hangs up, and that is how a server is told to stop
+                inbox.put((self, time.perf_counter(), chunk))
+        except Exception as error:
+            ending = error
+        inbox.put((self, time.perf_counter(), ending))
+
+
+Inbox = queue.SimpleQueue[tuple[Stream, float, Any]]
+"""Chunks with the time they came. A stream's last is None, or the exception that ended it."""
