@@ -5,7 +5,17 @@ import math
 from ..engine.protocol import Timing, Usage
 
 _PICTURES = {code: chr(0x2400 + code) for code in range(32) if chr(code) not in "\n\t"} | {0x7F: "␡"}
-_INVISIBLE = [*range(0x80, 0xA0), 0xAD, 0x61C, 0x200B, 0x200E, 0x200F, *range(0x2028, 0x202F), *range(0x2066, 0x206A), 0xFEFF]
+_INVISIBLE = [
+    *range(0x80, 0xA0),
+    0xAD,
+    0x61C,
+    0x200B,
+    0x200E,
+    0x200F,
+    *range(0x2028, 0x202F),
+    *range(0x2066, 0x206A),
+    0xFEFF,
+]
 _SYMBOLS = _PICTURES | {code: f"‹{code:02X}›" for code in _INVISIBLE} | dict.fromkeys(range(0xD800, 0xE000), "�")
 _ON_ONE_LINE = _SYMBOLS | {ord("\n"): "↵", ord("\t"): "⇥"}
 

@@ -88,4 +88,6 @@ def measure(model: Model, options: Options, report: Report) -> Figures:
         reached = backend.streamed_bytes / per_token[short] / 1e6
         bandwidth = memory_bandwidth(backend.streamed_bytes, options.threads or default_threads())
     info = engine.info
-    return Figures(model.label, info.runs_on, info.load_ms, ttft, per_token, batches, max(memory) / 1e6, reached, bandwidth)
+    return Figures(
+        model.label, info.runs_on, info.load_ms, ttft, per_token, batches, max(memory) / 1e6, reached, bandwidth
+    )

@@ -35,7 +35,9 @@ def _refuse(message: str) -> Never:
 
 @functools.cache
 def _compiled(source: str) -> Template:
-    sandbox = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
+    sandbox = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
     sandbox.filters["tojson"] = functools.partial(json.dumps, ensure_ascii=False)
     sandbox.globals |= {"raise_exception": _refuse, "strftime_now": lambda form: datetime.now().strftime(form)}
     return sandbox.from_string(source)
@@ -44,7 +46,10 @@ def _compiled(source: str) -> Template:
 def _render(tokenizer: Tokenizer, messages: Sequence[Message], hide: Callable[[str | list[int]], str]) -> str:
     risky = re.compile(f"\ufdd0|{tokenizer.special_pattern.pattern}")
     listed = [
-        {"role": role, "content": risky.sub(lambda found: hide(found[0]), body) if isinstance(body, str) else hide(body)}
+        {
+            "role": role,
+            "content": risky.sub(lambda found: hide(found[0]), body) if isinstance(body, str) else hide(body),
+        }
         for role, body in messages
     ]
     try:

@@ -72,7 +72,9 @@ class Engines:
         engines = self.get((row.model for row in request.rows), report)
         asked_at += time.perf_counter() - before_loading
         running = [
-            engine.generate({number: row for number, row in enumerate(request.rows) if row.model == model}, steering, asked_at)
+            engine.generate(
+                {number: row for number, row in enumerate(request.rows) if row.model == model}, steering, asked_at
+            )
             for model, engine in engines.items()
         ]
         while running:

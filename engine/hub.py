@@ -105,7 +105,7 @@ def _download(name: str, report: Report) -> Path:
 
 def locate(name: str, report: Report) -> Path:
     """A short name always means the hub's model, so a folder called `gpt2` is opened as `./gpt2`."""
-    path = Path(name).expanduser()
+    path = Path(name)
     if name.lower() not in KNOWN_MODELS:
         if name and path.exists():
             return path

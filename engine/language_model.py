@@ -61,7 +61,9 @@ class LanguageModel:
 class Prediction:
     """The model's odds and the sampled odds at one position."""
 
-    def __init__(self, tokenizer: Tokenizer, ids: Ids, settings: Settings, logits: Floats, negative: Floats | None) -> None:
+    def __init__(
+        self, tokenizer: Tokenizer, ids: Ids, settings: Settings, logits: Floats, negative: Floats | None
+    ) -> None:
         self._tokenizer, self._previous = tokenizer, ids[-1]
         self.odds = Odds(logits)
         self.distribution = Distribution(logits, negative, settings, ids, tokenizer.stops)
@@ -72,7 +74,9 @@ class Prediction:
         for token, (sampled, cut) in zip(tokens, self.distribution.fates(tokens), strict=True):
             logprob, piece = self.odds.logprob(token), self._tokenizer.piece(token, self._previous)
             guidance = guided.logprob(token) - logprob if guided else None
-            listed.append(Alternative(token, piece, logprob, token in self._tokenizer.special_ids, sampled, cut, guidance))
+            listed.append(
+                Alternative(token, piece, logprob, token in self._tokenizer.special_ids, sampled, cut, guidance)
+            )
         return tuple(listed)
 
     def token(self, chosen: int, alternatives: int) -> Token:
@@ -82,4 +86,14 @@ class Prediction:
         top = tuple(Alternative(each, piece(each, self._previous), logprob(each), each in specials) for each in listed)
         own, sampled = top[listed.index(chosen)], self.distribution.odds(chosen)
         rank = ids.index(chosen) + 1 if chosen in ids else self.odds.rank(chosen)
-        return Token(chosen, own.piece, own.logprob, sampled, rank, self.odds.entropy, top, own.special, ends=chosen in self._tokenizer.stops)
+        return Token(
+            chosen,
+            own.piece,
+            own.logprob,
+            sampled,
+            rank,
+            self.odds.entropy,
+            top,
+            own.special,
+            ends=chosen in self._tokenizer.stops,
+        )

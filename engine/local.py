@@ -19,7 +19,6 @@ from .streams import Steering, Steps
 from .tokenizing import files
 
 
-
 class LocalEngine:
     def __init__(self, model: Model, options: Options, report: Report) -> None:
         began = time.perf_counter()
@@ -29,7 +28,12 @@ class LocalEngine:
         backend = build_backend(checkpoint, self.fingerprint, len(tokenizer.pieces), options, report)
         context = checkpoint.config.context
         info = ModelInfo(
-            model, backend.description, tokenizer.fingerprint, context, checkpoint.parameters, bool(tokenizer.chat_template)
+            model,
+            backend.description,
+            tokenizer.fingerprint,
+            context,
+            checkpoint.parameters,
+            bool(tokenizer.chat_template),
         )
         self.model = LanguageModel(info, tokenizer, Predictor(backend), context)
         self._warm_up()

@@ -23,7 +23,9 @@ def _span_ids(tokenizer: Tokenizer, span: Span, specials: bool, opening: bool) -
     return tokenizer.encode(span.text, specials, opening)
 
 
-def _chat_opening(tokenizer: Tokenizer, history: list[tuple[Role, list[Text | Tokens]]]) -> tuple[list[int], tuple[str, ...]]:
+def _chat_opening(
+    tokenizer: Tokenizer, history: list[tuple[Role, list[Text | Tokens]]]
+) -> tuple[list[int], tuple[str, ...]]:
     from . import chat  # jinja2 is slow to import
 
     def body(spans: list[Text | Tokens]) -> str | list[int]:

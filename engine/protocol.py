@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from .catalogue import KNOWN_MODELS
 from .errors import PlayError
 from .settings import Settings
-from .storage import MEBIBYTE
+from .storage import MEBIBYTE, typed_path
 
 MAX_PROMPT_BYTES = 4 * MEBIBYTE
 SERVER_PREFIX = "server:"
@@ -32,9 +32,9 @@ class Model:
         """A model as a person typed it. Paths become absolute, so that a session can be opened from anywhere."""
         if name.startswith(SERVER_PREFIX):
             return cls(name.removeprefix(SERVER_PREFIX), remote=True)
-        path = Path(os.path.expanduser(name))  # noqa: PTH111  (which, unlike Path's, does not raise)
+        path = typed_path(name)
         is_path = name.lower() not in KNOWN_MODELS and name != "" and os.path.lexists(path)
-        return cls(str(path.absolute()) if is_path else name, tokenizer and str(Path(tokenizer).absolute()))
+        return cls(str(path) if is_path else name, tokenizer and str(typed_path(tokenizer)))
 
     @property
     def label(self) -> str:

@@ -111,7 +111,9 @@ for _operators, _name in (
 
 
 def _pointer_to(kind: Any, element: Any) -> Any:
-    return instruction(types.CPointer(kind), types.int64)(lambda builder, at: builder.inttoptr(at, element.as_pointer()))
+    return instruction(types.CPointer(kind), types.int64)(
+        lambda builder, at: builder.inttoptr(at, element.as_pointer())
+    )
 
 
 floats_at = _pointer_to(types.float32, F32)

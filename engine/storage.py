@@ -32,6 +32,10 @@ def cache_folder() -> Path:
     return _folder(platformdirs.user_cache_path("gpt2-play"), "cache")
 
 
+def typed_path(typed: str) -> Path:
+    return Path(os.path.expanduser(typed.strip())).absolute()  # noqa: PTH111  (Path's own raises on an unknown user)
+
+
 @contextmanager
 def replacing(path: Path, like: Path | None = None) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole and on disk. It is as private as `like`, or as before."""

@@ -45,7 +45,10 @@ class Outlet:
 
     def _timing(self) -> Timing:
         steps = self.count - 1
-        return Timing(1e3 * (self._first_at - self._asked_at), 1e3 * (self._last_at - self._first_at) / steps if steps > 0 else None)
+        return Timing(
+            1e3 * (self._first_at - self._asked_at),
+            1e3 * (self._last_at - self._first_at) / steps if steps > 0 else None,
+        )
 
     def push(self, token: Token, settings: Settings, usage: Usage | None, at: float | None = None) -> list[Event]:
         self._last_at = at or time.perf_counter()
@@ -64,7 +67,9 @@ class Outlet:
             return self._stop(min(found) - len(before))
         if self.count >= settings.max_tokens:
             return self.close("length")
-        doubtful = (size for stop in stops for size in range(1, min(len(stop), len(text) + 1)) if text.endswith(stop[:size]))
+        doubtful = (
+            size for stop in stops for size in range(1, min(len(stop), len(text) + 1)) if text.endswith(stop[:size])
+        )
         self._released = before
         return self._release(len(text) - len(before) - max(doubtful, default=0))
 

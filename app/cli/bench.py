@@ -18,8 +18,13 @@ def bench(engine: Engine, as_json: AsJson = False) -> None:
         return
     lines = {"model": f"{figures.model} on {figures.runs_on}", "load": f"{figures.load_ms:,.0f} ms"}
     lines |= {f"TTFT, {tokens} tokens": f"{ms:,.1f} ms" for tokens, ms in figures.ttft_ms.items()}
-    lines |= {f"one stream at {at}": f"{ms:.2f} ms/token, {1000 / ms:,.0f} tokens/s" for at, ms in figures.ms_per_token.items()}
-    lines |= {f"{rows} samples": f"{rate:,.0f} tokens/s in all" for rows, rate in figures.batch_tokens_per_second.items()}
+    lines |= {
+        f"one stream at {at}": f"{ms:.2f} ms/token, {1000 / ms:,.0f} tokens/s"
+        for at, ms in figures.ms_per_token.items()
+    }
+    lines |= {
+        f"{rows} samples": f"{rate:,.0f} tokens/s in all" for rows, rate in figures.batch_tokens_per_second.items()
+    }
     lines["peak memory"] = f"{figures.peak_memory_mb:,.0f} MB"
     if figures.bandwidth_gb_s and figures.reached_gb_s:
         share = figures.reached_gb_s / figures.bandwidth_gb_s

@@ -75,7 +75,9 @@ def compress(
     file: Source = None,
     output: Output = None,
     force: Force = False,
-    text: Annotated[str | None, typer.Option(metavar="MESSAGE", help="Turn a short message into a printable code.")] = None,
+    text: Annotated[
+        str | None, typer.Option(metavar="MESSAGE", help="Turn a short message into a printable code.")
+    ] = None,
 ) -> None:
     """Compress FILE to FILE.g2p with a model's odds."""
     if text is not None:
@@ -104,7 +106,9 @@ def decompress(
 ) -> None:
     """Restore FILE from FILE.g2p."""
     if text is not None:
-        terminal.write(_message(engine, DecodeMessage(engine.chosen(), text), file, output).text + "\n" * sys.stdout.isatty())
+        terminal.write(
+            _message(engine, DecodeMessage(engine.chosen(), text), file, output).text + "\n" * sys.stdout.isatty()
+        )
         return
     from ...engine.compression import archive
 

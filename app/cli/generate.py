@@ -13,7 +13,20 @@ import typer
 
 from ...engine.engines import Engines
 from ...engine.errors import PlayError
-from ...engine.protocol import MAX_ROWS, Finished, Generate, Generated, Prompt, Row, Started, Text, Timing, Token, Tokens, Usage
+from ...engine.protocol import (
+    MAX_ROWS,
+    Finished,
+    Generate,
+    Generated,
+    Prompt,
+    Row,
+    Started,
+    Text,
+    Timing,
+    Token,
+    Tokens,
+    Usage,
+)
 from ...engine.settings import Settings
 from .. import display, records
 from ..state.presets import Preset, Presets
@@ -120,7 +133,9 @@ def generate(
     prompt: Annotated[str | None, typer.Argument(help="The text to continue; stdin is read if there is none.")] = None,
     file: FromFile = None,
     prompt_ids: Annotated[str | None, typer.Option(metavar="1,2,3", help="The prompt as token ids.")] = None,
-    continuation_ids: Annotated[str | None, typer.Option(metavar="1,2,3", help="Tokens generated so far, to go on from.")] = None,
+    continuation_ids: Annotated[
+        str | None, typer.Option(metavar="1,2,3", help="Tokens generated so far, to go on from.")
+    ] = None,
     echo: Annotated[bool, typer.Option("--echo", help="Print the prompt too.")] = False,
     samples: Annotated[int, typer.Option(min=1, max=MAX_ROWS, help="Samples in one batch; sample i has seed + i.")] = 1,
     preset: PresetName = None,

@@ -33,7 +33,9 @@ def _open(model: Model, report: Report) -> tuple["Checkpoint", "Tokenizer"]:
 @with_engine
 def tokenize(
     engine: Engine,
-    text: Annotated[str | None, typer.Argument(help="The text, or with --decode the ids; stdin is read if there is none.")] = None,
+    text: Annotated[
+        str | None, typer.Argument(help="The text, or with --decode the ids; stdin is read if there is none.")
+    ] = None,
     file: FromFile = None,
     decode: Annotated[bool, typer.Option("--decode", help="Turn ids into text.")] = False,
     as_json: AsJson = False,
@@ -50,7 +52,9 @@ def tokenize(
     pieces = tokenizer.spell(ids)
     spelt = b"".join(pieces).decode(errors="replace")
     if as_json:
-        terminal.write_json({"ids": ids, "tokens": [piece.decode(errors="backslashreplace") for piece in pieces], "text": spelt})
+        terminal.write_json(
+            {"ids": ids, "tokens": [piece.decode(errors="backslashreplace") for piece in pieces], "text": spelt}
+        )
     elif decode:
         terminal.write(spelt + "\n" * sys.stdout.isatty())
     else:
@@ -65,17 +69,32 @@ def info(engine: Engine, name: ModelArgument = None, as_json: AsJson = False) ->
     with terminal.progress() as report:
         if model.remote:
             served = load(model, engine.options, report).info
-            facts = {"model": served.model.name, "server": served.runs_on, "context": served.context, "parameters": served.parameters}
+            facts = {
+                "model": served.model.name,
+                "server": served.runs_on,
+                "context": served.context,
+                "parameters": served.parameters,
+            }
         else:
             checkpoint, tokenizer = _open(model, report)
             facts = {"model": model.name, "format": checkpoint.format, "path": str(checkpoint.files[0])}
-            facts |= {"parameters": checkpoint.parameters, **asdict(checkpoint.config), "training_step": checkpoint.step}
-            facts |= {"tokenizer": tokenizer.name, "tokens": len(tokenizer.pieces), "chat_template": bool(tokenizer.chat_template)}
+            facts |= {
+                "parameters": checkpoint.parameters,
+                **asdict(checkpoint.config),
+                "training_step": checkpoint.step,
+            }
+            facts |= {
+                "tokenizer": tokenizer.name,
+                "tokens": len(tokenizer.pieces),
+                "chat_template": bool(tokenizer.chat_template),
+            }
     if as_json:
         terminal.write_json(facts)
         return
     for key, value in facts.items():
-        shown = f"{value:,}" if type(value) is int else {True: "yes", False: "no"}[value] if type(value) is bool else value
+        shown = (
+            f"{value:,}" if type(value) is int else {True: "yes", False: "no"}[value] if type(value) is bool else value
+        )
         if value is not None and not key.startswith("scale_by"):
             terminal.write(f"{key.replace('_', ' '):<15}{display.one_line(str(shown))}\n")
 

@@ -20,19 +20,31 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 FromFile = Annotated[Path | None, typer.Option("--file", "-f", help="Read the text from a file; - is stdin.")]
 ModelArgument = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="A name, hub id, folder or file.")]
 PresetName = Annotated[str | None, typer.Option("--preset", metavar="NAME", help="Start from a preset.")]
-PresetsFile = Annotated[Path | None, typer.Option("--presets", metavar="FILE", help="Use this in place of your presets file.")]
+PresetsFile = Annotated[
+    Path | None, typer.Option("--presets", metavar="FILE", help="Use this in place of your presets file.")
+]
 
 
 @dataclass(frozen=True)
 class Engine:
     """Wherever a model runs."""
 
-    model: Annotated[str | None, typer.Option("--model", "-m", metavar="NAME|PATH", help="The model; gpt2 unless given.")] = None
-    tokenizer: Annotated[str | None, typer.Option(metavar="PATH", help="The tokenizer, if it is not beside the model.")] = None
-    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], typer.Option(help="auto takes a CUDA GPU if there is one.")] = "auto"
+    model: Annotated[
+        str | None, typer.Option("--model", "-m", metavar="NAME|PATH", help="The model; gpt2 unless given.")
+    ] = None
+    tokenizer: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The tokenizer, if it is not beside the model.")
+    ] = None
+    device: Annotated[
+        Literal["auto", "cpu", "cuda", "mps"], typer.Option(help="auto takes a CUDA GPU if there is one.")
+    ] = "auto"
     backend: Annotated[Literal["auto", "torch"], typer.Option(help="torch on a CPU is the float32 reference.")] = "auto"
-    threads: Annotated[int | None, typer.Option(min=1, max=MOST_THREADS, help="CPU threads; one a core unless given.")] = None
-    precision: Annotated[Literal["faithful", "fast"], typer.Option(help="fast has 8-bit weights and rougher odds.")] = "faithful"
+    threads: Annotated[
+        int | None, typer.Option(min=1, max=MOST_THREADS, help="CPU threads; one a core unless given.")
+    ] = None
+    precision: Annotated[Literal["faithful", "fast"], typer.Option(help="fast has 8-bit weights and rougher odds.")] = (
+        "faithful"
+    )
     server: Annotated[str | None, typer.Option(metavar="URL", help="Use a vLLM or llama.cpp server.")] = None
 
     @property
@@ -61,7 +73,9 @@ def _setting_flags() -> list[inspect.Parameter]:
     return parameters
 
 
-def _spreading(name: str, flags: list[inspect.Parameter], gather: Callable[..., object]) -> Callable[[Command], Command]:
+def _spreading(
+    name: str, flags: list[inspect.Parameter], gather: Callable[..., object]
+) -> Callable[[Command], Command]:
     """Show typer `flags` in place of a command's parameter `name`, which gets what `gather` makes of them."""
 
     def decorate(command: Command) -> Command:

@@ -8,6 +8,7 @@ import typer
 
 from ...engine.engines import Engines
 from ...engine.errors import PlayError
+from ...engine.settings import Settings
 from ...engine.worker import Worker
 from ..state.playground import Playground
 from ..state.presets import Presets
@@ -31,7 +32,7 @@ def play(
     """Open the playground."""
     if new and session:
         raise PlayError("Give --new or --session, not both")
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):  # Textual draws on stderr
         raise PlayError("The playground needs a terminal; in a pipe, use `gpt2-play generate`")
     store = Presets(presets)
     chosen = store.get(preset) if preset else None
@@ -40,7 +41,12 @@ def play(
     try:
         setup = opened.session.setup
         setup.settings = (chosen.over(setup.settings) if chosen else setup.settings).changed(flags)
-        setup.preset = chosen.name if chosen else setup.preset
+        if chosen:
+            setup.preset, setup.is_edited = (
+                chosen.name,
+                setup.settings != chosen.over(Settings(seed=setup.settings.seed)),
+            )
+        setup.is_edited |= bool(flags.keys() - {"seed"})
         if (text := chosen.prompt if chosen and prompt is None else prompt) is not None:
             playground.edit().set_prompt(checked_text(text))
         from ..ui.application import PlaygroundApp

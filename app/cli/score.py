@@ -47,7 +47,9 @@ def score(
         if not file.exists():
             raise PlayError(f"There is no file {file}")
         with terminal.progress() as report:
-            for events in Engines(engine.options).perform(ScoreFile(engine.chosen(), file, window, stride, bos), Steering(), report):
+            for events in Engines(engine.options).perform(
+                ScoreFile(engine.chosen(), file, window, stride, bos), Steering(), report
+            ):
                 (last,) = events
                 assert isinstance(last, FileScored)
                 report("Scoring", last.done)
@@ -67,4 +69,6 @@ def score(
         else f"loss {totals.loss:.4f} · perplexity {totals.perplexity:.3f} · {totals.bits_per_byte:.4f} bits per byte · "
         f"{totals.scored_tokens:,} tokens scored · window {totals.window:,} · stride {totals.stride:,}\n"
     )
-    terminal.note(f"{last.info.model.label} · {last.info.runs_on} · {totals.scored_tokens / totals.seconds:,.0f} tokens/s")
+    terminal.note(
+        f"{last.info.model.label} · {last.info.runs_on} · {totals.scored_tokens / totals.seconds:,.0f} tokens/s"
+    )

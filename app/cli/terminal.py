@@ -62,7 +62,12 @@ class _ProgressLine:
             left = f", {duration(spent * (1 - done) / done)} left" if done and spent > 1 else ""
             line += f" {'━' * filled}{'─' * (BAR_WIDTH - filled)} {done:.0%}{left}"
         self._is_drawn = self._is_terminal
-        print(f"\r\x1b[K{line}" if self._is_terminal else line, end="" if self._is_terminal else "\n", file=sys.stderr, flush=True)
+        print(
+            f"\r\x1b[K{line}" if self._is_terminal else line,
+            end="" if self._is_terminal else "\n",
+            file=sys.stderr,
+            flush=True,
+        )
 
     def clear(self) -> None:
         if self._is_drawn:
@@ -71,7 +76,13 @@ class _ProgressLine:
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 100
+        else f"{seconds / 60:.0f} min"
+        if seconds < 6000
+        else f"{seconds / 3600:.1f} h"
+    )
 
 
 @contextmanager

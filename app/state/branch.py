@@ -17,6 +17,7 @@ class Setup:
     settings: Settings = field(default_factory=Settings)  # a seed in here is locked
     preset: str | None = None
     last_seed: int = field(default_factory=lambda: Settings().seeded().seed or 0)
+    is_edited: bool = False  # since the preset was picked
 
     @property
     def seed(self) -> int:
@@ -60,6 +61,9 @@ class Branch(Passage):
         self._typed: dict[Node, tuple[Token, ...]] = {}  # as they were laid out
         self._hidden, self._deletions = hidden, -1
         self.sync()
+
+    def __contains__(self, node: Node) -> bool:
+        return self.nodes[node.depth - 1 : node.depth] == [node]
 
     def move_to(self, head: Node) -> None:
         self.head = head

@@ -27,7 +27,10 @@ def sweep(base: Setup, request: str, presets: Presets) -> list[Setup]:
         raise PlayError(f"A sweep takes {FEWEST} to {MOST} values, as in: {FIRST_SWEEP}")
     if name == "preset":
         plain = Settings(seed=base.settings.seed, max_tokens=base.settings.max_tokens)
-        return [replace(base, settings=preset.over(plain), preset=preset.name) for preset in map(presets.get, values)]
+        return [
+            replace(base, settings=preset.over(plain), preset=preset.name, is_edited=False)
+            for preset in map(presets.get, values)
+        ]
     if name == "model":
         return [replace(base, model=Model.named(value)) for value in values]
     return [replace(base, settings=base.settings.changed({name: value}), preset=None) for value in values]
@@ -64,12 +67,18 @@ def mark_parting(columns: Sequence[Branch]) -> None:
 def labels(columns: Sequence[Branch]) -> list[str]:
     """What sets each column apart from the others."""
     setups = [each.setup for each in columns]
-    differing = [name for name in SPECS if name != "seed" and len({getattr(each.settings, name) for each in setups}) > 1]
-    has_presets = len({each.preset for each in setups}) == len(setups) and all(each.preset for each in setups)
+    differing = [
+        name for name in SPECS if name != "seed" and len({getattr(each.settings, name) for each in setups}) > 1
+    ]
+    has_presets = len({each.preset for each in setups}) == len(setups) and all(
+        each.preset and not each.is_edited for each in setups
+    )
 
     def label(setup: Setup) -> str:
         parts = [setup.model.label] if len({each.model for each in setups}) > 1 else []
-        values = [f"{SPECS[name].label.lower()} {SPECS[name].show(getattr(setup.settings, name))}" for name in differing]
+        values = [
+            f"{SPECS[name].label.lower()} {SPECS[name].show(getattr(setup.settings, name))}" for name in differing
+        ]
         return " · ".join([*parts, *([setup.preset or ""] if has_presets else values), f"seed {setup.seed}"])
 
     return [label(setup) for setup in setups]

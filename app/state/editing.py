@@ -17,11 +17,11 @@ class Editor:
         self._redo.clear()
         self._draft = None
 
-    def go_to(self, head: Node, cursor: int | None = None) -> None:
+    def go_to(self, head: Node) -> None:
         self.checkpoint()
         self.branch.outcome = Outcome()
         self.branch.move_to(head)
-        self.branch.move_cursor(cursor)
+        self.branch.cursor = None
 
     def undo(self) -> bool:
         return self._travel(self._undo, self._redo)
@@ -104,7 +104,9 @@ class Editor:
 
     def begin_turn(self, role: Role, text: str | None = None) -> None:
         head = self.branch.head
-        turn = next((node for node in head.live_children if node.role == role), None) or self._tree.add(Node(head, role=role))
+        turn = next((node for node in head.live_children if node.role == role), None) or self._tree.add(
+            Node(head, role=role)
+        )
         self.branch.move_to(turn if text is None else self._typed(turn, text))
         self.branch.cursor = None
 
@@ -124,15 +126,28 @@ class Editor:
             return True
         if (node := self.fork()) is None or node.parent is None:
             return False
-        siblings, start = node.parent.live_children, branch.start_of(node.depth - 1)
-        self.go_to(siblings[(siblings.index(node) + direction) % len(siblings)].leaf(), start)
+        siblings = node.parent.live_children
+        self.show(siblings[(siblings.index(node) + direction) % len(siblings)])
         return True
+
+    def show(self, node: Node) -> None:
+        """Go to a branch through this node, with the cursor on it."""
+        self.go_to(node.leaf())
+        self.branch.move_cursor(self.branch.start_of(node.depth - 1))
+
+    def deletable(self) -> Node | None:
+        """The node at the cursor or, with the cursor at the end, the last fork. Never a prompt."""
+        branch = self.branch
+        node = self.fork() if branch.cursor is None else branch.owners[branch.cursor]
+        if branch.cursor is None and (node is None or node.depth == 1) and len(branch.nodes) > 1:
+            node = branch.nodes[1]
+        return node if node and (node.depth > 1 or node.role) else None
 
     def delete(self, node: Node) -> None:
         """Hide a node and all that follows it."""
         assert node.parent
         self.checkpoint(node)
-        was_shown = node in self.branch.nodes[node.depth - 1 : node.depth]
+        was_shown = node in self.branch
         self._tree.toggle_deleted(node)
         self.branch.move_to(node.parent.leaf() if was_shown else self.branch.head)
 

@@ -41,7 +41,9 @@ def _turns(branch: Branch) -> list[tuple[str | None, range]]:
 
 
 def _turn_text(branch: Branch, tokens: range) -> str:
-    return records.text_of(b"".join(token.piece for token in branch.tokens[tokens.start : tokens.stop] if not token.ends))
+    return records.text_of(
+        b"".join(token.piece for token in branch.tokens[tokens.start : tokens.stop] if not token.ends)
+    )
 
 
 def plain(branch: Branch) -> str:
@@ -71,7 +73,9 @@ def _stretches(branch: Branch) -> list[dict[str, Any]]:
     """Runs of tokens with one origin."""
     stretches = []
     indices = (index for index in range(len(branch.tokens)) if not branch.heading(index))
-    for (turn, is_typed, origin), run in groupby(indices, lambda at: (branch.turn_at(at), branch.is_typed(at), branch.owners[at].origin)):
+    for (turn, is_typed, origin), run in groupby(
+        indices, lambda at: (branch.turn_at(at), branch.is_typed(at), branch.owners[at].origin)
+    ):
         listed = list(run)
         stretches.append({
             "role": turn and turn.role,
@@ -97,14 +101,18 @@ def _spans(branch: Branch, tokens: range) -> str:
         odds = "" if token.logprob is None else f"model {percent(math.exp(token.logprob))}"
         odds += f", sampled {percent(token.sampled)}" if token.sampled is not None else ""
         odds += f", rank {token.rank}" if token.rank else ""
-        spans.append(f'<span class="t{PROBABILITY.level(token) or 0}{" typed" * branch.is_typed(index)}" title="{odds}">{text}</span>')
+        spans.append(
+            f'<span class="t{PROBABILITY.level(token) or 0}{" typed" * branch.is_typed(index)}" title="{odds}">{text}</span>'
+        )
     return "".join(spans)
 
 
 def as_html(branches: Labelled) -> str:
     sections = []
     for label, branch in branches:
-        turns = [f"{f'<h3>{role}</h3>' if role else ''}<p>{_spans(branch, tokens)}</p>" for role, tokens in _turns(branch)]
+        turns = [
+            f"{f'<h3>{role}</h3>' if role else ''}<p>{_spans(branch, tokens)}</p>" for role, tokens in _turns(branch)
+        ]
         sections.append(f"<section><h2>{html.escape(one_line(label))}</h2>{''.join(turns)}</section>\n")
     tints = "".join(f".t{level} {{ background: {colour} }} " for level, colour in enumerate(PAGE_TINTS))
     swatches = "".join(f'<span class="t{level}">&emsp;&emsp;</span>' for level in range(len(PAGE_TINTS)))
@@ -116,7 +124,12 @@ def as_html(branches: Labelled) -> str:
     )
 
 
-FORMATS: dict[str, Callable[[Labelled], str]] = {".html": as_html, ".md": as_markdown, ".txt": as_text, ".json": as_json}
+FORMATS: dict[str, Callable[[Labelled], str]] = {
+    ".html": as_html,
+    ".md": as_markdown,
+    ".txt": as_text,
+    ".json": as_json,
+}
 
 
 def export(branches: Labelled, path: Path) -> None:

@@ -50,7 +50,11 @@ class Inspector:
             return
         self._asked = question
         odds = Odds(index, token, owner.origin if token else None)
-        recorded = replace(odds, inspected=Inspected(token.top, token.entropy), source=owner.origin) if token and token.top else None
+        recorded = (
+            replace(odds, inspected=Inspected(token.top, token.entropy), source=owner.origin)
+            if token and token.top
+            else None
+        )
         turn = branch.turn_at(index)
         if (turn and (turn.role != "assistant" or (token and owner.role))) or not branch.nodes:
             self.odds = replace(odds, note="Put the cursor in a reply to see its odds.")
@@ -82,7 +86,9 @@ class Inspector:
             turn = branch.turn_at(start)
             if node.text and node.origin != origin and (turn is None or turn.role == "assistant"):
                 if self._scoring != (node, node.text, origin) or not self._jobs.is_open("score"):
-                    self._score(node, origin, ScoreSpan(branch.setup.model, branch.prompt(branch.start_of(node.depth)), bos))
+                    self._score(
+                        node, origin, ScoreSpan(branch.setup.model, branch.prompt(branch.start_of(node.depth)), bos)
+                    )
                 return
 
     def _score(self, node: Node, origin: Origin, request: ScoreSpan) -> None:

@@ -29,6 +29,10 @@ class Jobs:
             del self._handlers[job]
             self._progress.pop(job, None)
 
+    def cancel_all(self) -> None:
+        for channel in list(self._open):
+            self.cancel(channel)
+
     def is_open(self, channel: str) -> bool:
         return channel in self._open
 

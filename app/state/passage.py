@@ -41,3 +41,7 @@ class Passage:
         """In nats, over the tokens shown."""
         known = [token.logprob for token in self.tokens[self.first_shown :] if token.logprob is not None]
         return -sum(known) / len(known) if known else None
+
+    def cost(self) -> float:
+        """The nats that the scored tokens would take to encode."""
+        return -sum([token.logprob or 0 for token in self.tokens])

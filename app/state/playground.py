@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 
 from ...engine.errors import PlayError, describe
-from ...engine.protocol import Event, Failed, Load, Loaded, Model, ModelInfo, Options, Started
+from ...engine.protocol import Event, Failed, Load, Loaded, Model, ModelInfo, Options, Request, Started
 from ...engine.settings import Settings
+from ...engine.streams import Steering
 from ...engine.worker import Worker
 from .branch import Branch, Setup
 from .editing import Editor
 from .inspector import Inspector
-from .jobs import Jobs
+from .jobs import Handler, Jobs
 from .preferences import Preferences
 from .presets import Preset, Presets
 from .runs import Run
@@ -62,6 +63,16 @@ class Playground:
         self.is_unsaved = True
         return self.editor(branch or self.active)
 
+    def ask(self, channel: str, request: Request, handle: Handler, steering: Steering | None = None) -> None:
+        """Submit a request whose failure is told to the user."""
+
+        def handle_or_tell(event: Event) -> None:
+            if isinstance(event, Failed):
+                self.problems.append(event.message)
+            handle(event)
+
+        self.jobs.submit(channel, request, handle_or_tell, steering)
+
     # Models
 
     @property
@@ -77,23 +88,23 @@ class Playground:
                 self.infos[model], setup.model = event.info, model
                 self.inspector.forget()
                 self.preferences.remember(model)
-            elif isinstance(event, Failed):
-                self.problems.append(event.message)
 
         self.stop()
-        self.jobs.submit("load", Load(model), handle)
+        self.ask("load", Load(model), handle)
 
     # Settings
 
     def change(self, settings: Settings) -> None:
-        self.active.setup.settings, self.is_unsaved = settings, True
+        setup, self.is_unsaved = self.active.setup, True
+        setup.is_edited |= bool(settings.differences(setup.settings).keys() - {"seed"})
+        setup.settings = settings
         if self._run and self.is_running:
             self._run.steer()
 
     def apply_preset(self, preset: Preset) -> None:
         setup = self.active.setup
         self.change(preset.over(Settings(seed=setup.settings.seed)))
-        setup.preset = preset.name
+        setup.preset, setup.is_edited = preset.name, False
         if preset.prompt is not None:
             editor = self.edit(self.session.story)
             editor.checkpoint()
@@ -122,11 +133,9 @@ class Playground:
             self.is_unsaved = True
             if isinstance(event, Started):
                 self.infos[run.branches[event.row].setup.model] = event.info
-            elif isinstance(event, Failed):
-                self.problems.append(event.message)
 
         self.jobs.cancel("score")
-        self.jobs.submit("run", run.request(), handle, run.steering)
+        self.ask("run", run.request(), handle, run.steering)
 
     def stop(self) -> None:
         self.jobs.cancel("run")

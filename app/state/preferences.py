@@ -21,7 +21,9 @@ class Preferences:
     def load(cls) -> "Preferences":
         with contextlib.suppress(PlayError, LookupError, RecursionError, TypeError, ValueError):
             given = json.loads(read_text(config_folder() / FILE, MEBIBYTE))
-            recent = [Model(str(each["name"]), each["tokenizer"] and str(each["tokenizer"])) for each in given["recent"]]
+            recent = [
+                Model(str(each["name"]), each["tokenizer"] and str(each["tokenizer"])) for each in given["recent"]
+            ]
             return cls(str(given["theme"]), recent)
         return cls()
 

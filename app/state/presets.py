@@ -100,15 +100,15 @@ class Presets:
         return new
 
     def rename(self, name: str, new_name: str) -> None:
-        own, renamed = self._own(name), _checked(new_name)
+        own, renamed = self.own(name), _checked(new_name)
         if renamed.casefold() != own.name.casefold() and renamed.casefold() in parse(self._text(), self.path):
             raise PlayError(f"You already have a preset {renamed!r}")
         self._edit(own.name, replace(own, name=renamed), only_name=True)
 
     def delete(self, name: str) -> None:
-        self._edit(self._own(name).name, None)
+        self._edit(self.own(name).name, None)
 
-    def _own(self, name: str) -> Preset:
+    def own(self, name: str) -> Preset:
         if not (preset := self.get(name)).is_own:
             raise PlayError(f"{preset.name!r} comes with gpt2-play; only your own presets can be changed")
         return preset

@@ -22,7 +22,9 @@ class Stretch:
     def typed_prompt(self) -> str | None:
         """The prompt, where text alone says it exactly, and is safe to paste into a shell."""
         first, *rest = self.prompt
-        is_plain = isinstance(first, Text) and not rest and first.text != "-" and first.text.replace("\n", "").isprintable()
+        is_plain = (
+            isinstance(first, Text) and not rest and first.text != "-" and first.text.replace("\n", "").isprintable()
+        )
         return first.text if is_plain and isinstance(first, Text) else None
 
 

@@ -26,7 +26,9 @@ class Run:
     def request(self) -> Generate:
         self.steer()
         settings = self.steering.settings
-        return Generate(tuple(Row(each.setup.model, each.prompt(), settings[row]) for row, each in enumerate(self.branches)))
+        return Generate(
+            tuple(Row(each.setup.model, each.prompt(), settings[row]) for row, each in enumerate(self.branches))
+        )
 
     def steer(self) -> None:
         for row, branch in enumerate(self.branches):

@@ -132,7 +132,9 @@ def _read_model(given: dict[str, Any]) -> Model:
 
 def _read_setup(given: dict[str, Any]) -> Setup:
     settings, seed = Settings().changed(given["settings"]), _of(int, SPECS["seed"].parse("seed", given["last_seed"]))
-    return Setup(_read_model(given["model"]), settings, _of(str | None, given["preset"]), seed)
+    return Setup(
+        _read_model(given["model"]), settings, _of(str | None, given["preset"]), seed, bool(given["is_edited"])
+    )
 
 
 def _read_origin(given: dict[str, Any]) -> Origin:
@@ -165,7 +167,9 @@ def _read_session(given: dict[str, Any]) -> Session:
         raise ValueError("a story must begin with a prompt, and a chat with a turn")
     columns = [Branch(story, story_nodes[each["head"]], _read_setup(each["setup"]), 1) for each in given["columns"]]
     heads = given["heads"]
-    return Session(Branch(story, story_nodes[heads["story"]], setup), Branch(chat, chat_nodes[heads["chat"]], setup), columns)
+    return Session(
+        Branch(story, story_nodes[heads["story"]], setup), Branch(chat, chat_nodes[heads["chat"]], setup), columns
+    )
 
 
 def decode(text: str, name: object) -> Session:

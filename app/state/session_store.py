@@ -64,7 +64,9 @@ class SessionStore:
     def _write(self, snapshot: Snapshot) -> None:
         parts = self._encoder.encode(snapshot)
         if sum(map(len, parts)) > SIZE_LIMIT:
-            raise PlayError(f"This session has outgrown {SIZE_LIMIT // MEBIBYTE} MiB; delete branches or start a new one")
+            raise PlayError(
+                f"This session has outgrown {SIZE_LIMIT // MEBIBYTE} MiB; delete branches or start a new one"
+            )
         if not self.take():
             raise PlayError(f"Cannot write to {self.path.parent}")
         with replacing(self.path) as file:

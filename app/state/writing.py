@@ -62,9 +62,22 @@ def pick(playground: Playground, alternative: Alternative) -> None:
         return
     listed = odds.inspected.alternatives
     is_ranked = listed.index(alternative) < min(len(listed) - 1, INSPECTED_ALTERNATIVES)
-    top = [Alternative(*each[:4]) for place, each in enumerate(listed) if place < RECORDED_ALTERNATIVES or each is alternative]
+    top = [
+        Alternative(*each[:4])
+        for place, each in enumerate(listed)
+        if place < RECORDED_ALTERNATIVES or each is alternative
+    ]
     rank = listed.index(alternative) + 1 if is_ranked else None
-    token = Token(alternative.id, alternative.piece, alternative.logprob, None, rank, odds.inspected.entropy, tuple(top), alternative.special)
+    token = Token(
+        alternative.id,
+        alternative.piece,
+        alternative.logprob,
+        None,
+        rank,
+        odds.inspected.entropy,
+        tuple(top),
+        alternative.special,
+    )
     playground.edit().pick(odds.index, token, replace(odds.source, settings=None))
     if not alternative.special:
         generate(playground, new_seed=False)
@@ -74,6 +87,26 @@ def type_here(playground: Playground, text: str) -> None:
     branch = playground.active
     playground.edit().type_at(branch.position, text)
     generate(playground, new_seed=False)
+
+
+def editable(branch: Branch) -> tuple[int, int]:
+    """The tokens that Edit is about: the output of a story, or in a chat the turn at the cursor or the last message."""
+    if not branch.nodes:
+        raise PlayError("There is nothing to edit yet")
+    headings = [index for index in range(len(branch.tokens)) if branch.heading(index)]
+    if not headings:
+        return branch.start_of(1), len(branch.tokens)
+    typed = [index for index in headings if branch.heading(index) != "assistant"] if branch.cursor is None else headings
+    start = max((index for index in typed if index <= branch.position), default=headings[0]) + 1
+    end = min((index for index in headings if index >= start), default=len(branch.tokens))
+    return start, end - branch.tokens[end - 1].ends
+
+
+def rewrite(playground: Playground, start: int, end: int, text: str) -> None:
+    """An edited message gets a new reply."""
+    turn = playground.active.turn_at(start - 1)
+    if playground.edit().rewrite(start, end, text) and turn and turn.role == "user":
+        generate(playground)
 
 
 def propose(playground: Playground) -> list[Branch]:
@@ -110,7 +143,9 @@ def set_columns(playground: Playground, setups: list[Setup]) -> None:
     playground.active = playground.session.columns[0]
 
 
-def compare(playground: Playground, length: int | None = None, new_seed: bool = True, even_locked: bool = False) -> None:
+def compare(
+    playground: Playground, length: int | None = None, new_seed: bool = True, even_locked: bool = False
+) -> None:
     """Run every column from the prompt, as rows of one batch. A step goes on from where each column is."""
     story, columns = playground.session.story, playground.session.columns
     if not story.nodes:
@@ -128,4 +163,4 @@ def take_column(playground: Playground, column: Branch) -> None:
     playground.edit(story).go_to(column.head)
     settings = replace(setup.settings, seed=None if story.setup.settings.seed is None else setup.seed)
     story.setup.model, story.setup.settings, story.setup.preset = setup.model, settings, setup.preset
-    story.setup.last_seed, story.outcome = setup.seed, replace(column.outcome)
+    story.setup.last_seed, story.setup.is_edited, story.outcome = setup.seed, setup.is_edited, replace(column.outcome)

@@ -67,7 +67,9 @@ def _torch_backend(checkpoint: Checkpoint, vocabulary: int, device: str, options
     if device != "cpu" and not getattr(torch, device).is_available():
         raise PlayError(f"torch finds no {device.upper()} device here; use --device cpu")
     if options.precision == "fast":
-        raise PlayError("--precision fast is a mode of the CPU kernels; add --device cpu, and leave out --backend torch")
+        raise PlayError(
+            "--precision fast is a mode of the CPU kernels; add --device cpu, and leave out --backend torch"
+        )
     if options.threads:
         torch.set_num_threads(options.threads)
     dtype = torch.float32 if device == "cpu" else torch.float16

@@ -93,7 +93,9 @@ def _bucket(size: int) -> int:
 
 
 class TorchBackend:
-    def __init__(self, checkpoint: Checkpoint, vocabulary: int, device: str, dtype: torch.dtype, report: Report) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, vocabulary: int, device: str, dtype: torch.dtype, report: Report
+    ) -> None:
         config, self._device = checkpoint.config, torch.device(device)
         self.description = f"torch {device} {str(dtype).removeprefix('torch.')}"
 
@@ -140,7 +142,9 @@ class TorchBackend:
             self._cache = torch.cat([self._cache, torch.zeros_like(self._cache)], dim=1)
 
     def _run(self, inputs: Tensor, length: int, wanted: int) -> Tensor:
-        return transformer.forward(Pass(self._weights, self._cache, inputs, length, wanted), self._weights.config.layers)
+        return transformer.forward(
+            Pass(self._weights, self._cache, inputs, length, wanted), self._weights.config.layers
+        )
 
     def _replay(self, inputs: Tensor) -> Tensor:
         if (bucket := tuple(inputs.shape)) not in self._graphs:

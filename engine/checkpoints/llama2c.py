@@ -24,7 +24,9 @@ def _config(header: bytes, at: int) -> tuple[Config, bool]:
 
 def _checkpoint(path: Path, version: int, config: Config, entries: list[flat.Entry]) -> Checkpoint:
     tensors = flat.tensors(path, HEADER if version else LEGACY_HEADER, entries)
-    return Checkpoint(f"llama2.c v{version}", (path,), config, names.fused(names.halves_paired(tensors, config), config))
+    return Checkpoint(
+        f"llama2.c v{version}", (path,), config, names.fused(names.halves_paired(tensors, config), config)
+    )
 
 
 def read(path: Path, header: bytes) -> Checkpoint | None:

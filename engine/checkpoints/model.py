@@ -59,7 +59,9 @@ class Config:
     def gpt2(cls, vocabulary: int, context: int, layers: int, width: int, heads: int, **other: Any) -> "Config":
         usual = {"hidden": 4 * width, "activation": "gelu_tanh", "norm": "layer"}
         head_size = _head_size(width, heads)
-        return cls(vocabulary, context, layers, width, heads=heads, kv_heads=heads, head_size=head_size, **usual | other)
+        return cls(
+            vocabulary, context, layers, width, heads=heads, kv_heads=heads, head_size=head_size, **usual | other
+        )
 
     @classmethod
     def llama(cls, width: int, heads: int, head_size: int | None = None, **other: Any) -> "Config":

@@ -13,7 +13,9 @@ def read(path: Path, header: bytes) -> Checkpoint | None:
     saved = pickles.load(path)
     arguments, training = saved.get("model_args"), saved.get("config")
     if not isinstance(arguments, dict) or not isinstance(saved.get("model"), dict):
-        raise PlayError("it is a torch file without nanoGPT's `model` and `model_args`, and no config.json is beside it")
+        raise PlayError(
+            "it is a torch file without nanoGPT's `model` and `model_args`, and no config.json is beside it"
+        )
     if "dim" in arguments:
         raise PlayError("it is a training checkpoint of llama2.c; open the model.bin that is written beside it")
     keys = ("vocab_size", "block_size", "n_layer", "n_embd", "n_head")

@@ -52,7 +52,9 @@ class Adapter:
             if followers := self._followers.get(context):
                 tokens, counts = np.fromiter(followers, np.intp), np.fromiter(followers.values(), np.int64)
                 total, expected = int(counts.sum()), float(odds[tokens].cumsum()[-1])  # cumsum adds in order
-                trust = self._trust[len(context), min(total.bit_length(), 5), min(len(tokens), 2), min(int(4 * expected), 3)]
+                trust = self._trust[
+                    len(context), min(total.bit_length(), 5), min(len(tokens), 2), min(int(4 * expected), 3)
+                ]
                 share = trust.explained / trust.cases
                 mixed *= np.float32(1 - share)
                 mixed[tokens] += (counts * (share / total)).astype(np.float32)

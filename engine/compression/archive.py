@@ -37,7 +37,9 @@ def tokens_of(tokenizer: Tokenizer, content: bytes) -> list[int] | None:
     tokens: list[int] = []
     try:
         for index, part in enumerate(parts):
-            tokens += [of_byte[ord(raw) - 0xDC00] for raw in part] if index % 2 else tokenizer.encode(part, opening=False)
+            tokens += (
+                [of_byte[ord(raw) - 0xDC00] for raw in part] if index % 2 else tokenizer.encode(part, opening=False)
+            )
     except (KeyError, PlayError):
         return None
     return tokens if b"".join([tokenizer.pieces[token] for token in tokens]) == content else None
@@ -48,11 +50,15 @@ def compress(engine: LocalEngine, content: bytes, report: Report) -> bytes:
     report("Tokenizing", None)
     tokens = tokens_of(engine.model.tokenizer, content.replace(b"\r\n", b"\n") if is_crlf else content)
     coded = coder.encode(engine.model, tokens, report) if tokens else content
-    flags, count, body = (CRLF * is_crlf, len(tokens), coded) if tokens and len(coded) < len(content) else (STORED, 0, content)
+    flags, count, body = (
+        (CRLF * is_crlf, len(tokens), coded) if tokens and len(coded) < len(content) else (STORED, 0, content)
+    )
     model = engine.info.model
     flags |= LOCAL_MODEL * Path(model.name).is_absolute()
     name = model.label.encode(errors="replace")[:255]  # of a path only its end, as archives are passed around
-    header = HEADER.pack(MAGIC, VERSION, ARITHMETIC, flags, weights_hash(engine), len(content), count, zlib.crc32(content), len(name))
+    header = HEADER.pack(
+        MAGIC, VERSION, ARITHMETIC, flags, weights_hash(engine), len(content), count, zlib.crc32(content), len(name)
+    )
     return header + name + body + struct.pack("<I", zlib.crc32(header + name + body))
 
 

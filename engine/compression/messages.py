@@ -23,7 +23,9 @@ BITS = 15
 MOST_TOKENS = 512
 # CJK ideographs, Hangul syllables, then CJK extension A: letters that no font joins or reorders.
 ALPHABET = "".join(map(chr, [*range(0x4E00, 0x9FA6), *range(0xAC00, 0xD7A4), *range(0x3400, 0x4DB6)][: 2**BITS]))
-LENGTHS = coder.categorical((1 / (np.arange(MOST_TOKENS + 1.0) + 12) / (np.arange(MOST_TOKENS + 1.0) + 13)).astype(np.float32))
+LENGTHS = coder.categorical(
+    (1 / (np.arange(MOST_TOKENS + 1.0) + 12) / (np.arange(MOST_TOKENS + 1.0) + 13)).astype(np.float32)
+)
 CHECKS = constriction.stream.model.Uniform(2**BITS)
 MISTYPED = "The code is mistyped, or was made with another model"
 

@@ -61,7 +61,9 @@ class _Lane:
 class RemoteEngine:
     def __init__(self, model: Model, server: str | None, report: Report) -> None:
         if server is None:
-            raise PlayError(f"{model.label} runs on a server; start gpt2-play with --server URL, or choose another model")
+            raise PlayError(
+                f"{model.label} runs on a server; start gpt2-play with --server URL, or choose another model"
+            )
         began, self._client = time.perf_counter(), Client(server)
         report(f"Connecting to {self._client.host}", None)
         try:
@@ -122,7 +124,10 @@ class RemoteEngine:
             raise self._client.failure("ended its reply before it was whole")
         try:
             choice = (chunk["choices"] or [{}])[0]
-            text, tokens = replies.text_of(choice), replies.listed_tokens(choice.get("logprobs") or {}, RECORDED_ALTERNATIVES)
+            text, tokens = (
+                replies.text_of(choice),
+                replies.listed_tokens(choice.get("logprobs") or {}, RECORDED_ALTERNATIVES),
+            )
         except (AttributeError, LookupError, TypeError, ValueError):
             raise self._client.failure("sent a reply in a shape that is not known here") from None
         if text and not tokens:

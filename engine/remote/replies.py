@@ -26,7 +26,9 @@ def listed_tokens(logprobs: dict[str, Any], asked: int) -> list[Token]:
         entries = logprobs.get("content") or []
         return [_token(_alternative(each), list(map(_alternative, each["top_logprobs"])), asked) for each in entries]
     tokens = []
-    for text, logprob, top in zip(logprobs["tokens"], logprobs["token_logprobs"], logprobs["top_logprobs"], strict=True):
+    for text, logprob, top in zip(
+        logprobs["tokens"], logprobs["token_logprobs"], logprobs["top_logprobs"], strict=True
+    ):
         own = _alternative({"token": text, "logprob": logprob})
         others = [_alternative({"token": other, "logprob": odds}) for other, odds in (top or {}).items()]
         tokens.append(Token(None, own.piece) if logprob is None else _token(own, others, asked))
@@ -52,4 +54,7 @@ def spelling(tokens: list[Token], text: str) -> list[Token]:
 def text_of(choice: dict[str, Any]) -> str:
     """A reasoning model's thoughts are tokens like any other."""
     delta = choice.get("delta") or {}
-    return str(choice.get("text") or (delta.get("reasoning_content") or delta.get("reasoning") or "") + (delta.get("content") or ""))
+    return str(
+        choice.get("text")
+        or (delta.get("reasoning_content") or delta.get("reasoning") or "") + (delta.get("content") or "")
+    )

@@ -19,7 +19,16 @@ def _sampling(kind: str, settings: Settings) -> dict[str, Any]:
         raise PlayError("CFG is unavailable on a server, which does not give the full odds of two prompts; set it to 1")
     if settings.bos:
         raise PlayError("The start token is unavailable on a server, which adds its own or none; turn that setting off")
-    plain = ("temperature", "min_p", "presence_penalty", "frequency_penalty", "seed", "max_tokens", "ignore_eos", "top_k")
+    plain = (
+        "temperature",
+        "min_p",
+        "presence_penalty",
+        "frequency_penalty",
+        "seed",
+        "max_tokens",
+        "ignore_eos",
+        "top_k",
+    )
     body = {name: getattr(settings, name) for name in plain} | {"top_p": max(settings.top_p, 1e-9), "stop": []}
     if kind != LLAMA_CPP:
         return body | {"repetition_penalty": 1.0}
@@ -40,7 +49,11 @@ def completion(kind: str, model: str, prompt: Prompt, settings: Settings) -> tup
     if turns := messages(prompt):
         listed = [{"role": role, "content": plain_text(tuple(spans))} for role, spans in turns]
         is_begun = bool(listed[-1]["content"])
-        body |= {"messages": listed if is_begun else listed[:-1], "logprobs": True, "top_logprobs": RECORDED_ALTERNATIVES}
+        body |= {
+            "messages": listed if is_begun else listed[:-1],
+            "logprobs": True,
+            "top_logprobs": RECORDED_ALTERNATIVES,
+        }
         if is_begun and kind != LLAMA_CPP:  # which continues a last reply without being asked
             body |= {"continue_final_message": True, "add_generation_prompt": False}
         return "chat/completions", body

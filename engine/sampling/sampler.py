@@ -60,7 +60,9 @@ class Candidates:
 
     def weights_of(self, tokens: Ids) -> list[float]:
         places = self.ids.searchsorted(tokens)
-        weights: list[float] = (self.weights.take(places, mode="clip") * (self.ids.take(places, mode="clip") == tokens)).tolist()
+        weights: list[float] = (
+            self.weights.take(places, mode="clip") * (self.ids.take(places, mode="clip") == tokens)
+        ).tolist()
         return weights
 
 
@@ -78,7 +80,11 @@ def top_p(candidates: Candidates, settings: Settings) -> Candidates:
 
 
 def min_p(candidates: Candidates, settings: Settings) -> Candidates:
-    return candidates.above(float(np.float32(settings.min_p)), len(candidates.ids)) if settings.min_p > 1e-30 else candidates
+    return (
+        candidates.above(float(np.float32(settings.min_p)), len(candidates.ids))
+        if settings.min_p > 1e-30
+        else candidates
+    )
 
 
 # In the order they apply, each under the name that the probability view gives for its cuts.
@@ -138,5 +144,7 @@ class Distribution:
         cuts: list[str | None] = ["ignore-eos" if token in self._banned else None for token in tokens]
         if not all(odds):
             for name, stage in self._stages.items():
-                cuts = [cut or (None if weight else name) for cut, weight in zip(cuts, stage.weights_of(ids), strict=True)]
+                cuts = [
+                    cut or (None if weight else name) for cut, weight in zip(cuts, stage.weights_of(ids), strict=True)
+                ]
         return list(zip(odds, cuts, strict=True))

@@ -62,7 +62,11 @@ def _huggingface(path: Path) -> Tokenizer:
         added = {token["content"]: token["id"] for token in given.get("added_tokens", [])}
     else:
         added = _optional_json(folder / "added_tokens.json")
-    tokenizer = None if config.get("add_prefix_space") else _as_gpt2(given["model"].get("vocab") if is_whole else given, set(added))
+    tokenizer = (
+        None
+        if config.get("add_prefix_space")
+        else _as_gpt2(given["model"].get("vocab") if is_whole else given, set(added))
+    )
     if tokenizer is None:
         from .huggingface import HuggingFaceTokenizer
 
@@ -76,7 +80,9 @@ def _huggingface(path: Path) -> Tokenizer:
 def _configure(tokenizer: Tokenizer, folder: Path, config: dict[str, Any]) -> None:
     """Apply what the folder's other files say about special tokens and chat."""
     for key, value in config.items():
-        if key.endswith("_token") and isinstance(spelling := value.get("content") if isinstance(value, dict) else value, str):
+        if key.endswith("_token") and isinstance(
+            spelling := value.get("content") if isinstance(value, dict) else value, str
+        ):
             tokenizer.template_tokens[key] = spelling
     of_model = _optional_json(folder / "config.json") | _optional_json(folder / "generation_config.json")
 
@@ -131,7 +137,7 @@ def _fits(tokens: int, rows: int) -> bool:
 def for_model(checkpoint: Checkpoint, given: str | None, report: Report) -> Tokenizer:
     """The tokenizer that was asked for, or else one beside the model that fits it, or else GPT-2's if that fits."""
     rows, folder = checkpoint.config.vocabulary, checkpoint.files[0].parent
-    paths = [Path(given).expanduser()] if given else list(_in_folder(folder))
+    paths = [Path(given)] if given else list(_in_folder(folder))
     if not given and checkpoint.dataset:  # nanoGPT writes out/ckpt.pt and data/DATASET/meta.pkl
         metas = (root / "data" / Path(checkpoint.dataset).name / "meta.pkl" for root in (folder.parent, folder))
         paths = [path for path in metas if path.is_file()] + paths

@@ -111,7 +111,13 @@ def remember(step: Step, head: int, scratch: int) -> None:
         for member in range(sharing):
             query = (head * step.rows + row) * sharing + member
             _stage_head(step, row, head * sharing + member, staged)
-            quantise(staged, groups, shorts_at(step.integers + 2 * query * width), floats_at(step.scales + 4 * query * groups), LONGEST)
+            quantise(
+                staged,
+                groups,
+                shorts_at(step.integers + 2 * query * width),
+                floats_at(step.scales + 4 * query * groups),
+                LONGEST,
+            )
         page, slot = divmod(longs_at(step.positions)[row], PAGE)
         part = _part(step, row // step.length, page, head)
         _stage_head(step, row, step.heads + head, staged)
@@ -181,7 +187,9 @@ def _attend_tile(step: Step, sequence: int, head: int, first: int, count: int, s
 
     for row in range(count):
         token, member = divmod(first + row, sharing)
-        target = floats_at(step.target + 4 * (token * padded(step.outputs) + (head * sharing + member) * step.head_size))
+        target = floats_at(
+            step.target + 4 * (token * padded(step.outputs) + (head * sharing + member) * step.head_size)
+        )
         for channel in range(step.head_size):
             target[channel] = floats_at(mixed)[row * width + channel] / denominators[row]
 

@@ -54,7 +54,9 @@ class CpuBackend:
 
     def _embed(self, tokens: list[int], positions: list[int]) -> None:
         config, arrays, stream = self._config, self._arrays, self._space.rows["stream"][: len(tokens)]
-        np.multiply(arrays["table.embedding"].take(tokens, 0), arrays["table.embedding.scales"].take(tokens)[:, None], stream)
+        np.multiply(
+            arrays["table.embedding"].take(tokens, 0), arrays["table.embedding.scales"].take(tokens)[:, None], stream
+        )
         if config.rope_base is None:
             stream[:, : config.width] += arrays["table.positions"].take(positions, 0)
             return

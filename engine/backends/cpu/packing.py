@@ -53,7 +53,9 @@ def _padded(values: Floats) -> Floats:
 def _nearest(wanted: Floats, ending: Any, low_bits: int) -> Any:
     """The integers nearest to `wanted` that have the same low bits as `ending`."""
     ending = ending & (2**low_bits - 1)
-    return (np.rint((wanted - ending.astype(np.float32)) / np.float32(2**low_bits)).astype(np.int32) << low_bits) + ending
+    return (
+        np.rint((wanted - ending.astype(np.float32)) / np.float32(2**low_bits)).astype(np.int32) << low_bits
+    ) + ending
 
 
 def _words(run: Run, wanted: Floats) -> list[NDArray[np.int32]]:
@@ -101,7 +103,9 @@ def _rows(table: Floats) -> tuple[NDArray[np.int16], Floats]:
     return integers, scales
 
 
-def pack(checkpoint: Checkpoint, vocabulary: int, packing: Packing, report: Report) -> Iterator[tuple[str, NDArray[Any]]]:
+def pack(
+    checkpoint: Checkpoint, vocabulary: int, packing: Packing, report: Report
+) -> Iterator[tuple[str, NDArray[Any]]]:
     """The named arrays of a packed model."""
     matrices = checkpoint.config.matrices()
     done, everything = 0, sum(outputs * inputs for outputs, inputs in matrices.values())

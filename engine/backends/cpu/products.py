@@ -62,7 +62,9 @@ def multiply(step: Step, task: int, scratch: int) -> None:
             widen(bits, panel, 8 * AHEAD, groups, scratch)
             bits, panel = 16, scratch
         first = step.target + 4 * index * PANEL
-        multiply_panels(step.rows, bits, panel, streams, apart, AHEAD, groups, step.integers, step.scales, first, stride)
+        multiply_panels(
+            step.rows, bits, panel, streams, apart, AHEAD, groups, step.integers, step.scales, first, stride
+        )
 
 
 @inlined

@@ -34,7 +34,12 @@ class Workspace:
     def __init__(self, config: Config, vocabulary: int, threads: int) -> None:
         matrices = config.matrices()
         sizes = {kind: matrices[f"0.{kind}"][0] for kind in ("qkv", "up")}
-        sizes |= {"stream": config.width, "normalised": config.width, "attended": matrices["0.mix"][1], "head": vocabulary}
+        sizes |= {
+            "stream": config.width,
+            "normalised": config.width,
+            "attended": matrices["0.mix"][1],
+            "head": vocabulary,
+        }
         self.rows: dict[str, Floats] = {
             name: aligned_zeros((MAX_TOKENS, whole_groups(size)), np.float32) for name, size in sizes.items()
         }
@@ -101,7 +106,9 @@ class Recorder:
         )  # fmt: skip
         product = shape | {"target": target, "bias": bias}
         tasks = min(len(bias) // (PANEL * STREAMS), self._most_tasks * (4 if count > TALLEST or name == "head" else 1))
-        self._record(layout.MULTIPLY, tasks, **product, mode=onto is not None, weights=self.arrays[f"{name}.weights"], bits=bits)
+        self._record(
+            layout.MULTIPLY, tasks, **product, mode=onto is not None, weights=self.arrays[f"{name}.weights"], bits=bits
+        )
         if name == "head" and bits < 16:
             exact = {"weights": self.arrays["table.head"], "balance": self.arrays["table.head.scales"]}
             self._record(layout.FIND_PEAK, count, **product)

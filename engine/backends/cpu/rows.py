@@ -23,7 +23,19 @@ from ...simd import (
     store_shorts,
     total,
 )
-from .layout import ACTIVATE, GELU_ERF, GELU_TANH, GROUP, LONGEST, LONGEST_BESIDE_NARROW, NORMALISE, RELU, SHORT_MAX, SMALLEST_SCALE, SWIGLU
+from .layout import (
+    ACTIVATE,
+    GELU_ERF,
+    GELU_TANH,
+    GROUP,
+    LONGEST,
+    LONGEST_BESIDE_NARROW,
+    NORMALISE,
+    RELU,
+    SHORT_MAX,
+    SMALLEST_SCALE,
+    SWIGLU,
+)
 
 Step: TypeAlias = Any  # a record of `layout.STEP`
 Group: TypeAlias = tuple[Vector, Vector, Vector, Vector]
@@ -140,4 +152,10 @@ def prepare(step: Step, task: int, scratch: int) -> None:
         for at in range(0, width, LANES):
             store(staged, at, load(values, at) * load(balance, at))
         groups = width // GROUP
-        quantise(staged, groups, shorts_at(step.integers + 2 * row * width), floats_at(step.scales + 4 * row * groups), LONGEST if step.bits == 16 else LONGEST_BESIDE_NARROW)
+        quantise(
+            staged,
+            groups,
+            shorts_at(step.integers + 2 * row * width),
+            floats_at(step.scales + 4 * row * groups),
+            LONGEST if step.bits == 16 else LONGEST_BESIDE_NARROW,
+        )

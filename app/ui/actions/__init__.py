@@ -1,0 +1,1 @@
+"""What each command does. A function has the name of its command in `keys.py`."""

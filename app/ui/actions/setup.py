@@ -1,0 +1,110 @@
+"""Commands that change the settings, the preset, the model and the look."""
+
+from textual.content import Content
+
+from ....engine.catalogue import CHAT_MODEL
+from ....engine.errors import PlayError
+from ....engine.protocol import Model
+from ....engine.settings import SPECS
+from ...state.presets import Preset
+from ..dialogs.dialog import Ask, Choose, row
+from ..dialogs.help import Help
+from ..dialogs.settings import SettingsDialog
+from ..host import Host
+
+PACES = {None: "as fast as it goes", 20: "brisk", 6: "reading speed", 2: "token by token"}
+
+
+def type_setting(host: Host, name: str, begun: str | None = None, note: str = "") -> None:
+    playground, spec = host.playground, SPECS[name]
+    setup = playground.active.setup
+    value = begun or str(setup.seed if name == "seed" else getattr(setup.settings, name))
+
+    def accept(text: str) -> None:
+        setup.last_seed = setup.seed  # which a freed seed goes on showing
+        playground.change(setup.settings.changed({name: text}))
+
+    host.push_screen(Ask(spec.label, accept, value, note or spec.help, selected=not begun))
+
+
+def seed(host: Host) -> None:
+    type_setting(host, "seed", note="A number locks the seed. Leave it empty to draw a new one for each run.")
+
+
+def length(host: Host) -> None:
+    type_setting(host, "max_tokens")
+
+
+def settings(host: Host) -> None:
+    host.push_screen(SettingsDialog(host.playground.active.setup.settings, host.playground.change))
+
+
+def pace(host: Host) -> None:
+    playground = host.playground
+    rows = [(row(about, f"{rate} tokens a second" if rate else "", 20), rate) for rate, about in PACES.items()]
+    host.push_screen(Choose("Pace", lambda: rows, playground.set_pace, current=lambda rate: rate == playground.pace))
+
+
+def save_preset(host: Host) -> None:
+    setup, store = host.playground.active.setup, host.playground.presets
+    own = {key for key, preset in store.all().items() if preset.is_own}
+    confirmed = {(setup.preset or "").casefold()}
+
+    def accept(name: str) -> None:
+        if (key := name.strip().casefold()) in own - confirmed:
+            confirmed.add(key)
+            raise PlayError(f"You already have a preset {name.strip()!r}; press enter again to replace it")
+        setup.preset, setup.is_edited = store.save(name, setup.settings).name, False
+        host.playground.is_unsaved = True
+        host.say(f"Saved the preset {setup.preset}")
+
+    host.push_screen(Ask("Save the settings as a preset", accept, setup.preset or "", f"It goes in {store.path}"))
+
+
+def presets(host: Host) -> None:
+    playground, store = host.playground, host.playground.presets
+
+    def rows() -> list[tuple[Content, Preset]]:
+        listed = sorted(store.all().values(), key=lambda preset: not preset.is_own)
+        return [(row(each.name, each.description or "yours", 12), each) for each in listed]
+
+    def rename(preset: Preset) -> None:
+        name = store.own(preset.name).name
+        host.push_screen(Ask(f"Rename {name}", lambda new_name: store.rename(name, new_name), name))
+
+    def delete(preset: Preset) -> None:
+        name = store.own(preset.name).name
+        host.push_screen(Ask(f"Delete {name}?", lambda _: store.delete(name), note="Enter deletes it for good."))
+
+    rows()  # a broken file is told, and no empty list opens
+    others = {"r": ("renames", rename), "x": ("deletes", delete)}
+    current = playground.active.setup.preset
+    host.push_screen(Choose("Presets", rows, playground.apply_preset, others, lambda preset: preset.name == current))
+
+
+def model(host: Host) -> None:
+    from ..dialogs.models import ModelPicker  # it looks into the hub's cache, and that is slow to import
+
+    playground, setup = host.playground, host.playground.active.setup
+    host.push_screen(ModelPicker("Open a model", playground, lambda chosen: playground.load(chosen, setup)))
+
+
+def chat_model(host: Host) -> None:
+    host.playground.load(Model(CHAT_MODEL), host.playground.session.setup)
+
+
+def theme(host: Host) -> None:
+    def accept(name: str) -> None:
+        host.theme = host.playground.preferences.theme = name
+        host.playground.preferences.save()
+
+    rows = [(row(name, "dark" if each.dark else "light", 12), name) for name, each in host.available_themes.items()]
+    host.push_screen(Choose("Theme", lambda: rows, accept, current=lambda name: name == host.theme))
+
+
+def help(host: Host) -> None:
+    host.push_screen(Help())
+
+
+def quit(host: Host) -> None:
+    host.exit()

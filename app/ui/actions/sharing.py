@@ -1,0 +1,109 @@
+"""Commands that keep and share: sessions, exports, the clipboard and compressed codes."""
+
+from datetime import datetime
+from pathlib import Path
+
+from ....engine.protocol import Coded, DecodeMessage, EncodeMessage, Event, Tokenize, Tokenized
+from ....engine.storage import typed_path
+from ... import display
+from ...state import exports, reproducing
+from ...state.session import Session
+from ...state.session_store import Opened, SessionStore, listed_sessions, open_session
+from ..dialogs.dialog import Ask, Choose, row
+from ..host import Host
+from .text import branch_of
+
+SESSIONS_LISTED = 500
+
+
+def sessions(host: Host) -> None:
+    playground = host.playground
+    playground.save_now()
+    listed = listed_sessions()[:SESSIONS_LISTED]
+    rows = [(row(f"{each.saved_at:%Y-%m-%d %H:%M}", each.title, 17), each.path) for each in listed]
+
+    def is_open(path: Path) -> bool:
+        return path.resolve() == playground.store.path.resolve()
+
+    def accept(path: Path) -> None:
+        if not is_open(path):
+            playground.switch_session(open_session(path))
+
+    host.push_screen(
+        Choose("Sessions", lambda: rows, accept, current=is_open, note=f"This one saves to {playground.store.path}")
+    )
+
+
+def new_session(host: Host) -> None:
+    session = Session.new("")
+    session.setup.model = host.playground.session.setup.model
+    host.playground.switch_session(Opened(session, SessionStore()))
+
+
+def export(host: Host) -> None:
+    branches = host.view.exported()
+
+    def accept(typed: str) -> None:
+        exports.export(branches, path := typed_path(typed))
+        host.say(f"Exported to {path}")
+
+    name = f"gpt2-play-{datetime.now():%Y%m%d-%H%M%S}.html"
+    host.push_screen(
+        Ask("Export", accept, name, f"The ending chooses the format: {', '.join(exports.FORMATS)}", selected=False)
+    )
+
+
+def _copy(host: Host, text: str, what: str) -> None:
+    host.copy_to_clipboard(text)
+    host.say(f"Copied {what}")
+
+
+def copy(host: Host) -> None:
+    _copy(host, exports.plain(branch_of(host)), "the text")
+
+
+def copy_command(host: Host) -> None:
+    stretch = reproducing.stretch_at_cursor(branch_of(host))
+
+    def handle(event: Event | None) -> None:
+        if event is None or isinstance(event, Tokenized):
+            command = reproducing.command(stretch, event, host.playground.options)
+            _copy(host, command, command[:200])
+
+    if stretch.typed_prompt is None:
+        host.playground.ask("sharing", Tokenize(stretch.model, stretch.prompt, stretch.settings.bos), handle)
+    else:
+        handle(None)
+
+
+def copy_code(host: Host) -> None:
+    def handle(event: Event) -> None:
+        if isinstance(event, Coded):
+            _copy(
+                host,
+                event.code,
+                f"{display.counted(len(event.code), 'character')} for {len(event.text):,}: {event.code[:60]}",
+            )
+
+    branch = branch_of(host)
+    host.playground.ask("sharing", EncodeMessage(branch.setup.model, exports.plain(branch)), handle)
+
+
+def decode(host: Host) -> None:
+    playground = host.playground
+
+    def handle(event: Event) -> None:
+        if isinstance(event, Coded):
+            editor = playground.edit(playground.session.story)
+            editor.checkpoint()
+            editor.set_prompt(event.text)
+            host.call_next(host.go_to, "play")
+
+    model = playground.session.setup.model
+    host.push_screen(
+        Ask(
+            "Decode",
+            lambda code: host.playground.ask("sharing", DecodeMessage(model, code), handle),
+            note=f"Paste a code that was made with {model.label}.",
+        )
+    )

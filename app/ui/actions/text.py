@@ -1,0 +1,190 @@
+"""Commands that generate, branch and inspect."""
+
+import math
+
+from textual.content import Content
+
+from ....engine.errors import PlayError
+from ....engine.protocol import Event, Failed, Scored, ScoreSpan, Text
+from ... import display
+from ...state import tints, writing
+from ...state.branch import Branch
+from ...state.editing import Editor
+from ...state.tree import Node
+from ..dialogs.dialog import Ask, Choose, Write
+from ..dialogs.proposals import Proposals
+from ..dialogs.settings import unescaped
+from ..host import Host
+from ..widgets.odds_table import OddsTable
+from ..widgets.text_panel import numbers
+
+PREVIEW = 60  # tokens of a branch in the tree
+DEEPEST_INDENT = 40
+TYPING_NOTE = "Most words begin with a space. \\n is a new line."
+
+
+def branch_of(host: Host) -> Branch:
+    if host.view.id == "score":
+        raise PlayError("That works on a story, a column or a chat, not on a scored file")
+    return host.playground.active
+
+
+def generate(host: Host) -> None:
+    host.view.generate()
+
+
+def another(host: Host) -> None:
+    host.view.another()
+
+
+def step(host: Host) -> None:
+    host.view.step()
+
+
+def stop(host: Host) -> None:
+    host.playground.jobs.cancel_all()
+
+
+def trim_prompt(host: Host) -> None:
+    session = host.playground.session
+    host.playground.edit(session.story).set_prompt(session.prompt.rstrip(" "))
+
+
+def alternatives(host: Host) -> None:
+    branch_of(host)
+    host.screen.query_one(OddsTable).focus()
+
+
+def propose(host: Host) -> None:
+    branch = branch_of(host)
+    host.push_screen(
+        Proposals(writing.propose(host.playground), lambda chosen: host.playground.edit(branch).go_to(chosen.head))
+    )
+
+
+def _hold_still(host: Host) -> Branch:
+    """The branch, with the model stopped, so that its tokens are the same when a dialog closes."""
+    branch = branch_of(host)
+    host.playground.stop()
+    return branch
+
+
+def type_here(host: Host) -> None:
+    _hold_still(host)
+    host.push_screen(
+        Ask("Type your own", lambda text: writing.type_here(host.playground, unescaped(text)), " ", TYPING_NOTE, False)
+    )
+
+
+def edit(host: Host) -> None:
+    branch = _hold_still(host)
+    start, end = writing.editable(branch)
+    note = "The old text stays as a branch."
+    host.push_screen(
+        Write("Edit", lambda text: writing.rewrite(host.playground, start, end, text), branch.text(start, end), note)
+    )
+
+
+def _flip(host: Host, direction: int) -> None:
+    if not host.playground.edit(branch_of(host)).flip(direction):
+        host.say("There is no other branch at or before the cursor")
+
+
+def previous_sibling(host: Host) -> None:
+    _flip(host, -1)
+
+
+def next_sibling(host: Host) -> None:
+    _flip(host, 1)
+
+
+def undo(host: Host) -> None:
+    if not host.playground.edit(branch_of(host)).undo():
+        host.say("There is nothing to undo")
+
+
+def redo(host: Host) -> None:
+    if not host.playground.edit(branch_of(host)).redo():
+        host.say("There is nothing to redo")
+
+
+def _toggle_bookmark(host: Host, node: Node) -> None:
+    node.is_bookmarked, host.playground.is_unsaved = not node.is_bookmarked, True
+
+
+def bookmark(host: Host) -> None:
+    branch = branch_of(host)
+    if branch.nodes:
+        _toggle_bookmark(host, node := branch.head if branch.cursor is None else branch.owners[branch.cursor])
+        host.say(f"Bookmarked; {host.key('tree')} shows the tree" if node.is_bookmarked else "Bookmark removed")
+
+
+def delete(host: Host) -> None:
+    branch = branch_of(host)
+    editor = host.playground.edit(branch)
+    if (node := editor.deletable()) is None:
+        raise PlayError("Put the cursor where the text should end; a whole prompt is deleted in the tree")
+    editor.delete(node)
+    host.say(f"Deleted; {host.key('undo')} brings it back")
+
+
+def tree(host: Host) -> None:
+    branch = _hold_still(host)
+
+    def rows() -> list[tuple[Content, list[Node]]]:
+        shown, listed = set(branch.nodes), []
+        for lead, run in branch.tree.outline():
+            pieces = (f"‹{node.role}› ".encode() if node.role else node.piece[: 4 * PREVIEW] for node in run[:PREVIEW])
+            text = display.one_line(b"".join(pieces).decode(errors="replace")).strip() or "(empty)"
+            lead = lead if len(lead) <= DEEPEST_INDENT else "…" + lead[-DEEPEST_INDENT + 1 :]
+            star = ("★ " * run[0].is_bookmarked, "$warning")
+            listed.append((Content.assemble((lead, "dim"), star, (text, "bold" if run[0] in shown else "")), run))
+        return listed
+
+    def editor() -> Editor:
+        return host.playground.edit(branch)
+
+    others = {
+        "b": ("bookmarks", lambda run: _toggle_bookmark(host, run[0])),
+        "x": ("deletes", lambda run: editor().delete(run[0])),
+        "u": ("undoes", lambda run: editor().undo()),
+    }
+    host.push_screen(Choose("Tree", rows, lambda run: editor().show(run[0]), others, lambda run: run[0] in branch))
+
+
+def surprise(host: Host) -> None:
+    if not host.view.tokens.passage.to_next_surprise():
+        host.say("No token here has odds yet")
+
+
+def tint(host: Host) -> None:
+    host.scale = tints.SCALES[(tints.SCALES.index(host.scale) + 1) % len(tints.SCALES)]
+
+
+def look_up(host: Host) -> None:
+    branch = _hold_still(host)
+
+    def handle(event: Event) -> None:
+        if isinstance(event, Failed):
+            dialog.tell(event.message, is_problem=True)
+        elif isinstance(event, Scored) and event.tokens and all(token.logprob is not None for token in event.tokens):
+            total = sum(token.logprob or 0 for token in event.tokens)
+            lines = [
+                f"{display.token_label(token.piece):<16}{' · '.join(numbers(token))}" for token in event.tokens[:12]
+            ]
+            dialog.tell(
+                "\n".join(
+                    [
+                        *lines,
+                        f"{'all together':<16}model {display.percent(math.exp(total))} · {display.bits(total):.1f} bits",
+                    ]
+                )
+            )
+
+    def ask(text: str) -> None:
+        prompt = (*branch.prompt(branch.position), Text(unescaped(text)))
+        host.playground.jobs.submit("look up", ScoreSpan(branch.setup.model, prompt, branch.setup.settings.bos), handle)
+
+    host.push_screen(
+        dialog := Ask("The odds of a continuation at the cursor", ask, " ", TYPING_NOTE, selected=False, closes=False)
+    )

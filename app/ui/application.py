@@ -1,0 +1,149 @@
+"""The app: it composes the widgets, and connects them to the playground."""
+
+import inspect
+import time
+from collections.abc import Iterable
+from functools import partial
+
+from textual.app import ComposeResult, SystemCommand
+from textual.containers import Container
+from textual.screen import Screen
+from textual.widgets import Footer
+
+from ...engine.errors import PlayError
+from ...engine.protocol import Model
+from ..state import writing
+from ..state.playground import Playground
+from . import keys, themes
+from .actions import setup, sharing, tabs, text
+from .dialogs.dialog import Dialog
+from .host import Host
+from .views.chat import ChatView
+from .views.compare import CompareView
+from .views.play import PlayView
+from .views.score import ScoreView
+from .widgets.bars import StatusLine, TopBar
+from .widgets.odds_table import OddsTable
+from .widgets.sampling_panel import SamplingPanel
+
+VIEWS = {"play": PlayView, "compare": CompareView, "chat": ChatView, "score": ScoreView}
+ACTIONS = {
+    name: action
+    for module in (setup, sharing, tabs, text)
+    for name, action in vars(module).items()
+    if name in keys.COMMANDS
+}
+TICK = 1 / 120  # while an answer is awaited; an idle playground has no timer running
+STREAM_FRAME = 1 / 15  # drawing takes time from the model, and text reads no better at more frames than this
+
+
+class PlaygroundApp(Host):
+    CSS_PATH = "app.tcss"
+    TITLE = "gpt2-play"
+    BINDINGS = keys.bindings("anywhere")
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "wide")]
+    VERTICAL_BREAKPOINTS = [(0, "low"), (32, "tall")]
+
+    def __init__(self, playground: Playground, model: Model) -> None:
+        super().__init__()
+        self.playground, self._first_model, self._drawn_at = playground, model, 0.0
+        self.animation_level = "none"
+        self._set_up_themes()
+        try:
+            self.keymap = keys.load_keymap()
+        except PlayError as error:
+            self.keymap = {}
+            playground.problems.append(str(error))
+
+    def _set_up_themes(self) -> None:
+        built_in, (own, problems) = set(self.available_themes), themes.load_themes()
+        self.playground.problems += problems
+        for theme in own:
+            self.register_theme(theme)
+        names = {theme.name for theme in own}
+        self.theme = self.playground.preferences.theme if self.playground.preferences.theme in names else themes.DEFAULT
+        for name in built_in - names:  # they have no tints
+            self.unregister_theme(name)
+
+    def compose(self) -> ComposeResult:
+        self.view = PlayView(id="play")
+        self._top, self._sampling, self._odds, self._status = TopBar(), SamplingPanel(), OddsTable(), StatusLine()
+        self._body = Container(self.view, Container(self._sampling, self._odds, id="side"), id="body")
+        yield from (self._top, self._body, self._status, Footer(compact=True))
+
+    def on_mount(self) -> None:
+        self.set_keymap(self.keymap)
+        self._ticker = self.set_interval(TICK, self._tick, pause=True)
+        self.theme_changed_signal.subscribe(self, lambda _: self.changed())
+        self.view.enter()
+        self._show()
+        self.call_after_refresh(self._load_first_model)  # paint first
+
+    def _load_first_model(self) -> None:
+        self.playground.load(self._first_model, self.playground.session.setup)
+        self.changed()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.changed)
+
+    def on_descendant_focus(self) -> None:
+        self.changed()
+
+    def changed(self) -> None:
+        if self.is_running and self._body.is_attached and hasattr(self, "_ticker"):
+            self.playground.active = self.view.branch
+            self.playground.advance()
+            self._show()
+            self._ticker.resume()
+
+    def _tick(self) -> None:
+        playground = self.playground
+        if playground.is_running and time.monotonic() < self._drawn_at + STREAM_FRAME:
+            return
+        if playground.advance() and self._body.is_attached:
+            self._show()
+        if playground.is_at_rest:
+            self._ticker.pause()
+
+    def _show(self) -> None:
+        playground, self._drawn_at = self.playground, time.monotonic()
+        self.view.show()
+        self._top.show(playground, self.view.id or "")
+        self._sampling.show(playground.active.setup, self.view.settings_title)
+        self._odds.show(playground.inspector.odds)
+        self._status.show_state(playground)
+        if isinstance(self.screen, Dialog):
+            self.screen.show()
+        while playground.problems:
+            self.say(playground.problems.pop(0), is_problem=True)
+
+    async def go_to(self, view: str) -> None:
+        if view != self.view.id:
+            if not self._body.query(f"#{view}"):
+                await self._body.mount(VIEWS[view](id=view), before="#side")
+            self.view.display = False
+            self.view = self._body.query_one(f"#{view}", VIEWS[view])
+            self.view.display = True
+            self._body.set_classes(view)
+            self.view.enter()
+        self.changed()
+
+    async def action_command(self, name: str) -> None:
+        if not isinstance(self.screen, Dialog):
+            with self.acting():
+                if inspect.isawaitable(result := ACTIONS[name](self)):
+                    await result
+
+    def action_pick(self, row: int) -> None:
+        with self.acting():
+            text.branch_of(self)
+            if row < len(listed := self.playground.inspector.odds.alternatives):
+                writing.pick(self.playground, listed[row])
+                self.view.tokens.focus()
+
+    def action_type_setting(self, name: str, begun: str | None) -> None:
+        setup.type_setting(self, name, begun)
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        for name, command in keys.COMMANDS.items():
+            yield SystemCommand(command.title, self.key(name), partial(self.action_command, name))

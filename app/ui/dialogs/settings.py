@@ -1,0 +1,64 @@
+"""The fields of the settings that have no slider."""
+
+import re
+from collections.abc import Callable
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.events import DescendantFocus
+from textual.widgets import Checkbox, Label
+
+from ....engine.settings import SPECS, Settings
+from ..widgets.editors import Editor
+from .dialog import Dialog, Field
+
+ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
+UNESCAPES = {escape: character for character, escape in ESCAPES.items()}
+
+
+def unescaped(text: str) -> str:
+    """For a text on one line, in which a new line is typed as \\n."""
+    return re.sub(r"\\[\\ntr]", lambda found: UNESCAPES[found[0]], text)
+
+
+def _control(name: str, value: object) -> Checkbox | Editor | Field:
+    if isinstance(value, bool):
+        return Checkbox(value=value, compact=True)
+    if isinstance(value, tuple):
+        return Editor(
+            "\n".join(stop.translate(str.maketrans(ESCAPES)) for stop in value), "One on each line; \\n is a new line."
+        )
+    return (
+        Editor(value)
+        if isinstance(value, str)
+        else Field("" if value is None else str(value), "random" * (name == "seed"))
+    )
+
+
+class SettingsDialog(Dialog):
+    BINDINGS = [Binding("ctrl+s,ctrl+g", "accept", show=False)]
+
+    def __init__(self, settings: Settings, accept: Callable[[Settings], None]) -> None:
+        super().__init__("More settings", "tab moves · ctrl+s accepts")
+        self._settings, self._accept = settings, accept
+        self._controls = {
+            name: _control(name, getattr(settings, name)) for name, spec in SPECS.items() if not spec.slider
+        }
+
+    def body(self) -> ComposeResult:
+        for name, control in self._controls.items():
+            yield Horizontal(Label(SPECS[name].label), control, classes="field")
+
+    def on_descendant_focus(self, event: DescendantFocus) -> None:
+        self.tell(next((SPECS[name].help for name, control in self._controls.items() if control is event.widget), ""))
+
+    def on_input_submitted(self) -> None:
+        self.action_accept()
+
+    def action_accept(self) -> None:
+        values: dict[str, object] = {}
+        for name, control in self._controls.items():
+            value = control.text if isinstance(control, Editor) else control.value
+            values[name] = [unescaped(line) for line in str(value).split("\n")] if SPECS[name].kind is tuple else value
+        self.attempt(lambda: self._accept(self._settings.changed(values)))

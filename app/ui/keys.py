@@ -1,0 +1,114 @@
+"""Every command, with its keys. The bindings, the palette, the help and `keys.yaml` all come from this table."""
+
+from typing import Literal, NamedTuple
+
+from textual.binding import Binding, BindingType
+from textual.keys import KEY_ALIASES, Keys, format_key
+
+from ...engine.errors import PlayError
+from ...engine.settings import known_key
+from ...engine.storage import config_folder, read_text
+from ..state import yaml_files
+
+Scope = Literal["anywhere", "text", "column", "score"]
+
+
+class Command(NamedTuple):
+    keys: str
+    title: str
+    scope: Scope = "anywhere"
+    footer: str = ""
+
+
+COMMANDS = {
+    "generate": Command("ctrl+g,ctrl+enter,ctrl+j", "Generate, or go on from the end", footer="Generate"),
+    "another": Command("ctrl+r", "Another sample, from the cursor or of the last run", footer="Another"),
+    "step": Command("ctrl+t", "Step one token", footer="Step"),
+    "stop": Command("escape", "Stop generating or loading", footer="Stop"),
+    "propose": Command("ctrl+n", "Propose four continuations", footer="Propose"),
+    "presets": Command("ctrl+l", "Pick, rename or delete a preset", footer="Presets"),
+    "save_preset": Command("ctrl+s", "Save the settings as a preset"),
+    "model": Command("ctrl+o", "Open a model", footer="Model"),
+    "help": Command("f1", "Help", footer="Help"),
+    "play": Command("f2", "Go to Play"),
+    "compare": Command("f3", "Go to Compare"),
+    "chat": Command("f4", "Go to Chat"),
+    "score": Command("f5", "Go to Score"),
+    "trim_prompt": Command("f8", "Remove the space at the end of the prompt"),
+    "sweep": Command("f9", "Sweep a setting, seeds, presets or models across columns"),
+    "settings": Command("", "More settings: penalties, negative prompt, stop strings"),
+    "seed": Command("", "Lock or free the seed"),
+    "length": Command("", "Set the length"),
+    "pace": Command("", "Change the pace of the stream"),
+    "sessions": Command("", "Open another session"),
+    "new_session": Command("", "Start a new session"),
+    "export": Command("", "Export as HTML, Markdown, text or JSON"),
+    "copy_code": Command("", "Copy the text as a compressed code"),
+    "decode": Command("", "Decode a compressed code into a prompt"),
+    "system_prompt": Command("", "Start a new chat, with a system prompt"),
+    "chat_model": Command("", "Load a model that is tuned for chat"),
+    "add_column": Command("", "Add a column to the comparison"),
+    "score_file": Command("", "Open a file as a heat map"),
+    "second_model": Command("", "Score the file under a second model"),
+    "theme": Command("", "Choose a theme"),
+    "quit": Command("ctrl+q", "Quit"),
+    "alternatives": Command("enter", "Choose among the alternatives (or press 1 to 9)", "text"),
+    "previous_sibling": Command("left_square_bracket", "Previous branch at the nearest fork", "text"),
+    "next_sibling": Command("right_square_bracket", "Next branch at the nearest fork", "text"),
+    "type_here": Command("i", "Type your own text at the cursor, and go on", "text"),
+    "edit": Command("e", "Edit the output, or the chat turn at the cursor", "text"),
+    "tree": Command("t", "Show the whole tree", "text"),
+    "bookmark": Command("b", "Bookmark the token at the cursor", "text"),
+    "delete": Command("delete,x", "Delete from the cursor on, or from the last fork", "text"),
+    "undo": Command("u,ctrl+z", "Undo", "text"),
+    "redo": Command("U,ctrl+y", "Redo", "text"),
+    "surprise": Command("s", "Jump to the most surprising token, then the next", "text"),
+    "tint": Command("v", "Tint by probability, rank or entropy", "text"),
+    "look_up": Command("l", "Look up the odds of any continuation", "text"),
+    "copy": Command("c", "Copy the text", "text"),
+    "copy_command": Command("C", "Copy the command that reproduces this run", "text"),
+    "take_column": Command("p", "Take this column into Play", "column"),
+    "remove_column": Command("minus", "Remove this column", "column"),
+    "next_reading": Command("m", "Switch between the two models and their difference", "score"),
+}
+MODIFIERS = {"ctrl", "alt", "shift", "meta", "super"}
+KEY_NAMES = (
+    {key.value for key in Keys} | set(KEY_ALIASES) | {key for each in COMMANDS.values() for key in each.keys.split(",")}
+)
+
+
+def bindings(scope: Scope) -> list[BindingType]:
+    """A command with no key gets a name that no key has, which `keys.yaml` can then replace."""
+    return [
+        Binding(each.keys or f"no-key-{name}", f"app.command('{name}')", each.footer, show=bool(each.footer), id=name)
+        for name, each in COMMANDS.items()
+        if each.scope == scope
+    ]
+
+
+def _key(typed: str) -> str:
+    key = typed.strip() if len(typed.strip()) == 1 else typed.lower().replace(" ", "")
+    key = "escape" if key == "esc" else key
+    *held, last = key.split("+") if len(key) > 1 else [key]
+    if not set(held) <= MODIFIERS or not (len(last) == 1 or (last and last in KEY_NAMES)):
+        raise PlayError(f"{typed!r} is not a key; write it like ctrl+b, f10 or x")
+    return key
+
+
+def load_keymap() -> dict[str, str]:
+    path, keymap = config_folder() / "keys.yaml", {}
+    for key, node in yaml_files.compose(read_text(path, yaml_files.SIZE_LIMIT) if path.exists() else "", path).value:
+        given = yaml_files.value(node, path)
+        try:
+            keymap[known_key(key.value, COMMANDS)] = ",".join(
+                map(_key, given.split(",") if isinstance(given, str) else given)
+            )
+        except PlayError as error:
+            raise yaml_files.located(path, key, error) from error
+    return keymap
+
+
+def key_label(name: str, keymap: dict[str, str]) -> str:
+    """The first key of a command, as people write it."""
+    key = keymap.get(name, COMMANDS[name].keys).split(",")[0]
+    return key if "+" in key or key in ("enter", "") else format_key(key)

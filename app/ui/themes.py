@@ -1,0 +1,111 @@
+"""Themes from YAML, and the styles that the widgets draw with."""
+
+import functools
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+from rich.style import Style
+from textual.color import Color, ColorParseError
+from textual.theme import Theme
+
+from ...engine.errors import PlayError
+from ...engine.settings import Spec, known_key
+from ...engine.storage import config_folder, read_text
+from ..state import yaml_files
+from ..state.tints import LEVELS
+
+DEFAULT = "dusk"
+COLOURS = ("background", "panel", "border", "foreground", "muted", "primary", "accent", "warning", "error")
+
+
+def _colour(text: object) -> str:
+    try:
+        return Color.parse(str(text).strip().lower()).hex6
+    except ColorParseError:
+        raise PlayError(f'{text!r} is not a colour; write it in quotes, as in "#8fb0ff"') from None
+
+
+def _values(text: str, file: object) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, node in yaml_files.compose(text, file).value:
+        given = yaml_files.value(node, file)
+        try:
+            name = known_key(key.value, ("dark", "tints", *COLOURS))
+            if name == "tints" and (not isinstance(given, list) or len(given) != LEVELS):
+                raise PlayError(f"tints must be a list of {LEVELS} colours, from likely to surprising")
+            parse = {
+                "dark": lambda word: Spec("", bool, "").parse("dark", word),
+                "tints": lambda each: list(map(_colour, each)),
+            }
+            values[name] = parse.get(name, _colour)(given)
+        except PlayError as error:
+            raise yaml_files.located(file, key, error) from error
+    return values
+
+
+def _theme(name: str, values: dict[str, Any]) -> Theme:
+    primary, background, panel = values["primary"], values["background"], values["panel"]
+    variables = {f"tint-{level}": colour for level, colour in enumerate(values["tints"])}
+    variables |= {"border": primary, "border-blurred": values["border"], "foreground-muted": values["muted"]}
+    variables |= {"scrollbar": values["border"], "scrollbar-background": background, "footer-background": panel}
+    variables |= {
+        "block-cursor-foreground": background,
+        "footer-key-foreground": primary,
+        "text-muted": values["muted"],
+    }
+    named = {key: values[key] for key in ("foreground", "accent", "warning", "error", "dark")}
+    return Theme(
+        name, primary, primary, background=background, surface=panel, panel=panel, variables=variables, **named
+    )
+
+
+def load_themes() -> tuple[list[Theme], list[str]]:
+    """Every theme that can be read, and what is wrong with the rest. A theme takes missing keys from a shipped one."""
+    files = [file for file in resources.files("gpt2_play.themes").iterdir() if file.name.endswith(".yaml")]
+    found = {file.name.removesuffix(".yaml"): _values(file.read_text("utf-8"), file.name) for file in files}
+    bases, problems = {True: found[DEFAULT], False: found["paper"]}, []
+    for path in sorted((config_folder() / "themes").glob("[!.]*")):
+        if path.suffix.lower() in (".yaml", ".yml"):
+            try:
+                values = _values(read_text(path, yaml_files.SIZE_LIMIT), path)
+                found[path.stem] = bases[values.get("dark", True)] | values
+            except PlayError as error:
+                problems.append(str(error))
+    return [_theme(name, values) for name, values in sorted(found.items())], problems
+
+
+@dataclass(frozen=True, eq=False)
+class Palette:
+    text: Style
+    muted: Style
+    faint: Style
+    primary: Style
+    accent: Style
+    warning: Style
+    selected: Style  # laid over another style
+    cursor: Style
+    tints: tuple[Style, ...]  # the same
+    tint_colours: tuple[Style, ...]
+
+
+@functools.cache
+def _palette(no_colour: bool, *colours: str) -> Palette:
+    background, panel, border, foreground, muted, primary, accent, warning, *tints = colours
+    inks = (Style(color=colour, bgcolor=background) for colour in (foreground, muted, border, primary, accent, warning))
+    marks = [Style(underline=level >= 3, bold=level >= 5) for level in range(LEVELS)]
+    bright = (Color.parse(tint).blend(Color.parse(foreground), 0.22).hex6 for tint in tints)
+    return Palette(
+        *inks,  # type: ignore[arg-type]
+        selected=Style(reverse=True) if no_colour else Style(bgcolor=panel, bold=True),
+        cursor=Style(color=foreground, bgcolor=background, reverse=True, bold=True),
+        tints=tuple(marks if no_colour else (Style(bgcolor=tint) for tint in tints)),
+        tint_colours=tuple(Style(color=colour, bgcolor=background) for colour in bright),
+    )
+
+
+def palette_of(theme: Theme, no_colour: bool) -> Palette:
+    named = theme.variables
+    inks = (theme.foreground, named["foreground-muted"], theme.primary, theme.accent, theme.warning)
+    tints = (named[f"tint-{level}"] for level in range(LEVELS))
+    return _palette(no_colour, theme.background, theme.panel, named["border-blurred"], *inks, *tints)

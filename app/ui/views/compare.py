@@ -1,0 +1,106 @@
+"""Compare: columns that stream side by side, as rows of one batch."""
+
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Grid, Horizontal
+
+from ... import display
+from ...state import comparison, writing
+from ...state.branch import Branch
+from ...state.exports import Labelled
+from ..host import host_of
+from ..widgets.editors import PromptEditor
+from ..widgets.lines import Chip, Line
+from ..widgets.text_panel import TextPanel
+from ..widgets.token_view import ColumnTokens, TokenView
+from .view import View
+
+NARROWEST_COLUMN, LOWEST_COLUMN = 26, 8
+
+
+def _summary(column: Branch) -> str:
+    parts = [f"{display.bits(mean):.1f} bits/token"] if (mean := column.mean_surprisal()) is not None else []
+    return " · ".join(parts + (display.speeds(column.outcome.timing)[1::-1] if column.outcome.timing else []))
+
+
+class CompareView(View):
+    def compose(self) -> ComposeResult:
+        host = host_of(self)
+        self._prompt, self._parting = PromptEditor(), Line()
+        self._panels = [TextPanel(ColumnTokens(f"{host.key('generate')} runs all")) for _ in range(comparison.MOST)]
+        self._grid, self._chosen, self._shape = Grid(*self._panels), 0, (0, 0)
+        yield from (self._prompt, self._grid)
+        sweep, take = (
+            Chip("sweep", f"Sweep {host.key('sweep')}"),
+            Chip("take_column", f"To Play {host.key('take_column')}"),
+        )
+        yield Horizontal(
+            sweep, Chip("add_column", "Add"), Chip("remove_column", "Remove"), take, self._parting, classes="chips"
+        )
+
+    @property
+    def _columns(self) -> list[Branch]:
+        session = self.playground.session
+        if not session.columns:
+            setups = comparison.sweep(session.setup, comparison.FIRST_SWEEP, self.playground.presets)
+            session.columns = [comparison.column(session, setup) for setup in setups]
+        self._chosen = min(self._chosen, len(session.columns) - 1)
+        return session.columns
+
+    @property
+    def branch(self) -> Branch:
+        return self._columns[self._chosen]
+
+    @property
+    def tokens(self) -> TokenView:
+        return self._panels[self._chosen].tokens
+
+    @property
+    def settings_title(self) -> str:
+        return f"Sampling · column {self._chosen + 1}"
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        for number, panel in enumerate(self._panels):
+            if event.widget is panel.tokens:
+                self._chosen = number
+                host_of(self).changed()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.show)
+
+    def _arrange(self, count: int) -> None:
+        """As many side by side as fit, in rows of even length, which scroll."""
+        rows = -(-count // max(self.size.width // NARROWEST_COLUMN, 1))
+        shape = -(-count // rows), max(self._grid.size.height // rows, LOWEST_COLUMN)
+        if shape != self._shape:
+            self._shape = shape
+            self._grid.styles.grid_size_columns, self._grid.styles.grid_rows = shape[0], str(shape[1])
+
+    def show(self) -> None:
+        columns = self._columns
+        self._prompt.show()
+        self._arrange(len(columns))
+        comparison.mark_parting(columns)
+        for number, panel in enumerate(self._panels):
+            panel.display = number < len(columns)
+            panel.set_class(number == self._chosen, "chosen")
+        for panel, column, label in zip(self._panels, columns, comparison.labels(columns), strict=False):
+            panel.show(column, label, detail=_summary(column) if column.cursor is None else None)
+        first = columns[0]
+        parting = (
+            "" if first.marked is None else f"they part at token {first.marked - first.first_shown + 1}, underlined"
+        )
+        is_old = first.nodes[:1] != self.playground.session.story.nodes[:1] and len(first.nodes) > 1
+        self._parting.show([], [("made from an earlier prompt" if is_old else parting, host_of(self).palette.muted)])
+
+    def exported(self) -> Labelled:
+        return list(zip(comparison.labels(self._columns), self._columns, strict=True))
+
+    def generate(self) -> None:
+        writing.compare(self.playground)
+
+    def another(self) -> None:
+        writing.compare(self.playground, even_locked=True)
+
+    def step(self) -> None:
+        writing.compare(self.playground, length=1, new_seed=False)

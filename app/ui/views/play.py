@@ -1,0 +1,22 @@
+"""Play: a prompt, and one branch of what follows it."""
+
+from textual.app import ComposeResult
+
+from ..host import host_of
+from ..widgets.editors import PromptEditor
+from ..widgets.text_panel import TextPanel
+from ..widgets.token_view import TokenView
+from .view import View
+
+
+class PlayView(View):
+    def compose(self) -> ComposeResult:
+        self._prompt, self._output = (
+            PromptEditor(),
+            TextPanel(TokenView(f"Press {host_of(self).key('generate')} to generate.")),
+        )
+        yield from (self._prompt, self._output)
+
+    def show(self) -> None:
+        self._prompt.show()
+        self._output.show(self.branch, self.branch_title("Output"))

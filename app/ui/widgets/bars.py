@@ -1,0 +1,69 @@
+"""The top bar and the status line."""
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from ... import display
+from ...state.playground import Playground
+from ..host import host_of
+from .lines import Line, Tab
+
+VIEWS = ("play", "compare", "chat", "score")
+ENDINGS = {"eos": "end of text", "stop": "stop string", "length": ""}
+PROGRESS_WIDTH = 20
+
+
+class TopBar(Horizontal):
+    def __init__(self) -> None:
+        super().__init__()
+        self._tabs, self._about = {name: Tab(name, name.title()) for name in VIEWS}, Line()
+
+    def compose(self) -> ComposeResult:
+        yield Tab("help", "gpt2-play", classes="brand")
+        yield from self._tabs.values()
+        yield self._about
+
+    def show(self, playground: Playground, view: str) -> None:
+        for name, tab in self._tabs.items():
+            tab.set_class(name == view, "current")
+        palette, info, setup = host_of(self).palette, playground.info, playground.active.setup
+        size = f" {display.parameters(info.parameters)}" if info and info.parameters else ""
+        parts = [((info.model if info else setup.model).label + size, palette.text)]
+        parts += [(f" · {info.runs_on}", palette.muted)] if info else []
+        if setup.preset:
+            parts.append((f" · {setup.preset}{' (edited)' * setup.is_edited}", palette.accent))
+        while len(parts) > 1 and sum(len(text) for text, _ in parts) >= self._about.size.width:
+            del parts[1]
+        self._about.show([], parts)
+
+
+class StatusLine(Line):
+    def show_state(self, playground: Playground) -> None:
+        host, branch, info = host_of(self), playground.active, playground.info
+        palette, timing, usage, finish = (
+            host.palette,
+            branch.outcome.timing,
+            branch.outcome.usage,
+            branch.outcome.finish,
+        )
+        if progress := playground.jobs.progress:
+            filled = round((progress.done or 0) * PROGRESS_WIDTH)
+            bar = [(" " + "━" * filled, palette.accent), ("─" * (PROGRESS_WIDTH - filled), palette.faint)]
+            bar = (
+                [*bar, (f" {progress.done:.0%}", palette.text)] if progress.done is not None else [("…", palette.text)]
+            )
+            self.show([(progress.activity, palette.text), *bar], [(f"{host.key('stop')} cancels", palette.muted)])
+            return
+        facts = display.speeds(timing) if timing else []
+        if usage and info and info.context:
+            facts += [f"{usage.seen}/{info.context} context", f"{usage.cached} cached"]
+        warnings = ["not saved"] * bool(playground.save_problem) + (display.cuts(usage) if usage else [])
+        warnings += ["fast (8-bit)"] * (playground.options.precision == "fast")
+        warnings += [f"paced to {playground.pace:g}/s"] if playground.pace else []
+        if not facts:
+            facts = [
+                f"Loaded in {info.load_ms / 1000:.1f} s" if info else f"No model yet: {host.key('model')} opens one"
+            ]
+        state = "writing" if playground.is_running else ENDINGS[finish] if finish else ""
+        left = [(f"{warning} · ", palette.warning) for warning in warnings] + [(" · ".join(facts), palette.muted)]
+        self.show(left, [(state, palette.accent)])

@@ -1,0 +1,81 @@
+"""Where people type text."""
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding
+from textual.widgets import TextArea
+
+from ... import display
+from ...state.session import LONGEST_TEXT, checked_text
+from ..host import host_of
+from .lines import set_titles
+
+# One cell each, so that the cursor stays in its place.
+CONTROLS = {code: display.visible(chr(code)) for code in (*range(9), *range(11, 32), 127)} | dict.fromkeys(
+    range(128, 160), "�"
+)
+
+
+class Editor(TextArea):
+    """Control characters stay in the text, and are drawn as symbols."""
+
+    def __init__(self, text: str = "", placeholder: str = "", classes: str | None = None) -> None:
+        super().__init__(text, highlight_cursor_line=False, placeholder=placeholder, classes=classes)
+        self.cursor_blink = False  # an idle playground draws nothing
+
+    def get_line(self, line_index: int) -> Text:
+        return Text(self.document.get_line(line_index).translate(CONTROLS), end="", no_wrap=True)
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.prevent_default()
+        event.stop()
+        pasted = event.text.replace("\r\n", "\n").replace("\r", "\n")
+        if len(pasted) + len(self.text) - len(self.selected_text) > LONGEST_TEXT:
+            host_of(self).say(f"That paste would pass the limit of {LONGEST_TEXT:,} characters", is_problem=True)
+        else:
+            self.replace(checked_text(pasted), *self.selection, maintain_selection_offset=False)
+
+    def put(self, text: str) -> None:
+        """Show a text without reporting it as an edit."""
+        with self.prevent(TextArea.Changed):
+            self.load_text(text)
+            self.move_cursor(self.document.end)
+
+
+class PromptEditor(Editor):
+    def __init__(self) -> None:
+        super().__init__(placeholder="Type a prompt, or leave it empty to start from nothing.", classes="panel")
+        self._prompt: str | None = None  # as the session has it
+        self._count = ""
+
+    def on_text_area_changed(self) -> None:
+        host = host_of(self)
+        with host.acting():
+            self._prompt = checked_text(self.text)
+            host.playground.edit(host.playground.session.story).set_prompt(self._prompt)
+
+    def show(self) -> None:
+        host = host_of(self)
+        session = host.playground.session
+        if session.prompt != self._prompt:
+            self._prompt = session.prompt
+            self.put(session.prompt)
+        node = session.story.nodes[0] if session.story.nodes else None
+        if node is None or node.origin or not node.text or (node.tokens and node.tokens[-1].id is not None):
+            is_counted = node and (node.tokens or not node.text)  # until it is, the last count stays
+            self._count = display.counted(len(node.tokens), "token") if node and is_counted else ""
+        has_space = session.prompt.endswith(" ") and session.prompt.strip(" ") != ""
+        warning = f"a last space derails it: {host.key('trim_prompt')} trims" if has_space else ""
+        set_titles(
+            self, " · ".join(filter(None, ["Prompt", self._count])), warning or host.playground.inspector.problem
+        )
+
+
+class MessageEditor(Editor):
+    BINDINGS = [
+        Binding("enter", "app.command('generate')", show=False, priority=True),
+        Binding("shift+enter,alt+enter", "new_line", show=False, priority=True),
+    ]
+
+    def action_new_line(self) -> None:
+        self.insert("\n")

@@ -1,0 +1,113 @@
+"""The sliders, and the fields for the other settings."""
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical
+from textual.strip import Strip
+from textual.widget import Widget
+
+from ....engine.settings import SPECS
+from ...state.branch import Setup
+from ..host import host_of
+from .lines import Chip, set_titles, strip_of
+
+LABEL_WIDTH, VALUE_WIDTH = 12, 6
+
+
+class Slider(Widget, can_focus=True):
+    ALLOW_SELECT = False
+    BINDINGS = [
+        Binding("left", "nudge(-1)", show=False),
+        Binding("right", "nudge(1)", show=False),
+        Binding("shift+left,pagedown", "nudge(-5)", show=False),
+        Binding("shift+right,pageup", "nudge(5)", show=False),
+        Binding("home", "slide(0)", show=False),
+        Binding("end", "slide(1)", show=False),
+        Binding("up", "app.focus_previous", show=False),
+        Binding("down", "app.focus_next", show=False),
+        Binding("enter", "type", show=False),
+        *(Binding(str(digit), f"type('{digit}')", show=False) for digit in range(10)),
+    ]
+
+    def __init__(self, setting: str) -> None:
+        super().__init__(id=setting)
+        self._setting, self._spec = setting, SPECS[setting]
+        assert self._spec.slider
+        self._low, self._high, self._step = self._spec.slider
+        self._value = self._low
+        self.tooltip = self._spec.help
+
+    def show(self, setup: Setup) -> None:
+        if (value := getattr(setup.settings, self._setting)) != self._value:
+            self._value = value
+            self.refresh()
+
+    @property
+    def _track(self) -> int:
+        return max(self.size.width - LABEL_WIDTH - VALUE_WIDTH, 2)
+
+    def render_line(self, y: int) -> Strip:
+        palette, is_off = host_of(self).palette, self._value == self._spec.off
+        knob = round(min(max((self._value - self._low) / (self._high - self._low), 0), 1) * (self._track - 1))
+        ink = palette.accent if self.has_focus else palette.muted if is_off else palette.primary
+        parts = [
+            (f"{self._spec.label:<{LABEL_WIDTH}}", palette.accent if self.has_focus else palette.text),
+            ("━" * knob + ("◆" if self.has_focus else "●"), ink),
+            ("─" * (self._track - knob - 1), palette.faint),
+            (f"{self._spec.show(self._value):>{VALUE_WIDTH}}", palette.muted if is_off else palette.text),
+        ]
+        return strip_of(parts, self.size.width, palette.text)
+
+    def _set(self, value: float) -> None:
+        host = host_of(self)
+        with host.acting():
+            on_grid = round(round(value / self._step) * self._step, 6)
+            host.playground.change(host.playground.active.setup.settings.changed({self._setting: on_grid}))
+
+    def action_nudge(self, steps: int) -> None:
+        """A typed value beyond the track can be walked back, and no further out."""
+        self._set(min(max(self._value + steps * self._step, min(self._low, self._value)), max(self._high, self._value)))
+
+    def action_slide(self, share: float) -> None:
+        self._set(self._low + min(max(share, 0), 1) * (self._high - self._low))
+
+    async def action_type(self, begun: str | None = None) -> None:
+        await self.app.run_action(f"type_setting({self._setting!r}, {begun!r})")
+
+    async def on_mouse_down(self, event: events.MouseDown) -> None:
+        if event.x > LABEL_WIDTH + self._track:
+            await self.action_type()
+        elif event.x >= LABEL_WIDTH:
+            self.capture_mouse()
+            self.action_slide((event.x - LABEL_WIDTH) / (self._track - 1))
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if self.app.mouse_captured is self:
+            self.action_slide((event.x - LABEL_WIDTH) / (self._track - 1))
+
+    def on_mouse_up(self) -> None:
+        self.release_mouse()
+
+
+class SamplingPanel(Vertical):
+    def __init__(self) -> None:
+        super().__init__(classes="panel")
+        self._sliders = [Slider(name) for name, spec in SPECS.items() if spec.slider]
+        self._seed, self._length, self._more = Chip("seed"), Chip("length"), Chip("settings")
+
+    def compose(self) -> ComposeResult:
+        yield from self._sliders
+        yield Horizontal(self._seed, self._length, self._more, classes="chips")
+
+    def show(self, setup: Setup, title: str) -> None:
+        settings = setup.settings
+        for slider in self._sliders:
+            slider.show(setup)
+        hidden = [
+            name for name in settings.differences() if not SPECS[name].slider and name not in ("seed", "max_tokens")
+        ]
+        self._seed.show(f"{'Seed' if settings.seed is None else 'Locked'} {setup.seed}")
+        self._length.show(f"Length {settings.max_tokens}")
+        self._more.show(f"More {len(hidden) or '▸'}")
+        set_titles(self, title, ", ".join(SPECS[name].label.lower() for name in hidden))

@@ -1,0 +1,94 @@
+"""A bordered text with its legend, its sparkline, and the numbers of the token at the cursor."""
+
+import math
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.content import Content
+from textual.style import Style as ContentStyle
+
+from ....engine.protocol import Token
+from ....engine.settings import SPECS
+from ... import display
+from ...state.branch import Branch
+from ...state.passage import Passage
+from ...state.tints import PROBABILITY, Scale
+from ..host import host_of
+from .lines import Line, Parts, set_titles
+from .token_view import TokenView
+
+BARS = "▁▂▃▄▅▆▇█"
+BITS_PER_BAR = 1.75
+
+
+def numbers(token: Token) -> list[str]:
+    if token.logprob is None:
+        return []
+    listed = [f"model {display.percent(math.exp(token.logprob))}"]
+    listed += [f"sampled {display.percent(token.sampled)}"] if token.sampled is not None else []
+    listed += [f"rank {token.rank:,}"] if token.rank else []
+    return [*listed, f"{display.bits(token.logprob):.1f} bits"]
+
+
+def _making(branch: Branch, index: int) -> str:
+    node = branch.owners[index]
+    if node.text is not None or node.origin is None:
+        return "" if node.role else "typed"
+    if (settings := node.origin.settings) is None:
+        return f"picked from {node.origin.model.label}"
+    values = {name: value for name, value in settings.differences().items() if SPECS[name].slider}
+    changed = [f"{SPECS[name].label.lower()} {SPECS[name].show(value)}" for name, value in values.items()]
+    return " · ".join([node.origin.model.label, f"seed {settings.seed}", *changed])
+
+
+class TextPanel(Vertical):
+    def __init__(self, tokens: TokenView) -> None:
+        super().__init__(classes="panel")
+        self.tokens, self._sparkline, self._detail = tokens, Line(), Line()
+
+    def compose(self) -> ComposeResult:
+        yield from (self.tokens, self._sparkline, self._detail)
+
+    def show(self, passage: Passage, title: str, scale: Scale | None = None, detail: str | None = None) -> None:
+        scale = scale or host_of(self).scale
+        self.tokens.show(passage, scale)
+        set_titles(self, title, self._legend(scale))
+        self._sparkline.show(self._surprisal(passage))
+        self._detail.show(*self._details(passage, detail))
+
+    def _legend(self, scale: Scale) -> Content:
+        palette, (low, high) = host_of(self).palette, scale.ends
+        swatches = [("a" if self.app.no_color else " ", ContentStyle.from_rich_style(tint)) for tint in palette.tints]
+        return Content.assemble(f"{scale.name} {low} ", *swatches, f" {high}")
+
+    def _surprisal(self, passage: Passage) -> Parts:
+        """A bar for each token near the cursor."""
+        palette, width = host_of(self).palette, self._sparkline.size.width
+        start = max(min(passage.position - width // 2, len(passage.tokens) - width), passage.first_shown)
+        parts = []
+        for index, token in enumerate(passage.tokens[start : start + width], start):
+            bar = (
+                " " if token.logprob is None else BARS[min(int(display.bits(min(token.logprob, 0)) / BITS_PER_BAR), 7)]
+            )
+            parts.append(
+                (
+                    bar,
+                    palette.accent if index == passage.cursor else palette.tint_colours[PROBABILITY.level(token) or 0],
+                )
+            )
+        label = "  surprisal"
+        return [*parts, (label, palette.muted)] if 0 < len(parts) <= width - len(label) else parts
+
+    def _details(self, passage: Passage, given: str | None) -> tuple[Parts, Parts]:
+        host, index = host_of(self), passage.cursor
+        palette = host.palette
+        if index is None or index >= len(passage.tokens) or passage.heading(index):
+            hint = "←/→ walk the tokens · 1-9 branch" if self.tokens.has_focus else "tab or click to walk the tokens"
+            return [(given or hint * (len(passage.tokens) > passage.first_shown), palette.muted)], []
+        token = passage.tokens[index]
+        making = _making(passage, index) if isinstance(passage, Branch) else ""
+        star = "★ " * (isinstance(passage, Branch) and passage.owners[index].is_bookmarked)
+        said = given or " · ".join(numbers(token))
+        return [(f"{star}{display.token_label(token.piece[:24])} ", palette.accent), (said, palette.text)], [
+            (f" {making}", palette.muted)
+        ]

@@ -1,0 +1,132 @@
+"""Wrapping tokens into lines. Only the lines from the first changed token on are laid out again."""
+
+import codecs
+import re
+from bisect import bisect_left, bisect_right
+from typing import NamedTuple
+
+from rich.cells import cell_len, chop_cells
+
+from ...display import visible
+from ...state.passage import Passage
+
+HEADINGS = {"system": "System", "user": "You", "assistant": "Model"}
+NEW_LINE = "↵"
+WORDS = re.compile(" *[^ ]+| +")
+# Terminals disagree on how wide joined emoji are, so their parts are drawn one by one.
+SIMPLIFIED = {0x200D: None, 0xFE0F: None, ord("\t"): "⇥   "}
+
+
+class Fragment(NamedTuple):
+    index: int  # of its token; one past the last for the place where the text goes on
+    text: str
+    width: int
+
+
+def _is_inside_character(piece: bytes) -> bool:
+    return b"\x80" <= piece[:1] < b"\xc0"
+
+
+class Layout:
+    def __init__(self) -> None:
+        self.lines: list[list[Fragment]] = []
+        self._firsts: list[int] = []  # each line's first token
+        self._width = self._count = self._used = 0
+
+    def update(self, passage: Passage, width: int, afresh: bool = False) -> int | None:
+        """Returns the first line that may have changed, if any has."""
+        tokens = passage.tokens
+        changed = 0 if afresh or width != self._width else min(passage.changed_from, self._count)
+        if changed == len(tokens) == self._count and self.lines and not afresh and width == self._width:
+            return None
+        # One line further back, as a word that has changed may now fit there.
+        line = max(bisect_left(self._firsts, changed) - 2, 0)
+        while line and not self._is_clean_start(line, passage):
+            line -= 1
+        start = self._firsts[line] if line else passage.first_shown
+        del self.lines[line:], self._firsts[line:]
+        self._width, self._count, passage.changed_from = width, len(tokens), len(tokens)
+        self._lay_out(passage, start)
+        return line
+
+    def _is_clean_start(self, line: int, passage: Passage) -> bool:
+        """Whether laying out from this line's first token gives what laying out from the top would."""
+        before, first = self.lines[line - 1], self._firsts[line]
+        is_new_token = bool(before and self.lines[line]) and before[-1].index < first and not passage.heading(first)
+        return is_new_token and not _is_inside_character(passage.tokens[first].piece)
+
+    def _lay_out(self, passage: Passage, start: int) -> None:
+        decoder, last = codecs.getincrementaldecoder("utf-8")("replace"), len(passage.tokens) - 1
+        self._begin_line(start)
+        for index in range(start, last + 1):
+            if role := passage.heading(index):
+                if self.lines[-1]:
+                    self._begin_line(index)
+                if len(self.lines) > 1:
+                    self._begin_line(index)
+                self._put(index, HEADINGS[role])
+                self._begin_line(index + 1)
+                continue
+            text = decoder.decode(passage.tokens[index].piece, index == last)
+            if text.isascii() and text.isprintable():
+                self._put(index, text)
+                continue
+            *ended, rest = visible(text).translate(SIMPLIFIED).split("\n")
+            for part in ended:
+                self._put(index, part + NEW_LINE)
+                self._begin_line(index + 1)
+            if rest or not ended:
+                self._put(index, rest)
+        self._put(last + 1, " ", is_end=True)
+
+    def _begin_line(self, index: int) -> None:
+        self.lines.append([])
+        self._firsts.append(index if not self._firsts else max(index, self._firsts[-1]))
+        self._used = 0
+
+    def _put(self, index: int, text: str, is_end: bool = False) -> None:
+        width, line = len(text) if text.isascii() else cell_len(text), self.lines[-1]
+        if self._used + width <= self._width or is_end:  # the end's cursor has a column of its own
+            if not line:
+                self._firsts[-1] = index
+            line.append(Fragment(index, text, width))
+            self._used += width
+        elif len(words := WORDS.findall(text)) > 1:
+            for word in words:
+                self._put(index, word)
+        elif line:
+            self._wrap(Fragment(index, text, width))
+        else:
+            for number, part in enumerate(chop_cells(text, self._width)):
+                if number:
+                    self._begin_line(index)
+                self._put(index, part)
+
+    def _wrap(self, fragment: Fragment) -> None:
+        """Start a new line with this fragment, and with the rest of the word that it belongs to."""
+        line = self.lines[-1]
+        moved = [fragment]
+        if not fragment.text.startswith(" "):
+            word = next((place for place in range(len(line) - 1, 0, -1) if line[place].text.startswith(" ")), len(line))
+            moved = line[word:] + moved
+            del line[word:]
+        self._begin_line(moved[0].index)
+        for each in moved:
+            self._put(each.index, each.text)
+
+    def line_of(self, index: int) -> int:
+        line = max(bisect_right(self._firsts, index) - 1, 0)
+        while line and (not self.lines[line] or (self.lines[line - 1] and self.lines[line - 1][-1].index >= index)):
+            line -= 1
+        return line
+
+    def column_of(self, index: int) -> int:
+        return sum(fragment.width for fragment in self.lines[self.line_of(index)] if fragment.index < index)
+
+    def token_at(self, line: int, column: int) -> int:
+        line = min(max(line, 0), len(self.lines) - 1)
+        for fragment in self.lines[line]:
+            column -= fragment.width
+            if column < 0:
+                return fragment.index
+        return self.lines[line][-1].index if self.lines[line] else self._firsts[line]
