@@ -2,7 +2,7 @@
 
 import math
 
-from ..engine.protocol import Timing, Usage
+from ..engine.protocol import Score, Timing, Usage
 
 _PICTURES = {code: chr(0x2400 + code) for code in range(32) if chr(code) not in "\n\t"} | {0x7F: "␡"}
 _INVISIBLE = [
@@ -57,6 +57,11 @@ def parameters(count: int) -> str:
 def cuts(usage: Usage) -> list[str]:
     counts = {"tokens": usage.dropped, "negative tokens": usage.dropped_negative}
     return [f"first {count:,} {what} out of context" for what, count in counts.items() if count]
+
+
+def score_facts(score: Score) -> list[str]:
+    figures = [f"{score.bits_per_byte:.4f} bits/byte", f"perplexity {score.perplexity:.3f}", f"loss {score.loss:.4f}"]
+    return [*figures, f"{score.scored_tokens:,} tokens", f"window {score.window:,}", f"stride {score.stride:,}"]
 
 
 def speeds(timing: Timing) -> list[str]:

@@ -40,11 +40,17 @@ class Engines:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._loaded: dict[Model, Engine] = {}  # least recently used first
+        self._loaded_at = 0.0
+
+    def _load(self, model: Model, report: Report) -> Engine:
+        engine = load(model, self._options, report)
+        self._loaded_at = time.perf_counter()
+        return engine
 
     def get(self, models: Iterable[Model], report: Report) -> dict[Model, Engine]:
         wanted = dict.fromkeys(models)
         for model in wanted:
-            self._loaded[model] = self._loaded.pop(model, None) or load(model, self._options, report)
+            self._loaded[model] = self._loaded.pop(model) if model in self._loaded else self._load(model, report)
         for model in list(self._loaded)[: -max(MODELS_KEPT, len(wanted))]:
             del self._loaded[model]
             gc.collect()  # an engine refers to itself, and holds hundreds of megabytes
@@ -59,7 +65,7 @@ class Engines:
             yield from messages.answer(load_for_archives(request.model, self._options, report), request)
         elif isinstance(request, Load):
             if request.model in self._loaded and self._loaded[request.model].is_stale():
-                self._loaded[request.model] = load(request.model, self._options, report)
+                self._loaded[request.model] = self._load(request.model, report)
             yield [Loaded(self.get([request.model], report)[request.model].info)]
         else:
             yield from self.get([request.model], report)[request.model].answer(request)
@@ -68,9 +74,8 @@ class Engines:
         """Each model takes its rows as one batch, and the models take turns."""
         if len(request.rows) > MAX_ROWS:
             raise PlayError(f"At most {MAX_ROWS} samples can be made at once")
-        before_loading = time.perf_counter()
         engines = self.get((row.model for row in request.rows), report)
-        asked_at += time.perf_counter() - before_loading
+        asked_at = max(asked_at, self._loaded_at)  # loading is reported apart, whichever request it was for
         running = [
             engine.generate(
                 {number: row for number, row in enumerate(request.rows) if row.model == model}, steering, asked_at

@@ -14,6 +14,7 @@ from .settings import suggestion
 
 HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 FILE_ENDINGS = (".bin", ".pt", ".pth", ".safetensors", ".gguf", ".json")
+LOOK_UP_SECONDS = 15
 SMALL_FILES = (
     "tokenizer_config.json",
     "generation_config.json",
@@ -46,7 +47,7 @@ def downloaded(name: str) -> Path | None:
 def _explaining(name: str) -> Iterator[None]:
     from huggingface_hub import logging
 
-    logging.set_verbosity_error()  # its retries would write over the screen
+    logging.set_verbosity(logging.ERROR)  # its retries would write over the screen
     try:
         yield
     except (Cancelled, PlayError):
@@ -70,23 +71,24 @@ def fetch_file(name: str, file: str, report: Report) -> Path:
 
     class Reporting(tqdm):  # type: ignore[type-arg]
         def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | {"file": io.StringIO(), "disable": False})
+            options.update(file=io.StringIO(), disable=False)
+            super().__init__(*arguments, **options)
 
         def update(self, n: float | None = 1) -> None:
-            self.n += n or 0
-            size = f" ({self.total / 1e6:,.0f} MB)" if (self.total or 0) > 1e7 else ""
-            report(f"Downloading {name}{size}", self.n / self.total if size else None)
+            self.n, total = (self.n or 0) + (n or 0), self.total or 0
+            if total > 1e7:
+                report(f"Downloading {name} ({total / 1e6:,.0f} MB)", self.n / total)
 
     with _explaining(name):
         return Path(hf_hub_download(repository(name), file, tqdm_class=Reporting))
 
 
 def _download(name: str, report: Report) -> Path:
-    from huggingface_hub import list_repo_files
+    from huggingface_hub import model_info
 
     report(f"Looking up {name}", None)
     with _explaining(name):
-        available = set(list_repo_files(repository(name)))
+        available = {file.rfilename for file in model_info(repository(name), timeout=LOOK_UP_SECONDS).siblings or ()}
     listing = next((file for file in huggingface.WEIGHT_FILES if file in available), None)
     if listing is None or "config.json" not in available:
         raise PlayError(f"{name} has no config.json with safetensors or pytorch_model.bin beside it")

@@ -29,11 +29,11 @@ class Spec:
             strings = value if isinstance(value, list | tuple) else [value]
             if not all(isinstance(string, str) for string in strings):
                 raise PlayError(f"{name} must be text or a list of texts")
-            return tuple(string for string in strings if string)
+            return tuple(string.encode(errors="replace").decode() for string in strings if string)
         if self.kind is str:
             if not isinstance(value, str):
                 raise PlayError(f"{name} must be text")
-            return value
+            return value.encode(errors="replace").decode()
         word = str(value).strip().lower()
         if self.kind is bool:
             if word not in SWITCH_WORDS:
@@ -70,7 +70,7 @@ def _setting(default: Any, *spec: Any, **more: Any) -> Any:
 @dataclass(frozen=True)
 class Settings:
     temperature: float = _setting(
-        0.9, "Temperature", float, "Below 1 favours likely tokens, above 1 evens the odds, and 0 always takes the best.",
+        0.9, "Temperature", float, "Below 1 favours likely tokens, above 1 evens the odds, and 0 takes the best.",
         limits=(0, 100), slider=(0, 2, 0.05), short_flag="-t")
     top_k: int = _setting(
         40, "Top-k", int, "Keeps only the k likeliest tokens; 0 is off.",

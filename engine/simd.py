@@ -1,7 +1,7 @@
 """A vector of 16 floats for Numba kernels, in portable LLVM IR.
 
-Kernels spell out their lanes and never leave vectorising to the compiler. That fixes the order of every sum, so a result
-has the same bits on SSE2, AVX2, AVX-512 and NEON. `+ - * /` work on vectors, and spread a scalar over all lanes.
+Kernels spell out their lanes and never leave vectorising to the compiler. That fixes the order of every sum, so a
+result has the same bits at any vector width. `+ - * /` work on vectors, and spread a scalar over all lanes.
 """
 
 import operator

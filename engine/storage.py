@@ -38,7 +38,7 @@ def typed_path(typed: str) -> Path:
 
 @contextmanager
 def replacing(path: Path, like: Path | None = None) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole and on disk. It is as private as `like`, or as before."""
+    """A file that replaces `path` only once it is whole and on disk, with the permissions of `like` or the old one."""
     target = path.resolve()  # write through a link, as people keep their settings in a dotfiles repository
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
     try:

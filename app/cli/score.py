@@ -23,7 +23,8 @@ def _listed(token: Token, as_json: bool, is_first: bool) -> str:
     if as_json:
         return ", " * (not is_first) + json.dumps(records.scored_token(token))
     heading = "id\tlogprob\trank\tentropy\ttext\n" * is_first
-    return f"{heading}{token.id}\t{token.logprob:.4f}\t{token.rank}\t{token.entropy:.4f}\t{display.token_label(token.piece)}\n"
+    numbers = f"{token.id}\t{token.logprob:.4f}\t{token.rank}\t{token.entropy:.4f}"
+    return f"{heading}{numbers}\t{display.token_label(token.piece)}\n"
 
 
 @with_engine
@@ -63,12 +64,7 @@ def score(
         listing.seek(0)
         while part := listing.read(2**16):
             terminal.write(part)
-    terminal.write(
-        "]" * tokens + "}\n"
-        if as_json
-        else f"loss {totals.loss:.4f} · perplexity {totals.perplexity:.3f} · {totals.bits_per_byte:.4f} bits per byte · "
-        f"{totals.scored_tokens:,} tokens scored · window {totals.window:,} · stride {totals.stride:,}\n"
-    )
+    terminal.write("]" * tokens + "}\n" if as_json else " · ".join(display.score_facts(totals)) + "\n")
     terminal.note(
         f"{last.info.model.label} · {last.info.runs_on} · {totals.scored_tokens / totals.seconds:,.0f} tokens/s"
     )

@@ -64,7 +64,7 @@ def mark_parting(columns: Sequence[Branch]) -> None:
         each.marked = each.first_shown + shared if has_parted else None
 
 
-def labels(columns: Sequence[Branch]) -> list[str]:
+def labels(columns: Sequence[Branch], with_seed: bool = False) -> list[str]:
     """What sets each column apart from the others."""
     setups = [each.setup for each in columns]
     differing = [
@@ -79,6 +79,8 @@ def labels(columns: Sequence[Branch]) -> list[str]:
         values = [
             f"{SPECS[name].label.lower()} {SPECS[name].show(getattr(setup.settings, name))}" for name in differing
         ]
-        return " · ".join([*parts, *([setup.preset or ""] if has_presets else values), f"seed {setup.seed}"])
+        parts += [setup.preset or ""] if has_presets else values
+        has_own_seed = len({each.seed for each in setups}) > 1
+        return " · ".join(parts + [f"seed {setup.seed}"] * (with_seed or has_own_seed or not parts))
 
     return [label(setup) for setup in setups]

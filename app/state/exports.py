@@ -32,7 +32,7 @@ p { white-space: pre-wrap; overflow-wrap: anywhere; margin: 0 }
 """
 
 
-def _turns(branch: Branch) -> list[tuple[str | None, range]]:
+def _turns(branch: Branch) -> Sequence[tuple[str | None, range]]:
     """The role and tokens of each turn. A story is one turn with no role."""
     headings = [index for index in range(len(branch.tokens)) if branch.heading(index)]
     ends = [*headings[1:], len(branch.tokens)]
@@ -101,9 +101,8 @@ def _spans(branch: Branch, tokens: range) -> str:
         odds = "" if token.logprob is None else f"model {percent(math.exp(token.logprob))}"
         odds += f", sampled {percent(token.sampled)}" if token.sampled is not None else ""
         odds += f", rank {token.rank}" if token.rank else ""
-        spans.append(
-            f'<span class="t{PROBABILITY.level(token) or 0}{" typed" * branch.is_typed(index)}" title="{odds}">{text}</span>'
-        )
+        classes = f"t{PROBABILITY.level(token) or 0}" + " typed" * branch.is_typed(index)
+        spans.append(f'<span class="{classes}" title="{odds}">{text}</span>')
     return "".join(spans)
 
 
@@ -120,7 +119,7 @@ def as_html(branches: Labelled) -> str:
     return (
         '<!doctype html>\n<meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'
         f"<title>gpt2-play</title><style>{PAGE_STYLE}{tints}</style>\n<main>\n{''.join(sections)}</main>\n"
-        f"<footer>Model odds: {likely} {swatches} {unlikely}. Typed text is bold. Point at a token for its numbers.</footer>\n"
+        f"<footer>Model odds: {likely} {swatches} {unlikely}. Typed text is bold. Hover for numbers.</footer>\n"
     )
 
 

@@ -29,7 +29,7 @@ class Reading(Passage):
 
 
 class Difference(Passage):
-    """Tokens whose log-probability is the first reading's less the second's, so surprise is where the first does worse."""
+    """Each log-probability is the first reading's less the second's, so a surprise is where the first does worse."""
 
     def __init__(self, first: Reading, second: Reading) -> None:
         super().__init__()

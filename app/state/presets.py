@@ -68,7 +68,7 @@ def _end(node: yaml.Node, text: str) -> int:
     """Where an entry's last line ends. A block's own end mark lies after the comments that follow it."""
     while isinstance(node, yaml.CollectionNode) and node.value and not node.flow_style:
         node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
-    last = len(text[: node.end_mark.index].rstrip()) - 1  # type: ignore[union-attr]
+    last = len(text[: node.end_mark.index].rstrip()) - 1
     return text.index("\n", last) + 1
 
 

@@ -32,7 +32,8 @@ def _token(token: Token) -> dict[str, Any]:
 
 
 def _dump(content: object) -> str:
-    return json.dumps(content, ensure_ascii=False, separators=(",", ":"))
+    text = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace").decode()  # a path need not be UTF-8
 
 
 @dataclass
@@ -100,8 +101,6 @@ class Encoder:
 def _of(kind: Any, value: Any) -> Any:
     if not isinstance(value, kind):
         raise TypeError(f"{str(value)[:40]!r} is of the wrong kind")
-    if isinstance(value, str):
-        value.encode()  # JSON can spell half a surrogate pair, which is no text
     return value
 
 
@@ -152,7 +151,7 @@ def _read_tree(given: dict[str, Any], origins: list[Origin]) -> tuple[Tree, dict
         elif each.get("role") in get_args(Role):
             node.role = each["role"]
         else:
-            node.text = _of(str, each["text"])
+            node.text = _of(str, each["text"]).encode().decode()  # JSON can spell half a surrogate pair
         if by_number.setdefault(each["number"], tree.add(node)) is not node:
             raise ValueError(f"node {each['number']} is there twice")
     for number in given["bookmarks"]:

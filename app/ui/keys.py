@@ -25,7 +25,7 @@ COMMANDS = {
     "another": Command("ctrl+r", "Another sample, from the cursor or of the last run", footer="Another"),
     "step": Command("ctrl+t", "Step one token", footer="Step"),
     "stop": Command("escape", "Stop generating or loading", footer="Stop"),
-    "propose": Command("ctrl+n", "Propose four continuations", footer="Propose"),
+    "propose": Command("ctrl+n", "Propose four continuations"),
     "presets": Command("ctrl+l", "Pick, rename or delete a preset", footer="Presets"),
     "save_preset": Command("ctrl+s", "Save the settings as a preset"),
     "model": Command("ctrl+o", "Open a model", footer="Model"),

@@ -26,19 +26,23 @@ def _colour(text: object) -> str:
         raise PlayError(f'{text!r} is not a colour; write it in quotes, as in "#8fb0ff"') from None
 
 
+def _value(name: str, given: str | list[str]) -> object:
+    if name == "dark":
+        return Spec("Dark", bool, "").parse(name, given)
+    if name != "tints":
+        return _colour(given)
+    if not isinstance(given, list) or len(given) != LEVELS:
+        raise PlayError(f"tints must be a list of {LEVELS} colours, from likely to surprising")
+    return [_colour(each) for each in given]
+
+
 def _values(text: str, file: object) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, node in yaml_files.compose(text, file).value:
         given = yaml_files.value(node, file)
         try:
             name = known_key(key.value, ("dark", "tints", *COLOURS))
-            if name == "tints" and (not isinstance(given, list) or len(given) != LEVELS):
-                raise PlayError(f"tints must be a list of {LEVELS} colours, from likely to surprising")
-            parse = {
-                "dark": lambda word: Spec("", bool, "").parse("dark", word),
-                "tints": lambda each: list(map(_colour, each)),
-            }
-            values[name] = parse.get(name, _colour)(given)
+            values[name] = _value(name, given)
         except PlayError as error:
             raise yaml_files.located(file, key, error) from error
     return values
@@ -92,15 +96,20 @@ class Palette:
 @functools.cache
 def _palette(no_colour: bool, *colours: str) -> Palette:
     background, panel, border, foreground, muted, primary, accent, warning, *tints = colours
-    inks = (Style(color=colour, bgcolor=background) for colour in (foreground, muted, border, primary, accent, warning))
+    ink = functools.partial(Style, bgcolor=background)
     marks = [Style(underline=level >= 3, bold=level >= 5) for level in range(LEVELS)]
     bright = (Color.parse(tint).blend(Color.parse(foreground), 0.22).hex6 for tint in tints)
     return Palette(
-        *inks,  # type: ignore[arg-type]
+        text=ink(color=foreground),
+        muted=ink(color=muted),
+        faint=ink(color=border),
+        primary=ink(color=primary),
+        accent=ink(color=accent),
+        warning=ink(color=warning),
         selected=Style(reverse=True) if no_colour else Style(bgcolor=panel, bold=True),
-        cursor=Style(color=foreground, bgcolor=background, reverse=True, bold=True),
+        cursor=ink(color=foreground, reverse=True, bold=True),
         tints=tuple(marks if no_colour else (Style(bgcolor=tint) for tint in tints)),
-        tint_colours=tuple(Style(color=colour, bgcolor=background) for colour in bright),
+        tint_colours=tuple(ink(color=colour) for colour in bright),
     )
 
 

@@ -1,7 +1,7 @@
 """The torch backend: float16 on CUDA and MPS, and float32 on the CPU, where it is the reference.
 
-A small model on a GPU is bound by launches. So a decode step has static shapes, rounded up to a few buckets, and on CUDA
-each bucket is captured once as a graph. The same step runs uncaptured on other devices.
+A small model on a GPU is bound by launches. So a decode step has static shapes, rounded up to a few buckets, and on
+CUDA each bucket is captured once as a graph. The same step runs uncaptured on other devices.
 """
 
 from collections.abc import Callable
@@ -69,7 +69,7 @@ class Pass:
 
     def attend(self, layer: int, qkv: Tensor, only_wanted: bool) -> Tensor:
         config, cache = self._config, self._cache[layer]  # [pages, PAGE, keys and values, head size]
-        heads = qkv.unflatten(-1, (-1, config.head_size))
+        heads = qkv.view(*qkv.shape[:2], -1, config.head_size)
         if config.rope_base is not None:
             rotated, values = heads.tensor_split([config.heads + config.kv_heads], dim=2)
             (first, second), (cosine, sine) = rotated.chunk(2, dim=-1), self._by_position.chunk(2, dim=2)

@@ -9,13 +9,15 @@ from .model import Checkpoint, Config
 GPT2 = Config.gpt2(vocabulary=50257, context=1024, layers=12, width=768, heads=12)
 
 
-def _layers(first: str, second: str) -> str:
-    return " ".join(f"{layer}.{kind}.{first} {layer}.{kind}.{second}" for layer in range(GPT2.layers) for kind in KINDS)
+def _order(*kinds: str) -> tuple[str, str]:
+    """The layers and the final norm, with the weight and bias of each part in this order."""
+    layers = (f"{layer}.{part}.{kind}" for layer in range(GPT2.layers) for part in KINDS for kind in kinds)
+    return " ".join(layers), " ".join(f"final_norm.{kind}" for kind in kinds)
 
 
 ORDERS = {
-    "a1gpt dump": f"embedding positions final_norm.bias final_norm.weight {_layers('bias', 'weight')}",
-    "gpt2_plain_cpp dump": f"embedding positions {_layers('weight', 'bias')} final_norm.weight final_norm.bias head.weight",
+    "a1gpt dump": "embedding positions {1} {0}".format(*_order("bias", "weight")),
+    "gpt2_plain_cpp dump": "embedding positions {} {} head.weight".format(*_order("weight", "bias")),
 }
 
 

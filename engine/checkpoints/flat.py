@@ -58,7 +58,7 @@ def _read(path: Path, offset: int, entry: Entry) -> NDArray[Any]:
     if len(content) < entry.size:
         raise PlayError(f"{path} changed while it was being read; open it again")
     if not entry.group:
-        return content.view(entry.dtype).reshape(entry.shape)
+        return np.reshape(content.view(entry.dtype), entry.shape)
     count = math.prod(entry.shape)
     values, scales = content[:count].view(np.int8), content[count:].view(np.float32)
     scaled: NDArray[Any] = values.reshape(-1, entry.group) * scales[:, None]

@@ -13,7 +13,8 @@ from .model import Checkpoint, Config
 
 MAGIC, DEBUG_STATE, HEADER = 20240326, 20240327, 1024
 KINDS = ("attention_norm", "qkv", "mix", "mlp_norm", "up", "down")
-ORDER = f"embedding positions {' '.join(f'*.{kind}.weight *.{kind}.bias' for kind in KINDS)} final_norm.weight final_norm.bias"
+LAYERS = " ".join(f"*.{kind}.weight *.{kind}.bias" for kind in KINDS)
+ORDER = f"embedding positions {LAYERS} final_norm.weight final_norm.bias"
 
 
 def read(path: Path, header: bytes) -> Checkpoint | None:

@@ -57,7 +57,7 @@ class Config:
 
     @classmethod
     def gpt2(cls, vocabulary: int, context: int, layers: int, width: int, heads: int, **other: Any) -> "Config":
-        usual = {"hidden": 4 * width, "activation": "gelu_tanh", "norm": "layer"}
+        usual: dict[str, Any] = {"hidden": 4 * width, "activation": "gelu_tanh", "norm": "layer"}
         head_size = _head_size(width, heads)
         return cls(
             vocabulary, context, layers, width, heads=heads, kv_heads=heads, head_size=head_size, **usual | other
@@ -65,7 +65,7 @@ class Config:
 
     @classmethod
     def llama(cls, width: int, heads: int, head_size: int | None = None, **other: Any) -> "Config":
-        usual = {"activation": "swiglu", "norm": "rms", "rope_base": 10_000.0}
+        usual: dict[str, Any] = {"activation": "swiglu", "norm": "rms", "rope_base": 10_000.0}
         return cls(width=width, heads=heads, head_size=head_size or _head_size(width, heads), **usual | other)
 
     def matrices(self) -> dict[str, tuple[int, int]]:

@@ -31,7 +31,7 @@ MISTYPED = "The code is mistyped, or was made with another model"
 
 
 def _check(engine: LocalEngine, content: bytes) -> int:
-    return zlib.crc32(weights_hash(engine) + content) % 2**BITS
+    return zlib.crc32(weights_hash(engine) + content) & ((1 << BITS) - 1)
 
 
 def _next_token(model: LanguageModel, tokens: list[int]) -> Any:

@@ -155,7 +155,7 @@ def _noise(token: int, first_key: int, second_key: int) -> np.uint32:
 
 @kernel
 def race(ids: Ids, weights: Floats, first_key: int, second_key: int) -> int:
-    """The Gumbel-max draw, as a race: each token waits an exponential time divided by its weight, and the first wins."""
+    """The Gumbel-max draw, as a race: each token waits an exponential time over its weight, and the first wins."""
     winner, best_speed, bounds = ids[0], 0.0, np.empty(len(ids), np.float32)
     for place in range(len(ids)):
         # A wait is at least its uniform number, so this bounds the speed, and few tokens need a logarithm.

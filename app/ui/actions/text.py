@@ -1,11 +1,9 @@
 """Commands that generate, branch and inspect."""
 
-import math
-
 from textual.content import Content
 
 from ....engine.errors import PlayError
-from ....engine.protocol import Event, Failed, Scored, ScoreSpan, Text
+from ....engine.protocol import Event, Failed, Scored, ScoreSpan, Text, Token
 from ... import display
 from ...state import tints, writing
 from ...state.branch import Branch
@@ -168,18 +166,11 @@ def look_up(host: Host) -> None:
         if isinstance(event, Failed):
             dialog.tell(event.message, is_problem=True)
         elif isinstance(event, Scored) and event.tokens and all(token.logprob is not None for token in event.tokens):
-            total = sum(token.logprob or 0 for token in event.tokens)
-            lines = [
-                f"{display.token_label(token.piece):<16}{' · '.join(numbers(token))}" for token in event.tokens[:12]
+            whole = Token(None, b"", sum(token.logprob or 0 for token in event.tokens))
+            rows = [(display.token_label(token.piece), token) for token in event.tokens[:12]] + [
+                ("all together", whole)
             ]
-            dialog.tell(
-                "\n".join(
-                    [
-                        *lines,
-                        f"{'all together':<16}model {display.percent(math.exp(total))} · {display.bits(total):.1f} bits",
-                    ]
-                )
-            )
+            dialog.tell("\n".join(f"{label:<15} {' · '.join(numbers(token))}" for label, token in rows))
 
     def ask(text: str) -> None:
         prompt = (*branch.prompt(branch.position), Text(unescaped(text)))

@@ -157,7 +157,11 @@ class Choose(Dialog, Generic[Item]):
 
     def on_key(self, event: events.Key) -> None:
         if event.key in self._others and self._items and (row := self._list.highlighted) is not None:
-            self.attempt(lambda: (self._others[event.key][1](self._items[row]), self._fill()), closes=False)
+            self.attempt(lambda: self._act(event.key, self._items[row]), closes=False)
+
+    def _act(self, key: str, item: Item) -> None:
+        self._others[key][1](item)
+        self._fill()
 
 
 def row(name: str, about: str, width: int) -> Content:

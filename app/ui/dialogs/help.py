@@ -14,7 +14,7 @@ from .dialog import Dialog
 READING = {
     "Tint": "The stronger it is, the less the model expected the token. Typed text has a colour of its own.",
     "Model odds": "What the model itself gives a token.",
-    "Sampled odds": "Its chance of being drawn, after CFG, penalties, temperature, top-k, top-p and min-p, in that order.",
+    "Sampled odds": "Its chance to be drawn, after CFG, penalties, temperature, top-k, top-p and min-p in turn.",
     "Bits": "Surprisal: each bit halves the odds. Entropy is the surprisal that the model expects.",
     "Underline": "The text forks here. In Compare, the columns part here.",
 }

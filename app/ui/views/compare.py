@@ -11,7 +11,7 @@ from ...state.exports import Labelled
 from ..host import host_of
 from ..widgets.editors import PromptEditor
 from ..widgets.lines import Chip, Line
-from ..widgets.text_panel import TextPanel
+from ..widgets.text_panel import TextPanel, legend
 from ..widgets.token_view import ColumnTokens, TokenView
 from .view import View
 
@@ -20,7 +20,7 @@ NARROWEST_COLUMN, LOWEST_COLUMN = 26, 8
 
 def _summary(column: Branch) -> str:
     parts = [f"{display.bits(mean):.1f} bits/token"] if (mean := column.mean_surprisal()) is not None else []
-    return " · ".join(parts + (display.speeds(column.outcome.timing)[1::-1] if column.outcome.timing else []))
+    return " · ".join(parts + (display.speeds(column.outcome.timing)[:1] if column.outcome.timing else []))
 
 
 class CompareView(View):
@@ -85,16 +85,17 @@ class CompareView(View):
             panel.display = number < len(columns)
             panel.set_class(number == self._chosen, "chosen")
         for panel, column, label in zip(self._panels, columns, comparison.labels(columns), strict=False):
-            panel.show(column, label, detail=_summary(column) if column.cursor is None else None)
+            timing = column.outcome.timing
+            footing = " · ".join([*(display.speeds(timing)[1:2] if timing else []), f"seed {column.setup.seed}"])
+            panel.show(column, label, detail=_summary(column) if column.cursor is None else None, footing=footing)
         first = columns[0]
-        parting = (
-            "" if first.marked is None else f"they part at token {first.marked - first.first_shown + 1}, underlined"
-        )
+        parting = "" if first.marked is None else f"they part at token {first.marked - first.first_shown + 1}"
         is_old = first.nodes[:1] != self.playground.session.story.nodes[:1] and len(first.nodes) > 1
-        self._parting.show([], [("made from an earlier prompt" if is_old else parting, host_of(self).palette.muted)])
+        host, note = host_of(self), "made from an earlier prompt" if is_old else parting
+        self._parting.show([(note, host.palette.muted)] if note else [], legend(host, host.scale))
 
     def exported(self) -> Labelled:
-        return list(zip(comparison.labels(self._columns), self._columns, strict=True))
+        return list(zip(comparison.labels(self._columns, with_seed=True), self._columns, strict=True))
 
     def generate(self) -> None:
         writing.compare(self.playground)

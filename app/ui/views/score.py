@@ -65,9 +65,7 @@ class ScoreView(View):
             if reading.done == 1
             else f"{reading.done:.0%}{'' if self.playground.jobs.is_open(channel) else ', stopped'}  "
         )
-        figures = f"{score.bits_per_byte:.4f} bits/byte · perplexity {score.perplexity:.3f} · loss {score.loss:.4f}"
-        method = f" · {score.scored_tokens:,} tokens · window {score.window:,} · stride {score.stride:,}"
-        return [name, (state, palette.warning), (figures, palette.text), (method, palette.muted)]
+        return [name, (state, palette.warning), (" · ".join(display.score_facts(score)), palette.text)]
 
     def show(self) -> None:
         for place, line in enumerate(self._totals):

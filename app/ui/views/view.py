@@ -52,10 +52,8 @@ class View(Vertical):
         branch, parts = self.branch, [name]
         if not self.playground.is_running:  # these walk the whole branch, which a frame of a stream must not
             if (fork := self.playground.editor(branch).fork()) and fork.parent:
-                siblings = fork.parent.live_children
-                parts.append(
-                    f"{'prompt' if fork.depth == 1 and not fork.role else 'branch'} {siblings.index(fork) + 1}/{len(siblings)}"
-                )
+                siblings, kind = fork.parent.live_children, "prompt" if fork.depth == 1 and not fork.role else "branch"
+                parts.append(f"{kind} {siblings.index(fork) + 1}/{len(siblings)}")
             if branch.head.live_children:
                 parts.append(f"{host_of(self).key('next_sibling')} shows what followed")
             elif nats := branch.cost():

@@ -33,7 +33,7 @@ def set_titles(widget: Widget, title: str | Content, subtitle: str | Content = "
     titles = [each if isinstance(each, Content) else Content(one_line(each)) for each in (title, subtitle)]
     if (shown := [(each.plain, each.spans) for each in titles]) != getattr(widget, "shown_titles", None):
         widget.shown_titles = shown  # type: ignore[attr-defined]
-        widget.border_title, widget.border_subtitle = titles  # type: ignore[assignment]
+        widget.border_title, widget.border_subtitle = titles
 
 
 class Line(Widget):
@@ -41,7 +41,7 @@ class Line(Widget):
     _parts: tuple[Parts, Parts] = ((), ())
 
     def show(self, left: Parts, right: Parts = ()) -> None:
-        """The right part gives way where there is no room for both."""
+        """Where room is short, the right part gives way, and then the last facts on the left."""
         if (left, right) != self._parts:
             self._parts = left, right
             self.refresh()
@@ -50,7 +50,11 @@ class Line(Widget):
         left, right = ([(one_line(text), style) for text, style in parts] for parts in self._parts)
         blank = host_of(self).palette.text
         gap = self.size.width - sum(cell_len(text) for text, _ in left + right)
-        return strip_of([*left, (" " * gap, blank), *right] if gap > 0 else left, self.size.width, blank)
+        if gap > 0:
+            return strip_of([*left, (" " * gap, blank), *right], self.size.width, blank)
+        while left and " · " in left[-1][0] and sum(cell_len(text) for text, _ in left) > self.size.width:
+            left[-1] = left[-1][0].rpartition(" · ")[0], left[-1][1]
+        return strip_of(left, self.size.width, blank)
 
 
 class Chip(Widget, can_focus=True):

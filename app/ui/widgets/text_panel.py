@@ -13,7 +13,7 @@ from ... import display
 from ...state.branch import Branch
 from ...state.passage import Passage
 from ...state.tints import PROBABILITY, Scale
-from ..host import host_of
+from ..host import Host, host_of
 from .lines import Line, Parts, set_titles
 from .token_view import TokenView
 
@@ -41,6 +41,12 @@ def _making(branch: Branch, index: int) -> str:
     return " · ".join([node.origin.model.label, f"seed {settings.seed}", *changed])
 
 
+def legend(host: Host, scale: Scale) -> Parts:
+    (low, high), palette = scale.ends, host.palette
+    swatches = [("a" if host.no_color else " ", palette.muted + tint) for tint in palette.tints]
+    return [(f"{scale.name} {low} ", palette.muted), *swatches, (f" {high}", palette.muted)]
+
+
 class TextPanel(Vertical):
     def __init__(self, tokens: TokenView) -> None:
         super().__init__(classes="panel")
@@ -49,17 +55,16 @@ class TextPanel(Vertical):
     def compose(self) -> ComposeResult:
         yield from (self.tokens, self._sparkline, self._detail)
 
-    def show(self, passage: Passage, title: str, scale: Scale | None = None, detail: str | None = None) -> None:
+    def show(
+        self, passage: Passage, title: str, scale: Scale | None = None, detail: str | None = None, footing: str = ""
+    ) -> None:
+        """The legend stands in the lower border, unless there is a `footing` for it."""
         scale = scale or host_of(self).scale
         self.tokens.show(passage, scale)
-        set_titles(self, title, self._legend(scale))
+        parts = ((text, ContentStyle.from_rich_style(style)) for text, style in legend(host_of(self), scale))
+        set_titles(self, title, footing or Content.assemble(*parts))
         self._sparkline.show(self._surprisal(passage))
         self._detail.show(*self._details(passage, detail))
-
-    def _legend(self, scale: Scale) -> Content:
-        palette, (low, high) = host_of(self).palette, scale.ends
-        swatches = [("a" if self.app.no_color else " ", ContentStyle.from_rich_style(tint)) for tint in palette.tints]
-        return Content.assemble(f"{scale.name} {low} ", *swatches, f" {high}")
 
     def _surprisal(self, passage: Passage) -> Parts:
         """A bar for each token near the cursor."""
@@ -83,7 +88,11 @@ class TextPanel(Vertical):
         host, index = host_of(self), passage.cursor
         palette = host.palette
         if index is None or index >= len(passage.tokens) or passage.heading(index):
-            hint = "←/→ walk the tokens · 1-9 branch" if self.tokens.has_focus else "tab or click to walk the tokens"
+            hint = (
+                f"←/→ walk · 1-9 branch · {host.key('propose')} proposes"
+                if self.tokens.has_focus
+                else "tab or click to walk the tokens"
+            )
             return [(given or hint * (len(passage.tokens) > passage.first_shown), palette.muted)], []
         token = passage.tokens[index]
         making = _making(passage, index) if isinstance(passage, Branch) else ""

@@ -18,7 +18,7 @@ SIMPLIFIED = {0x200D: None, 0xFE0F: None, ord("\t"): "⇥   "}
 
 
 class Fragment(NamedTuple):
-    index: int  # of its token; one past the last for the place where the text goes on
+    token: int  # one past the last for the place where the text goes on
     text: str
     width: int
 
@@ -32,6 +32,7 @@ class Layout:
         self.lines: list[list[Fragment]] = []
         self._firsts: list[int] = []  # each line's first token
         self._width = self._count = self._used = 0
+        self._is_wrapped = False
 
     def update(self, passage: Passage, width: int, afresh: bool = False) -> int | None:
         """Returns the first line that may have changed, if any has."""
@@ -52,12 +53,13 @@ class Layout:
     def _is_clean_start(self, line: int, passage: Passage) -> bool:
         """Whether laying out from this line's first token gives what laying out from the top would."""
         before, first = self.lines[line - 1], self._firsts[line]
-        is_new_token = bool(before and self.lines[line]) and before[-1].index < first and not passage.heading(first)
-        return is_new_token and not _is_inside_character(passage.tokens[first].piece)
+        is_new_token = bool(before and self.lines[line]) and before[-1].token < first < len(passage.tokens)
+        return is_new_token and not passage.heading(first) and not _is_inside_character(passage.tokens[first].piece)
 
     def _lay_out(self, passage: Passage, start: int) -> None:
         decoder, last = codecs.getincrementaldecoder("utf-8")("replace"), len(passage.tokens) - 1
-        self._begin_line(start)
+        is_wrapped = bool(self.lines) and not self.lines[-1][-1].text.endswith(NEW_LINE)
+        self._begin_line(start, is_wrapped and not passage.heading(start - 1))
         for index in range(start, last + 1):
             if role := passage.heading(index):
                 if self.lines[-1]:
@@ -68,32 +70,33 @@ class Layout:
                 self._begin_line(index + 1)
                 continue
             text = decoder.decode(passage.tokens[index].piece, index == last)
-            if text.isascii() and text.isprintable():
+            if text.isascii() and text.isprintable() and " " not in text[1:]:
                 self._put(index, text)
                 continue
             *ended, rest = visible(text).translate(SIMPLIFIED).split("\n")
             for part in ended:
-                self._put(index, part + NEW_LINE)
+                for word in [*WORDS.findall(part), NEW_LINE]:
+                    self._put(index, word)
                 self._begin_line(index + 1)
-            if rest or not ended:
-                self._put(index, rest)
+            for word in WORDS.findall(rest) or [""] * (not ended):
+                self._put(index, word)
         self._put(last + 1, " ", is_end=True)
 
-    def _begin_line(self, index: int) -> None:
+    def _begin_line(self, index: int, is_wrapped: bool = False) -> None:
+        self._is_wrapped = is_wrapped
         self.lines.append([])
         self._firsts.append(index if not self._firsts else max(index, self._firsts[-1]))
         self._used = 0
 
     def _put(self, index: int, text: str, is_end: bool = False) -> None:
+        if self._is_wrapped and not self.lines[-1]:
+            text = text.removeprefix(" ") or text  # the break stands for the space
         width, line = len(text) if text.isascii() else cell_len(text), self.lines[-1]
         if self._used + width <= self._width or is_end:  # the end's cursor has a column of its own
             if not line:
                 self._firsts[-1] = index
             line.append(Fragment(index, text, width))
             self._used += width
-        elif len(words := WORDS.findall(text)) > 1:
-            for word in words:
-                self._put(index, word)
         elif line:
             self._wrap(Fragment(index, text, width))
         else:
@@ -110,23 +113,23 @@ class Layout:
             word = next((place for place in range(len(line) - 1, 0, -1) if line[place].text.startswith(" ")), len(line))
             moved = line[word:] + moved
             del line[word:]
-        self._begin_line(moved[0].index)
+        self._begin_line(moved[0].token, is_wrapped=True)
         for each in moved:
-            self._put(each.index, each.text)
+            self._put(each.token, each.text)
 
     def line_of(self, index: int) -> int:
         line = max(bisect_right(self._firsts, index) - 1, 0)
-        while line and (not self.lines[line] or (self.lines[line - 1] and self.lines[line - 1][-1].index >= index)):
+        while line and (not self.lines[line] or (self.lines[line - 1] and self.lines[line - 1][-1].token >= index)):
             line -= 1
         return line
 
     def column_of(self, index: int) -> int:
-        return sum(fragment.width for fragment in self.lines[self.line_of(index)] if fragment.index < index)
+        return sum(fragment.width for fragment in self.lines[self.line_of(index)] if fragment.token < index)
 
     def token_at(self, line: int, column: int) -> int:
         line = min(max(line, 0), len(self.lines) - 1)
         for fragment in self.lines[line]:
             column -= fragment.width
             if column < 0:
-                return fragment.index
-        return self.lines[line][-1].index if self.lines[line] else self._firsts[line]
+                return fragment.token
+        return self.lines[line][-1].token if self.lines[line] else self._firsts[line]

@@ -76,7 +76,7 @@ class TokenView(ScrollView, can_focus=True):
             self.scroll_to(y=top, animate=False, immediate=True, force=True)
 
     def _style(self, fragment: Fragment, palette: Palette, cursor: int) -> Style:
-        passage, index = self.passage, fragment.index
+        passage, index = self.passage, fragment.token
         if index == cursor and (self.has_focus or passage.cursor is not None):
             return palette.cursor
         if index >= len(passage.tokens):
@@ -99,7 +99,7 @@ class TokenView(ScrollView, can_focus=True):
             return Strip.blank(self.size.width, palette.text)
         if line not in self._strips:
             # A token that is only the start of a character has no width, so the cursor shows on the whole character.
-            cursor = next((each.index for each in lines[line] if each.index >= self._cursor[0] and each.width), -1)
+            cursor = next((each.token for each in lines[line] if each.token >= self._cursor[0] and each.width), -1)
             cursor = cursor if line == self._cursor[1] or cursor == self._cursor[0] else -1
             parts = [(fragment.text, self._style(fragment, palette, cursor)) for fragment in lines[line]]
             self._strips[line] = strip_of(parts, self.size.width, palette.text).simplify()

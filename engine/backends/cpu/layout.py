@@ -5,8 +5,8 @@ words: 16 scales (the top half of a float32, one for each output), then its inte
 [output, 2 neighbouring inputs], which is what a processor's multiply-and-add-pairs instruction takes.
 
 Narrow weights hide extra vectors in the low bits of their words. The words are used as they are, low bits and all: the
-packer picks, of the words that spell the hidden vector, the one nearest to the true weight. So unpacking costs about one
-instruction a vector, and needs no masks.
+packer picks, of the words that spell the hidden vector, the one nearest to the true weight. So unpacking costs about
+one instruction a vector, and needs no masks.
 """
 
 from typing import NamedTuple

@@ -11,7 +11,7 @@ from ...checkpoints.model import Checkpoint
 from ...errors import Report
 from ...weights import folded, ordered_sum
 from ..base import Floats
-from .layout import FORMATS, GROUP, LONGEST, LONGEST_NARROW, PANEL, Run, SHORT_MAX, SMALLEST_SCALE, whole_groups
+from .layout import FORMATS, GROUP, LONGEST, LONGEST_NARROW, PANEL, SHORT_MAX, SMALLEST_SCALE, Run, whole_groups
 
 ROWS_AT_ONCE = 256  # keeps the temporaries in the processor's cache
 

@@ -102,7 +102,8 @@ class Recorder:
         shape = {"rows": count, "inputs": self._shapes[name][1], "outputs": len(bias)}
         self._record(
             operation, min(count, self._most_tasks), **shape,
-            mode=mode, bits=bits, epsilon=config.epsilon, source=rows, target=normalised, balance=self.arrays[f"{name}.balance"],
+            mode=mode, bits=bits, epsilon=config.epsilon, source=rows, target=normalised,
+            balance=self.arrays[f"{name}.balance"],
         )  # fmt: skip
         product = shape | {"target": target, "bias": bias}
         tasks = min(len(bias) // (PANEL * STREAMS), self._most_tasks * (4 if count > TALLEST or name == "head" else 1))

@@ -76,7 +76,7 @@ def _perform(step: Step, task: int, thread: int) -> None:
 
 @kernel
 def _work(board: NDArray[np.int64], thread: int, address: int, steps: int) -> None:
-    """Thread 0 posts a program and returns when it has run. A helper returns once there has been no work for a while."""
+    """Thread 0 posts a program and returns when it has run. A helper returns after a while with no work."""
     if thread == 0:
         board[PROGRAM], board[STEPS], board[CURRENT] = address, steps, 0
         _add(board, OPENED, numba.carray(_anything_at(address), 1, STEP)[0].tasks)

@@ -1,0 +1,135 @@
+"""The product and its peers behind one small interface. Times are in milliseconds."""
+
+import ctypes
+import random
+import time
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import numpy as np
+from gguf_file import gguf_file
+
+from gpt2_play.engine import hub
+from gpt2_play.engine.errors import quiet
+from gpt2_play.engine.local import LocalEngine
+from gpt2_play.engine.protocol import Finished, Model, Options, Row, Text
+from gpt2_play.engine.settings import Settings
+from gpt2_play.engine.streams import Steering
+
+STORY = (Path(__file__).parent.parent / "tests" / "golden" / "prose.txt").read_text("utf-8")
+MANUAL = " ".join(" ".join(topics.values()).split())  # Python's language reference
+
+
+def passage(tokenizer, length: int, chance: random.Random) -> list[int]:
+    """A manual from a random place, ending in a story half of the time."""
+    at, story = chance.randrange(len(MANUAL) - 12 * length), STORY[: chance.randrange(len(STORY))]
+    return tokenizer.encode(MANUAL[at : at + 12 * length] + "\n\n" + story * chance.randrange(2))[-length:]
+
+
+def since(began: float) -> float:
+    return 1e3 * (time.perf_counter() - began)
+
+
+class Product:
+    """End to end: tokenizing, sampling at the default settings, and ten alternatives for each token."""
+
+    def __init__(self, model: str, options: Options):
+        self.engine = LocalEngine(Model(model), options, quiet)
+        self.tokenizer = self.engine.model.tokenizer
+
+    def run(self, ids, steps, rows=1, is_cold=True, **settings):
+        """The time to the first token, and of each step after it."""
+        if is_cold:
+            self.engine.model.predictor.forget()
+        prompt = (Text(b"".join(self.tokenizer.spell(ids)).decode(errors="replace")),)
+        chosen = Settings(max_tokens=steps + 1, ignore_eos=True, **settings).seeded()
+        batch = {row: Row(self.engine.info.model, prompt, chosen.seeded(row)) for row in range(rows)}
+        *_, (*_, last) = self.engine.generate(batch, Steering(), time.perf_counter())
+        assert isinstance(last, Finished)
+        return last.timing
+
+    def logits(self, ids):
+        chunks = self.engine.model.predictor.along((*ids, 0), 1)
+        return np.concatenate(list(chunks))[:, : len(self.tokenizer.pieces)]
+
+
+class Transformers:
+    def __init__(self, model: str, threads: int | None = None, device="cpu", is_compiled=False):
+        import torch
+        from transformers import AutoModelForCausalLM
+
+        torch.set_num_threads(threads or torch.get_num_threads())
+        torch.set_grad_enabled(False)
+        dtype = torch.float32 if device == "cpu" else torch.float16
+        self.torch = torch
+        self.model = AutoModelForCausalLM.from_pretrained(hub.locate(model, quiet), dtype=dtype).to(device).eval()
+        # With a static cache on a GPU, `generate` compiles its decode step by itself.
+        self.options = {"cache_implementation": "static"} if is_compiled else {}
+
+    def _generate(self, ids, tokens, rows):
+        prompt, began = self.torch.tensor([ids], device=self.model.device), time.perf_counter()
+        self.model.generate(
+            prompt, attention_mask=self.torch.ones_like(prompt), do_sample=True, temperature=0.9, top_k=40, top_p=0.95,
+            min_new_tokens=tokens, max_new_tokens=tokens, num_return_sequences=rows, pad_token_id=0, **self.options,
+        ).cpu()  # fmt: skip
+        return since(began)
+
+    def run(self, ids, steps, rows=1):
+        first = self._generate(ids, 1, rows)
+        return first, (self._generate(ids, steps + 1, rows) - first) / steps if steps else None
+
+    def logits(self, ids):
+        return self.model(self.torch.tensor([ids], device=self.model.device)).logits[0].float().cpu().numpy()
+
+
+class LlamaCpp:
+    """Without tokenizing or sampling, which favours it."""
+
+    def __init__(self, model: str, threads: int, kind: str, flash_attention: bool):
+        import llama_cpp as lib
+
+        self.lib, LlamaCpp.quiet = lib, getattr(LlamaCpp, "quiet", None) or lib.llama_log_callback(lambda *_: None)
+        lib.llama_log_set(self.quiet, ctypes.c_void_p())
+        lib.llama_backend_init()
+        loaded = lib.llama_model_load_from_file(bytes(gguf_file(model, kind)), lib.llama_model_default_params())
+        self.size = lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(loaded))
+        params = lib.llama_context_default_params()
+        params.n_ctx, params.n_batch, params.n_seq_max, params.kv_unified = 1024, 1024, 4, True
+        params.n_threads = params.n_threads_batch = threads
+        params.flash_attn_type = int(flash_attention)
+        self.context, self.batch = lib.llama_init_from_model(loaded, params), lib.llama_batch_init(1024, 0, 1)
+
+    def _feed(self, rows):
+        batch = self.batch
+        batch.n_tokens = len(rows)
+        for place, (token, position, sequence, is_wanted) in enumerate(rows):
+            batch.token[place], batch.pos[place], batch.logits[place] = token, position, is_wanted
+            batch.n_seq_id[place], batch.seq_id[place][0] = 1, sequence
+        if self.lib.llama_decode(self.context, batch):
+            raise RuntimeError("llama_decode failed")
+
+    def _prefill(self, ids, wants_all=False):
+        self.lib.llama_memory_clear(self.lib.llama_get_memory(self.context), False)
+        self._feed([(token, at, 0, wants_all or at == len(ids) - 1) for at, token in enumerate(ids)])
+
+    def run(self, ids, steps, rows=1):
+        began = time.perf_counter()
+        self._prefill(ids)
+        first = since(began)
+        for sequence in range(1, rows):
+            self.lib.llama_memory_seq_cp(self.lib.llama_get_memory(self.context), 0, sequence, -1, -1)
+        began = time.perf_counter()
+        for step in range(steps):
+            self._feed([(ids[step], len(ids) + step, sequence, True) for sequence in range(rows)])
+        return first, since(began) / steps if steps else None
+
+    def logits(self, ids):
+        self._prefill(ids, wants_all=True)
+        return np.ctypeslib.as_array(self.lib.llama_get_logits(self.context), (len(ids), self.size))
+
+
+def distance(reference, logits):
+    """The mean KL from the reference, and the largest error of a probability."""
+    p, q = (each.astype(np.float64) - each.max(1, keepdims=True) for each in (reference, logits))
+    p, q = (each - np.log(np.exp(each).sum(1, keepdims=True)) for each in (p, q))
+    return float((np.exp(p) * (p - q)).sum(1).mean()), float(np.abs(np.exp(p) - np.exp(q)).max())

@@ -1,0 +1,87 @@
+"""Driving the playground through Textual's pilot."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+import support
+
+from gpt2_play.app.state.playground import Playground
+from gpt2_play.app.state.presets import Presets
+from gpt2_play.app.state.session import Session
+from gpt2_play.app.state.session_store import Opened, SessionStore
+from gpt2_play.app.ui.application import PlaygroundApp
+from gpt2_play.engine.engines import Engines
+from gpt2_play.engine.protocol import Model
+from gpt2_play.engine.settings import Settings
+from gpt2_play.engine.worker import Worker
+
+
+class Driver:
+    def __init__(self, pilot):
+        self.pilot, self.app, self.playground = pilot, pilot.app, pilot.app.playground
+
+    @property
+    def session(self):
+        return self.playground.session
+
+    @property
+    def odds(self):
+        return self.playground.inspector.odds
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text.rstrip() for strip in self.app.screen._compositor.render_strips())
+
+    @property
+    def notices(self):
+        return " | ".join(notice.message for notice in self.app._notifications)
+
+    async def until(self, condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline, self.screen
+            await asyncio.sleep(0.005)
+
+    async def settle(self):
+        await self.pilot.pause()
+        await self.until(lambda: self.playground.jobs.is_idle)
+        await self.pilot.pause()
+
+    async def press(self, *keys):
+        for key in keys:
+            await self.pilot.press(key)
+            await self.settle()
+
+    async def command(self, name):
+        await self.app.run_action(f"command('{name}')")
+        await self.settle()
+
+    async def answer(self, text):
+        """Fill in the open dialog's field, and accept."""
+        self.app.screen.query_one("Field").value = str(text)
+        self.app.screen.query_one("Field").focus()
+        await self.press("enter")
+
+    async def to_text(self):
+        self.app.view.tokens.focus()
+        await self.settle()
+
+
+@asynccontextmanager
+async def playing(
+    model="gpt2", size=(140, 40), prompt=None, opened=None, options=support.CPU, notifications=False, **settings
+):
+    if opened is None:
+        opened = Opened(Session.new() if prompt is None else Session.new(prompt), SessionStore())
+        opened.session.setup.settings = Settings(**{"max_tokens": 12, "seed": 1} | settings)
+    playground = Playground(Worker(Engines(options)), opened, Presets(), options)
+    try:
+        app = PlaygroundApp(playground, model if isinstance(model, Model) else Model(str(model)))
+        async with app.run_test(size=size, notifications=notifications) as pilot:
+            driver = Driver(pilot)
+            await driver.until(lambda: playground.info or driver.notices)
+            await driver.settle()
+            yield driver
+    finally:
+        playground.close()

@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import MinPLogitsWarper, TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
+
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.sampling.sampler import Distribution, Odds, best_ids
+from gpt2_play.engine.settings import Settings
+
+OFF = {"temperature": 1, "top_k": 0, "top_p": 1}
+HALVES = np.log([0.5, 0.25, 0.125, 0.125])
+
+
+def padded(logits):
+    return np.pad(np.float32(logits), (0, -len(logits) % 64), constant_values=-1e30)
+
+
+def shaped(logits, text=(), stops=(), **settings):
+    return Distribution(padded(logits), None, Settings().changed(OFF | settings), text, stops)
+
+
+def odds(logits, **settings):
+    return np.array([share for share, _ in shaped(logits, **settings).fates(list(range(len(logits))))])
+
+
+@pytest.mark.parametrize(("top_p", "kept"), [(0.5, 1), (0.6, 2), (0.75, 2), (0.76, 3), (0.875, 3), (0.9, 4)])
+def test_top_p_keeps_the_fewest_that_reach_it(top_p, kept):
+    assert list(odds(HALVES, top_p=top_p) > 0) == [True] * kept + [False] * (4 - kept)
+
+
+EXTREMES = {
+    "top_p": (0, 1e-9, 1),
+    "min_p": (0, 1e-40, 1),
+    "top_k": (0, 1, 999999),
+    "temperature": (0, 1e-4, 1e-40, 100),
+}
+
+
+@pytest.mark.parametrize(("name", "value"), [(name, value) for name in EXTREMES for value in EXTREMES[name]])
+def test_the_best_token_survives_any_extreme(name, value):
+    logits = np.random.default_rng(0).normal(0, 5, 1000)
+    shares = odds(logits, **{name: value})
+    assert shares.argmax() == logits.argmax() and shares.sum() == pytest.approx(1, abs=1e-5)
+    assert shares[shaped(logits, **{name: value}).draw(0, 0)] > 0
+
+
+@pytest.mark.parametrize("value", [-1, "nan", "inf", "much", ""])
+@pytest.mark.parametrize("name", ["temperature", "top_k", "top_p", "min_p", "cfg", "max_tokens"])
+def test_bad_settings_are_refused_by_name(name, value):
+    with pytest.raises(PlayError, match=f"^{name} must be"):
+        Settings().changed({name: value})
+
+
+@given(st.integers(0, 999), st.floats(0.2, 3), st.integers(1, 3000), st.floats(0.05, 0.99), st.floats(0, 0.5))
+def test_the_distribution_is_that_of_transformers(seed, temperature, top_k, top_p, min_p):
+    logits = np.float32(np.random.default_rng(seed).normal(0, 2, 2500))
+    scores = torch.tensor(logits[None]).double()
+    for warper in (
+        TemperatureLogitsWarper(temperature),
+        TopKLogitsWarper(top_k),
+        TopPLogitsWarper(top_p),
+        MinPLogitsWarper(min_p),
+    ):
+        scores = warper(None, scores)
+    ours = odds(logits, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p)
+    assert ours == pytest.approx(scores.softmax(-1)[0].numpy(), rel=1e-4, abs=1e-9)
+
+
+def test_ties_go_to_the_lowest_id():
+    assert list(odds(np.zeros(100), top_k=3)[:4]) == pytest.approx([1 / 3] * 3 + [0])
+    assert best_ids(padded([1, 3, 3, 2]), 10) == [1, 2, 3, 0]
+
+
+def test_each_cut_is_named():
+    logits = np.log([0.4, 0.25, 0.15, 0.1, 0.05, 0.04, 0.01, 1e-40])
+    fates = shaped(logits, stops=[6], ignore_eos=True, top_k=5, top_p=0.9, min_p=0.3).fates(list(range(8)))
+    assert [cut for _, cut in fates] == [None, None, None, "min-p", "top-p", "top-k", "ignore-eos", "temperature"]
+
+
+def test_penalties_count_the_last_256_tokens():
+    shares = odds(np.zeros(4), text=[0, *[3] * 253, 1, 2, 2], presence_penalty=0.5, frequency_penalty=0.01)
+    assert np.log(shares / shares[0]) == pytest.approx([0, -0.51, -0.52, -3.03], abs=1e-5)
+
+
+@pytest.mark.parametrize("varied", ["seed", "position"])
+def test_draws_follow_the_odds(varied):
+    shares = np.array([0.5, 0.3, 0.1, 0.05, 0.03, 0.015, 0.005])
+    distribution, draws = shaped(np.log(shares)), 20_000
+    counts = np.bincount([distribution.draw(*((n, 7) if varied == "seed" else (7, n))) for n in range(draws)])
+    assert ((counts - draws * shares) ** 2 / (draws * shares)).sum() < 22.5  # chi-squared with 6 degrees, p = 0.001
+
+
+def test_a_filter_changes_a_draw_only_by_cutting_the_winner():
+    logits = np.random.default_rng(0).normal(0, 2, 500)
+    whole, cut, kept = shaped(logits), shaped(logits, top_k=30), odds(logits, top_k=30) > 0
+    winners = [(whole.draw(seed, 3), cut.draw(seed, 3)) for seed in range(300)]
+    assert all((first == second) == kept[first] for first, second in winners)
+
+
+def test_odds_rank_and_entropy():
+    model = Odds(padded(HALVES + 7))
+    assert [model.logprob(token) for token in range(4)] == pytest.approx(HALVES, abs=1e-6)
+    assert [model.rank(token) for token in range(4)] == [1, 2, 3, 3]
+    assert model.entropy / np.log(2) == pytest.approx(1.75)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_logits_that_are_not_numbers_are_an_error(bad):
+    with pytest.raises(PlayError, match="not a number"):
+        Odds(padded([1, bad, 2]))

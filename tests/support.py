@@ -1,0 +1,220 @@
+"""Models, oracles and helpers that several test files share."""
+
+import copy
+import functools
+import io
+import json
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from gpt2_play.engine import hub
+from gpt2_play.engine.errors import quiet
+from gpt2_play.engine.local import LocalEngine
+from gpt2_play.engine.predictor import Predictor
+from gpt2_play.engine.protocol import Finished, Generated, Model, Options, Row, Text
+from gpt2_play.engine.settings import Settings
+from gpt2_play.engine.streams import Steering
+
+ROOT = Path(__file__).parent.parent
+PROSE = (Path(__file__).parent / "golden" / "prose.txt").read_text("utf-8")
+CPU, TORCH = Options(device="cpu"), Options(device="cpu", backend="torch")
+BACKENDS = {"cpu": CPU, "torch": TORCH}
+
+
+@functools.lru_cache(maxsize=4)
+def engine(name, options=CPU):
+    return LocalEngine(Model(str(name)), options, quiet)
+
+
+def load(path, options=CPU, tokenizer=None):
+    return LocalEngine(Model(str(path), tokenizer and str(tokenizer)), options, quiet)
+
+
+@functools.lru_cache(maxsize=1)
+def oracle(name):
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    folder = hub.locate(name, quiet)
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).eval(), AutoTokenizer.from_pretrained(
+        folder
+    )
+
+
+def oracle_logits(model, ids):
+    import torch
+
+    with torch.no_grad():
+        return model(torch.tensor([list(ids)])).logits[0].numpy()
+
+
+def all_logits(loaded, ids):
+    """[len(ids), vocabulary]"""
+    chunks = loaded.model.predictor.along((*ids, 0), 1)
+    return np.concatenate(list(chunks))[:, : len(loaded.model.tokenizer.pieces)]
+
+
+def log_softmax(logits):
+    shifted = logits.astype(np.float64) - logits.max(-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+
+
+def distance(reference, logits):
+    """The mean KL, and the largest error of a probability."""
+    p, q = log_softmax(reference[:, : logits.shape[1]]), log_softmax(logits)
+    return (np.exp(p) * (p - q)).sum(-1).mean(), np.abs(np.exp(p) - np.exp(q)).max()
+
+
+def assert_faithful(reference, logits):
+    kl, error = distance(reference, logits)
+    assert kl <= 5e-5 and error <= 0.02, (kl, error)
+
+
+def _randomised(model):
+    """transformers starts biases at 0, gains at 1 and matrices so small that a wrong one would not show."""
+    import torch
+
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            is_gain = weight.ndim == 1 and name.endswith("weight")
+            weight.normal_(float(is_gain), 0.2 if weight.ndim == 1 else 1.5 / model.config.hidden_size**0.5)
+    return model.eval()
+
+
+def random_gpt2(**changes):
+    import torch
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    torch.manual_seed(0)
+    shape = {"vocab_size": 257, "n_positions": 96, "n_embd": 36, "n_layer": 2, "n_head": 3}
+    return _randomised(GPT2LMHeadModel(GPT2Config(**shape | {"bos_token_id": 256, "eos_token_id": 256} | changes)))
+
+
+def random_llama(family="Llama", **changes):
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    shape = {"vocab_size": 257, "max_position_embeddings": 200, "hidden_size": 48, "intermediate_size": 100}
+    shape |= {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "rms_norm_eps": 1e-5}
+    config = getattr(transformers, f"{family}Config")(**shape | {"bos_token_id": 256, "eos_token_id": 256} | changes)
+    return _randomised(getattr(transformers, f"{family}ForCausalLM")(config))
+
+
+def write_byte_tokenizer(folder):
+    from tokenizers.pre_tokenizers import ByteLevel
+
+    letters = [*sorted(ByteLevel.alphabet()), "<|endoftext|>"]
+    (folder / "vocab.json").write_text(json.dumps({letter: token for token, letter in enumerate(letters)}))
+    (folder / "merges.txt").write_text("#version: 0.2\n")
+
+
+def save(model, folder, **options):
+    model.save_pretrained(folder, **options)
+    write_byte_tokenizer(folder)
+    return folder
+
+
+class Scripted:
+    """A backend that is sure of the next token of its script, and then of the first again."""
+
+    description, page_bytes = "script", 1
+
+    def __init__(self, script, after):
+        self.script, self.after = script, after
+
+    def forward(self, batch):
+        ends = [start + batch.length for start in batch.starts]
+        lengths = [length for end in ends for length in range(end - batch.wanted + 1, end + 1)]
+        logits = np.zeros((len(lengths), 50304), np.float32)
+        logits[:, 50257:] = -1e30
+        for row, length in enumerate(lengths):
+            logits[row, self.script[(length - self.after) % len(self.script)]] = 40
+        return logits
+
+    def copy_page(self, source, target):
+        pass
+
+
+def forcing(script, after=1):
+    """GPT-2's tokenizer on a model that emits `script` after a prompt of `after` tokens."""
+    forced = copy.copy(engine("gpt2"))
+    forced.model = replace(forced.model, predictor=Predictor(Scripted(script, after)))
+    forced._span_scorer = type(forced._span_scorer)(forced.model)
+    return forced
+
+
+class Made(NamedTuple):
+    events: list
+    finish: str
+
+    @property
+    def tokens(self):
+        return [event.token for event in self.events]
+
+    @property
+    def ids(self):
+        return [token.id for token in self.tokens]
+
+    @property
+    def text(self):
+        return b"".join(token.piece for token in self.tokens if not token.ends).decode(errors="replace")
+
+
+def generate_rows(loaded, *rows):
+    """Each row is a prompt and its settings."""
+    spans = [(Text(prompt),) if isinstance(prompt, str) else prompt for prompt, _ in rows]
+    numbered = {
+        row: Row(loaded.info.model, spans[row], Settings(**{"seed": 0} | rows[row][1])) for row in range(len(rows))
+    }
+    events = [event for step in loaded.generate(numbered, Steering(), time.perf_counter()) for event in step]
+    reasons = {event.row: event.reason for event in events if isinstance(event, Finished)}
+    return [Made([e for e in events if isinstance(e, Generated) and e.row == row], reasons[row]) for row in numbered]
+
+
+def generate(loaded, prompt, **settings):
+    return generate_rows(loaded, (prompt, settings))[0]
+
+
+def answer(loaded, query):
+    return [event for step in loaded.answer(query) for event in step][-1]
+
+
+def piped(content):
+    return io.TextIOWrapper(io.BytesIO(content))
+
+
+class Result(NamedTuple):
+    status: int
+    out: bytes
+    err: bytes
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def assert_refused(self, *words):
+        lines = self.err.decode().splitlines()
+        assert self.status != 0 and self.out == b"" and len(lines) == 1, self
+        assert all(word in lines[0] for word in words), lines[0]
+
+
+def command(*arguments, **options):
+    """Runs the command in a process of its own."""
+    done = subprocess.run([sys.executable, "-m", "gpt2_play", *map(str, arguments)], capture_output=True, **options)
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+    return result
