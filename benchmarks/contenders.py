@@ -1,8 +1,11 @@
 """The product and its peers behind one small interface. Times are in milliseconds."""
 
 import ctypes
+import os
 import random
+import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -14,6 +17,7 @@ from gpt2_play.engine.errors import quiet
 from gpt2_play.engine.local import LocalEngine
 from gpt2_play.engine.protocol import Finished, Model, Options, Row, Text
 from gpt2_play.engine.settings import Settings
+from gpt2_play.engine.storage import cache_folder
 from gpt2_play.engine.streams import Steering
 
 STORY = (Path(__file__).parent.parent / "tests" / "golden" / "prose.txt").read_text("utf-8")
@@ -28,6 +32,16 @@ def passage(tokenizer, length: int, chance: random.Random) -> list[int]:
 
 def since(began: float) -> float:
     return 1e3 * (time.perf_counter() - began)
+
+
+@contextmanager
+def own_home():
+    """So that a benchmark's sessions do not join the user's."""
+    with tempfile.TemporaryDirectory() as home:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        (Path(home) / "cache").symlink_to(cache_folder())
+        os.environ["GPT2_PLAY_HOME"] = home
+        yield
 
 
 class Product:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .backends.choice import default_threads
 from .backends.cpu.backend import CpuBackend
 from .errors import PlayError, Report
-from .jit import kernel
+from .jit import long_kernel
 from .local import LocalEngine
 from .protocol import Finished, Model, Options, Row, Timing, Tokens
 from .settings import Settings
@@ -36,7 +36,7 @@ class Figures:
     bandwidth_gb_s: float | None
 
 
-@kernel
+@long_kernel
 def _read_all(values: NDArray[np.float32]) -> float:
     quarter, first, second = len(values) // (4 * LANES) * LANES, splat(0), splat(0)
     for at in range(0, quarter, LANES):  # four streams, as the kernels read

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
+from numba.core.runtime import rtsys
 from numba.core.types import unliteral
 
 from .storage import cache_folder
@@ -17,7 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 ENGINE = Path(__file__).parent
 KERNEL_SOURCES = ("jit.py", "simd.py", "backends/cpu/*.py", "sampling/kernels.py", "compression/kernels.py")
 # No fastmath: a result must not depend on the processor, and fused or reordered arithmetic would.
-OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @functools.cache
@@ -32,7 +33,8 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: object, context: object) -> object:
         try:
-            return super().load_overload(signature, context)
+            rtsys.initialize(context)  # all that compiled code needs; Numba's own method starts the whole compiler
+            return self._load_overload(signature, context)
         except Exception:
             self.flush()
             return None
@@ -44,9 +46,9 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
             self.disable()
 
 
-def kernel(function: Function) -> Function:
-    """A compiled function that Python calls."""
-    compiled = numba.njit(**OPTIONS)(function)
+def kernel(function: Function, nogil: bool = False) -> Function:
+    """A compiled function that Python calls. A short one keeps the GIL, as getting it back can take milliseconds."""
+    compiled = numba.njit(**OPTIONS, nogil=nogil)(function)
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_kernel_folder())
     try:
         compiled._cache = _KernelCache(function)
@@ -55,6 +57,11 @@ def kernel(function: Function) -> Function:
     finally:
         numba.config.CACHE_DIR = usual
     return cast(Function, compiled)
+
+
+def long_kernel(function: Function) -> Function:
+    """A `kernel` beside which other threads run."""
+    return kernel(function, nogil=True)
 
 
 def routine(function: Function) -> Function:

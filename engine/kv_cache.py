@@ -70,6 +70,9 @@ class KvCache:
         for start in range(0, len(ids), PAGE):
             chunk, shared = ids[start : start + PAGE], 0
             for child in page.children:
+                if child.tokens == chunk:
+                    page, shared = child, len(chunk)
+                    break
                 if (length := common_length(child.tokens, chunk)) > shared:
                     page, shared = child, length
             if shared:

@@ -159,9 +159,15 @@ def if_below(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> 
     return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
 
 
-@instruction(types.boolean, vector, vector)
-def any_above(builder: Any, left: Any, right: Any) -> Any:
-    return builder.icmp_unsigned("!=", builder.bitcast(builder.fcmp_ordered(">", left, right), I16), I16(0))
+@instruction(types.int64, vector, vector)
+def lanes_above(builder: Any, left: Any, right: Any) -> Any:
+    """A bit for each lane. `first_lane(bits)` and `bits &= bits - 1` walk through them."""
+    return builder.zext(builder.bitcast(builder.fcmp_ordered(">", left, right), I16), I64)
+
+
+@instruction(types.int64, types.int64)
+def first_lane(builder: Any, bits: Any) -> Any:
+    return builder.cttz(bits, ir.IntType(1)(1))
 
 
 def _larger(builder: Any, left: Any, right: Any) -> Any:

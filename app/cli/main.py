@@ -1,5 +1,6 @@
 """The `gpt2-play` command."""
 
+import gc
 import os
 import sys
 
@@ -52,4 +53,5 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports and tokens make many objects and few cycles, and a collection stops every thread
     sys.exit(run(sys.argv[1:]))

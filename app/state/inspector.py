@@ -1,5 +1,6 @@
 """Keeps the odds at the cursor, and the scores of typed text, in step with the branch that is shown."""
 
+import time
 from dataclasses import dataclass, replace
 
 from ...engine.protocol import Alternative, Done, Event, Failed, Inspect, Inspected, ModelInfo, Scored, ScoreSpan, Token
@@ -7,6 +8,8 @@ from ...engine.settings import Settings
 from .branch import Branch
 from .jobs import Jobs
 from .tree import Node, Origin
+
+WHILE_STREAMING = 0.2  # seconds between the odds of a stream's newest token; nobody reads more
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,12 @@ class Inspector:
         self._jobs = jobs
         self.odds = Odds()
         self.problem = ""  # why typed text has no scores
-        self._asked: object = None
+        self._asked: tuple[object, ...] = ()
+        self._asked_at = 0.0
         self._scoring: tuple[Node, str | None, Origin] | None = None
 
     def forget(self) -> None:
-        self._asked, self.problem = None, ""
+        self._asked, self.problem = (), ""
 
     def follow(self, branch: Branch, info: ModelInfo | None, is_running: bool) -> None:
         """One question is out at a time, so a held key or a dragged slider never builds a queue."""
@@ -46,9 +50,11 @@ class Inspector:
         token = branch.tokens[index] if index < len(branch.tokens) else None
         owner = branch.owners[index] if token else branch.head
         question = (owner, owner.text, owner.origin, index, token, branch.setup.settings, info)
-        if question == self._asked or self._jobs.is_open("inspect"):
+        is_only_newer = is_running and branch.cursor is None and self._asked[-2:] == question[-2:]
+        is_too_soon = is_only_newer and time.monotonic() < self._asked_at + WHILE_STREAMING
+        if question == self._asked or is_too_soon or self._jobs.is_open("inspect"):
             return
-        self._asked = question
+        self._asked, self._asked_at = question, time.monotonic()
         odds = Odds(index, token, owner.origin if token else None)
         recorded = (
             replace(odds, inspected=Inspected(token.top, token.entropy), source=owner.origin)

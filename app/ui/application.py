@@ -1,7 +1,7 @@
 """The app: it composes the widgets, and connects them to the playground."""
 
+import asyncio
 import inspect
-import time
 from collections.abc import Iterable
 from functools import partial
 
@@ -12,11 +12,8 @@ from textual.widgets import Footer
 
 from ...engine.errors import PlayError
 from ...engine.protocol import Model
-from ..state import writing
 from ..state.playground import Playground
 from . import keys, themes
-from .actions import setup, sharing, tabs, text
-from .dialogs.dialog import Dialog
 from .host import Host
 from .views.chat import ChatView
 from .views.compare import CompareView
@@ -27,13 +24,7 @@ from .widgets.odds_table import OddsTable
 from .widgets.sampling_panel import SamplingPanel
 
 VIEWS = {"play": PlayView, "compare": CompareView, "chat": ChatView, "score": ScoreView}
-ACTIONS = {
-    name: action
-    for module in (setup, sharing, tabs, text)
-    for name, action in vars(module).items()
-    if name in keys.COMMANDS
-}
-TICK = 1 / 120  # while an answer is awaited; an idle playground has no timer running
+TICK = 0.004  # while an answer is awaited; an idle playground has no timer running
 STREAM_FRAME = 1 / 15  # drawing takes time from the model, and text reads no better at more frames than this
 
 
@@ -46,7 +37,8 @@ class PlaygroundApp(Host):
 
     def __init__(self, playground: Playground, model: Model) -> None:
         super().__init__()
-        self.playground, self._first_model, self._drawn_at = playground, model, 0.0
+        self.playground, self._first_model = playground, model
+        self._next_tick: asyncio.TimerHandle | None = None
         self.animation_level = "none"
         self._set_up_themes()
         try:
@@ -73,7 +65,6 @@ class PlaygroundApp(Host):
 
     def on_mount(self) -> None:
         self.set_keymap(self.keymap)
-        self._ticker = self.set_interval(TICK, self._tick, pause=True)
         self.theme_changed_signal.subscribe(self, lambda _: self.changed())
         self.view.enter()
         self._show()
@@ -90,30 +81,31 @@ class PlaygroundApp(Host):
         self.changed()
 
     def changed(self) -> None:
-        if self.is_running and self._body.is_attached and hasattr(self, "_ticker"):
+        if self.is_running and self._body.is_attached and self.view.is_mounted:
             self.playground.active = self.view.branch
             self.playground.advance()
             self._show()
-            self._ticker.resume()
+            self._tick_in(TICK)
 
     def _tick(self) -> None:
         playground = self.playground
-        if playground.is_running and time.monotonic() < self._drawn_at + STREAM_FRAME:
-            return
         if playground.advance() and self._body.is_attached:
             self._show()
-        if playground.is_at_rest:
-            self._ticker.pause()
+        if not playground.is_at_rest:
+            self._tick_in(STREAM_FRAME if playground.is_running else TICK)
+
+    def _tick_in(self, seconds: float) -> None:
+        if self._next_tick:
+            self._next_tick.cancel()
+        self._next_tick = asyncio.get_running_loop().call_later(seconds, self.call_later, self._tick)
 
     def _show(self) -> None:
-        playground, self._drawn_at = self.playground, time.monotonic()
+        playground = self.playground
         self.view.show()
         self._top.show(playground, self.view.id or "")
         self._sampling.show(playground.active.setup, self.view.settings_title)
         self._odds.show(playground.inspector.odds)
         self._status.show_state(playground)
-        if isinstance(self.screen, Dialog):
-            self.screen.show()
         while playground.problems:
             self.say(playground.problems.pop(0), is_problem=True)
 
@@ -129,20 +121,23 @@ class PlaygroundApp(Host):
         self.changed()
 
     async def action_command(self, name: str) -> None:
-        if not isinstance(self.screen, Dialog):
+        from .actions import ACTIONS  # with their dialogs, which the first paint need not wait for
+
+        if len(self.screen_stack) == 1:
             with self.acting():
                 if inspect.isawaitable(result := ACTIONS[name](self)):
                     await result
 
     def action_pick(self, row: int) -> None:
+        from .actions.text import pick
+
         with self.acting():
-            text.branch_of(self)
-            if row < len(listed := self.playground.inspector.odds.alternatives):
-                writing.pick(self.playground, listed[row])
-                self.view.tokens.focus()
+            pick(self, row)
 
     def action_type_setting(self, name: str, begun: str | None) -> None:
-        setup.type_setting(self, name, begun)
+        from .actions.setup import type_setting
+
+        type_setting(self, name, begun)
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         for name, command in keys.COMMANDS.items():

@@ -18,13 +18,13 @@ from .model import Config, Shape, Tensor
 class Entry:
     name: str | None  # None: skipped
     shape: Shape
-    dtype: Any = np.float32
+    is_bfloat16: bool = False
     group: int = 0  # if not 0: int8 values, then a float32 scale for every `group` of them
 
     @property
     def size(self) -> int:
         count = math.prod(self.shape)
-        return count + 4 * (count // self.group) if self.group else count * np.dtype(self.dtype).itemsize
+        return count + 4 * (count // self.group) if self.group else count * (2 if self.is_bfloat16 else 4)
 
 
 def shapes(config: Config) -> dict[str, Shape]:
@@ -58,7 +58,8 @@ def _read(path: Path, offset: int, entry: Entry) -> NDArray[Any]:
     if len(content) < entry.size:
         raise PlayError(f"{path} changed while it was being read; open it again")
     if not entry.group:
-        return np.reshape(content.view(entry.dtype), entry.shape)
+        bits = content.view(np.uint16).astype(np.uint32) << 16 if entry.is_bfloat16 else content
+        return bits.view(np.float32).reshape(entry.shape)
     count = math.prod(entry.shape)
     values, scales = content[:count].view(np.int8), content[count:].view(np.float32)
     scaled: NDArray[Any] = values.reshape(-1, entry.group) * scales[:, None]

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches NumPy the bfloat16 that safetensors asks it for)
 import safetensors
 
 from ..errors import PlayError
@@ -116,6 +115,8 @@ def shards(listing: Path) -> list[str]:
 
 def _safetensors(path: Path) -> dict[str, Tensor]:
     def read(name: str) -> Any:
+        import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16; it is slow to import, and packed weights need none)
+
         with safetensors.safe_open(path, "numpy") as file:
             return file.get_tensor(name)
 

@@ -4,9 +4,6 @@ import struct
 from dataclasses import replace
 from pathlib import Path
 
-import ml_dtypes
-import numpy as np
-
 from ..errors import PlayError
 from . import flat
 from .model import Checkpoint, Config
@@ -27,8 +24,8 @@ def read(path: Path, header: bytes) -> Checkpoint | None:
         raise PlayError(f"it is version {version} of llm.c's format, and only 3 and 5 are supported; export it again")
     config = Config.gpt2(vocabulary, context, layers, width, heads)
     stored = replace(config, vocabulary=padded)
-    halves = flat.table(stored, ORDER, dtype=ml_dtypes.bfloat16)
+    halves = flat.table(stored, ORDER, is_bfloat16=True)
     is_halved = version == 5 or HEADER + flat.size(halves) == path.stat().st_size  # for a while, 3 meant bfloat16
-    tensors = flat.tensors(path, HEADER, halves if is_halved else flat.table(stored, ORDER, dtype=np.float32))
+    tensors = flat.tensors(path, HEADER, halves if is_halved else flat.table(stored, ORDER))
     tensors["embedding"] = tensors["embedding"].first_rows(vocabulary)
     return Checkpoint(f"llm.c {'bfloat16' if is_halved else 'float32'}", (path,), config, tensors)

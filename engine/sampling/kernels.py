@@ -11,10 +11,11 @@ from ..jit import inlined, kernel
 from ..simd import (
     LANES,
     NEVER,
-    any_above,
     exp,
+    first_lane,
     from_bits,
     if_below,
+    lanes_above,
     largest,
     load,
     log,
@@ -28,6 +29,7 @@ from ..simd import (
 Ids = NDArray[np.int32]
 
 STRETCH = 64 * LANES  # summed in float32, before the sum moves to float64
+FIRST_STRIDE = 6 << 23  # a factor of 64; floors lie near the top far more often than halfway through the floats
 
 
 @inlined
@@ -67,7 +69,7 @@ def best(values: Floats, ids: Ids) -> int:
     """Fill `ids` with the places of the largest values, best first and lowest id first. Returns how many there are."""
     found, floor = 0, NEVER / np.float32(2)
     for at in range(0, len(values), LANES):
-        if any_above(load(values, at), floor):
+        if lanes_above(load(values, at), floor):
             for token in range(at, at + LANES):
                 if values[token] > floor:
                     place = min(found, len(ids) - 1)
@@ -79,6 +81,15 @@ def best(values: Floats, ids: Ids) -> int:
                     if found == len(ids):
                         floor = values[ids[found - 1]]
     return found
+
+
+@kernel
+def penalise(scores: Floats, seen: Ids, presence: float, frequency: float) -> None:
+    before = scores[seen]
+    for place, token in enumerate(seen):
+        scores[token] = before[place] - presence  # once, however often it was seen
+    for token in seen:
+        scores[token] -= frequency
 
 
 @kernel
@@ -105,33 +116,46 @@ def keep_above(ids: Ids, weights: Floats, floor: float, ties: int, kept_ids: Ids
     """Copy the weights above `floor`, and the first `ties` of those at it. Returns the length, with its padding."""
     kept, lowest = 0, from_bits(max(to_bits(floor) - 1, 0))
     for at in range(0, len(weights), LANES):
-        if any_above(load(weights, at), lowest):
-            for place in range(at, at + LANES):
-                weight = weights[place]
-                is_tie = (weight == floor) & (ties > 0)
-                kept_ids[kept], kept_weights[kept] = ids[place], weight
-                kept += (weight > floor) | is_tie
-                ties -= is_tie
+        lanes = lanes_above(load(weights, at), lowest)
+        while lanes:
+            place, lanes = at + first_lane(lanes), lanes & (lanes - 1)
+            is_tie = (weights[place] == floor) & (ties > 0)
+            kept_ids[kept], kept_weights[kept] = ids[place], weights[place]
+            kept += (weights[place] > floor) | is_tie
+            ties -= is_tie
     while kept % LANES:
         kept_ids[kept], kept_weights[kept] = np.iinfo(np.int32).max, 0
         kept += 1
     return kept
 
 
+@inlined
+def _narrowed(weights: Floats, floor: float, count: int) -> Floats:
+    """Only the `count` weights above `floor`."""
+    kept, narrow = 0, np.zeros((count // LANES + 1) * LANES, np.float32)
+    for at in range(0, len(weights), LANES):
+        lanes = lanes_above(load(weights, at), floor)
+        while lanes:
+            narrow[kept], kept, lanes = weights[at + first_lane(lanes)], kept + 1, lanes & (lanes - 1)
+    return narrow
+
+
 @kernel
 def find_floor(weights: Floats, wanted: float, by_count: bool) -> tuple[float, int]:
     """The floor and ties that keep the fewest weights whose count or sum reaches `wanted`.
 
-    It bisects on the bits of a float: some 15 passes over the weights, which is far less than a sort.
+    It bisects on the bits of a float, over fewer and fewer weights, which takes far less than a sort.
     """
     enough, too_few, reached = 0, to_bits(1.0), 0.0
     count_enough, count_too_few = len(weights), 0
     while too_few - enough > 1 and count_enough - count_too_few > 1:
-        middle = (enough + too_few) // 2
+        middle = max((enough + too_few) // 2, too_few - FIRST_STRIDE)
         count = count_above(weights, from_bits(middle))
         amount = count if by_count else mass_above(weights, from_bits(middle))
         if amount >= wanted:
             enough, count_enough = middle, count
+            if 4 * count < len(weights):
+                weights = _narrowed(weights, from_bits(middle), count)
         else:
             too_few, count_too_few, reached = middle, count, amount
     if count_enough - count_too_few == 1:
@@ -162,7 +186,7 @@ def race(ids: Ids, weights: Floats, first_key: int, second_key: int) -> int:
         coarse = np.float32(np.int32(_noise(ids[place], first_key, second_key) >> 1)) + np.float32(0.25)
         bounds[place] = weights[place] * np.float32(1.0001 * 2**31) / coarse
     for at in range(0, len(ids), LANES):
-        if any_above(load(bounds, at), best_speed):
+        if lanes_above(load(bounds, at), best_speed):
             for place in range(at, at + LANES):
                 if bounds[place] > best_speed:
                     uniform = (_noise(ids[place], first_key, second_key) + 0.5) / 2**32

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import math
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -108,11 +107,11 @@ class Distribution:
         self._banned = stops if settings.ignore_eos else ()
         if settings.presence_penalty or settings.frequency_penalty or self._banned:
             self.scores = self.guided.copy()
-            self.scores[list(self._banned)] = NEVER
+            for token in self._banned:
+                self.scores[token] = NEVER
         if settings.presence_penalty or settings.frequency_penalty:
-            seen = Counter(text[-PENALTY_WINDOW:])
-            uses = np.fromiter(seen.values(), np.float32)
-            self.scores[np.fromiter(seen, np.intp)] -= settings.presence_penalty + uses * settings.frequency_penalty
+            seen = np.array(text[-PENALTY_WINDOW:], np.int32)
+            kernels.penalise(self.scores, seen, float(settings.presence_penalty), float(settings.frequency_penalty))
 
         weights = np.empty_like(logits)
         if settings.temperature < COLDEST:

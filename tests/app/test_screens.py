@@ -15,7 +15,7 @@ from textual import events
 
 from gpt2_play.app.state.session import EXAMPLE_PROMPT
 from gpt2_play.app.state.session_store import open_latest
-from gpt2_play.app.ui import application, keys
+from gpt2_play.app.ui import actions, keys
 from gpt2_play.engine import engines
 from gpt2_play.engine.protocol import Model
 
@@ -30,7 +30,7 @@ def output(branch):
 
 
 def test_every_command_has_an_action():
-    assert set(application.ACTIONS) == set(keys.COMMANDS)
+    assert set(actions.ACTIONS) == set(keys.COMMANDS)
 
 
 async def test_generate_step_and_the_command_line_agree(cli):

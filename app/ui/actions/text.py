@@ -53,6 +53,13 @@ def alternatives(host: Host) -> None:
     host.screen.query_one(OddsTable).focus()
 
 
+def pick(host: Host, row: int) -> None:
+    branch_of(host)
+    if row < len(listed := host.playground.inspector.odds.alternatives):
+        writing.pick(host.playground, listed[row])
+        host.view.tokens.focus()
+
+
 def propose(host: Host) -> None:
     branch = branch_of(host)
     host.push_screen(

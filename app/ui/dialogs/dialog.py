@@ -42,9 +42,6 @@ class Dialog(ModalScreen[None]):
         self._note.update(Content(visible(note)))
         self._note.set_class(is_problem, "problem").display = bool(note)
 
-    def show(self) -> None:
-        """Called for every frame, for a dialog that follows the model."""
-
     def attempt(self, action: Callable[[], object], closes: bool = True) -> None:
         """A mistake is told here and the dialog stays, so nothing that was typed is lost."""
         if not self.is_current:  # a second key came before the first had closed it

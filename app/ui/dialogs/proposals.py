@@ -35,7 +35,7 @@ class Proposals(Dialog):
             yield view
 
     def on_mount(self) -> None:
-        self.show()
+        self.set_interval(1 / 15, self.show)
 
     def show(self) -> None:
         for view, branch in zip(self._views, self._branches, strict=True):

@@ -35,11 +35,11 @@ from ...simd import (
 )
 from ..base import PAGE
 from .layout import FULL_BLOCK, GROUP, LONGEST, PANEL, SMALLEST_SCALE
-from .products import multiply_panels
+from .products import multiply_tile
 from .rows import Step, group_scale, load_group, padded, quantise, store_group
 from .tiles import TALLEST
 
-QUERIES_PER_TASK = 4 * TALLEST
+QUERIES_PER_TASK = 8 * TALLEST
 VALUE_MAX = LONGEST // 8  # 64 values of this size keep within `LONGEST`, whichever positions fill the page
 ONE = 0x3F80  # the top half of float32 1.0
 
@@ -170,7 +170,7 @@ def _attend_tile(step: Step, sequence: int, head: int, first: int, count: int, s
         part = _part(step, sequence, page, head)
         upcoming = _part(step, sequence, page + 1, head) if page + 1 < pages else _part(step, sequence, 0, head) + half
         panels, target = min(PAGE - 1, last_position - page * PAGE) // PANEL + 1, scores + 4 * page * PAGE
-        multiply_panels(count, 16, part, panels, 1, upcoming - part, groups, queries, query_scales, target, span)
+        multiply_tile(count, 16, part, panels, 1, upcoming - part, groups, queries, query_scales, target, span)
 
     for row in range(count):
         seen = positions[(first + row) // sharing] + 1
@@ -183,7 +183,7 @@ def _attend_tile(step: Step, sequence: int, head: int, first: int, count: int, s
         part = _part(step, sequence, page, head)
         ahead = _part(step, sequence, min(page + 1, pages - 1), head) - part
         panels = (step.head_size - 1) // PANEL + 1
-        multiply_panels(count, 16, part + half, panels, 1, ahead, 1, weights, weight_scales, mixed, width)
+        multiply_tile(count, 16, part + half, panels, 1, ahead, 1, weights, weight_scales, mixed, width)
 
     for row in range(count):
         token, member = divmod(first + row, sharing)

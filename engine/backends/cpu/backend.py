@@ -8,10 +8,11 @@ from ...checkpoints.model import Config
 from ...weights import rotations
 from ..base import Batch, Floats
 from .attention import part_bytes
+from .layout import aligned_zeros
 from .packing import Packing
-from .program import Recorder, Workspace, aligned_zeros
+from .program import Recorder, Workspace
 from .team import Team
-from .weight_cache import Arrays
+from .weight_cache import Arrays, is_table
 
 PROGRAMS_KEPT = 64
 
@@ -30,7 +31,7 @@ class CpuBackend:
     @property
     def streamed_bytes(self) -> int:
         """What a step has to read, whatever its context."""
-        return sum(array.nbytes for name, array in self._arrays.items() if not name.startswith("table."))
+        return sum(array.nbytes for name, array in self._arrays.items() if not is_table(name))
 
     def forward(self, batch: Batch) -> Floats:
         space, positions = self._space, batch.positions()

@@ -9,9 +9,10 @@ packer picks, of the words that spell the hidden vector, the one nearest to the 
 one instruction a vector, and needs no masks.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 PANEL = 16
 GROUP = 64  # the inputs that share a scale, in weights and activations alike
@@ -43,7 +44,7 @@ SMALLEST_SCALE = 2.0**-40  # the product of two scales stays clear of subnormal 
 
 FULL_BLOCK = 2 * (PANEL + GROUP * 16)  # bytes of a block of 16-bit integers
 
-NORMALISE, QUANTISE, ACTIVATE, MULTIPLY, REMEMBER, ATTEND, FIND_PEAK, REFINE = range(8)
+NORMALISE, QUANTISE, ACTIVATE, MULTIPLY, REMEMBER, ATTEND, FIND_FLOOR, REFINE = range(8)
 GELU_TANH, GELU_ERF, RELU, SWIGLU = range(4)
 
 STEP = np.dtype(
@@ -78,6 +79,13 @@ STEP = np.dtype(
         ("layer", "i8"),
     ]
 )
+
+
+def aligned_zeros(shape: tuple[int, ...], kind: type) -> NDArray[Any]:
+    """Zeros that start on a cache line, with slack behind them for loads of whole vectors."""
+    size = int(np.prod(shape)) * np.dtype(kind).itemsize
+    memory = np.zeros(size + 512, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(kind).reshape(shape)
 
 
 def whole_groups(size: int) -> int:

@@ -4,11 +4,14 @@ from ...jit import inlined, routine
 from ...simd import (
     LANES,
     NEVER,
-    any_above,
+    exp,
+    first_lane,
     floats_at,
+    lanes_above,
     largest,
     load,
     load_shorts,
+    log,
     longs_at,
     maximum,
     prefetch,
@@ -19,61 +22,69 @@ from ...simd import (
 )
 from .layout import GROUP, PANEL
 from .rows import Step, padded, share
-from .tiles import TALLEST, TALLEST_PACKED, tile, widen
+from .tiles import TALLEST, tile, widen
 
 STREAMS = 4  # panels read in turns
 AHEAD = 512  # bytes of weights asked for before they are needed
 STREAM_UP_TO = 16  # rows; with more, arithmetic is the limit, and a panel is unpacked once for all of them
-# A narrow head is only a first look. Tokens within this many nats of the best, which hold nearly all the odds, are
-# scored again with 16-bit weights.
-REFINED_WITHIN = 8.0
+# A narrow head is only a first look. Tokens with more than about this log-probability, some hundreds that hold nearly
+# all of the odds, are scored again with 16-bit weights.
+REFINED_ABOVE = -9.5
 
 
 @routine
-def multiply_panels(
+def multiply_tile(
     rows: int, bits: int, panel: int, panels: int, apart: int, ahead: int,
     groups: int, integers: int, scales: int, target: int, stride: int,
 ) -> None:  # fmt: skip
-    """`tile`, for any number of rows."""
-    while rows:
-        height = min(rows, TALLEST) if bits == 16 else TALLEST_PACKED if rows >= TALLEST_PACKED else min(rows, 2)
-        tile(height, bits, panel, panels, apart, ahead, groups, integers, scales, target, stride)
-        rows -= height
-        integers += 2 * height * groups * GROUP
-        scales += 4 * height * groups
-        target += 4 * height * stride
+    """The one compiled copy of `tile`."""
+    tile(rows, bits, panel, panels, apart, ahead, groups, integers, scales, target, stride)
+
+
+@inlined
+def _start_from_bias(step: Step, first_row: int, rows: int, columns: range) -> None:
+    target, bias, stride = floats_at(step.target), floats_at(step.bias), padded(step.outputs)
+    for column in columns:
+        for row in range(first_row, first_row + rows):
+            at = row * stride + column
+            prefetch(target, at + TALLEST * stride)
+            store(target, at, load(target, at) + load(bias, column) if step.mode else load(bias, column))
 
 
 @inlined
 def multiply(step: Step, task: int, scratch: int) -> None:
     """target [rows, outputs] = activations @ weights + bias, plus the target itself if `mode`."""
     groups, stride = padded(step.inputs) // GROUP, padded(step.outputs)
-    target, bias = floats_at(step.target), floats_at(step.bias)
+    panel_bytes = 2 * groups * (PANEL + GROUP * step.bits)
     streams = STREAMS if step.rows <= STREAM_UP_TO else 1
     apart = stride // PANEL // streams
     for index in share(apart, task, step.tasks):
-        for column in range(index * PANEL, stride, apart * PANEL):
-            for row in range(step.rows):
-                at = row * stride + column
-                store(target, at, load(target, at) + load(bias, column) if step.mode else load(bias, column))
-        bits = step.bits
-        panel = step.weights + 2 * index * groups * (PANEL + GROUP * bits)
+        packed = step.weights + index * panel_bytes
+        bits, panel = step.bits, packed
         if bits < 16 and streams == 1:
-            widen(bits, panel, 8 * AHEAD, groups, scratch)
+            widen(bits, packed, AHEAD, groups, scratch)
             bits, panel = 16, scratch
-        first = step.target + 4 * index * PANEL
-        multiply_panels(
-            step.rows, bits, panel, streams, apart, AHEAD, groups, step.integers, step.scales, first, stride
-        )
+        for row in range(0, step.rows, TALLEST):
+            rows = min(TALLEST, step.rows - row)
+            _start_from_bias(step, row, rows, range(index * PANEL, stride, apart * PANEL))
+            # While the last of many rows are computed, the next panel arrives from memory.
+            ahead = packed + panel_bytes - panel if streams == 1 and row + rows == step.rows else AHEAD
+            integers, scales = step.integers + 2 * row * groups * GROUP, step.scales + 4 * row * groups
+            target = step.target + 4 * (row * stride + index * PANEL)
+            multiply_tile(rows, bits, panel, streams, apart, ahead, groups, integers, scales, target, stride)
 
 
 @inlined
-def find_peak(step: Step, row: int) -> None:
-    """scales[row] = the largest logit."""
+def find_floor(step: Step, row: int) -> None:
+    """scales[row] = the logit above which a token is likely."""
     logits, peak = floats_at(step.target + 4 * row * padded(step.outputs)), splat(NEVER)
     for at in range(0, step.outputs, LANES):
         peak = maximum(peak, load(logits, at))
-    floats_at(step.scales)[row] = largest(peak)
+    top, mass = largest(peak), splat(0)
+    for at in range(0, step.outputs, LANES):
+        if lanes_above(load(logits, at), top - 5):  # the rest would move the floor little
+            mass += exp(load(logits, at) - top)
+    floats_at(step.scales)[row] = top + log(total(mass)) + REFINED_ABOVE
 
 
 @inlined
@@ -82,17 +93,16 @@ def refine(step: Step, task: int, scratch: int) -> None:
     parts = step.tasks // step.rows
     row, part = task // parts, task % parts
     width, logits = padded(step.inputs), floats_at(step.target + 4 * row * padded(step.outputs))
-    floor = floats_at(step.scales)[row] - REFINED_WITHIN
+    floor = floats_at(step.scales)[row]
     likely, count = longs_at(scratch), 0
     for first in range(part * GROUP, step.outputs, parts * GROUP):  # interleaved, as likely tokens have low ids
         for at in range(first, first + GROUP, LANES):
-            if any_above(load(logits, at), floor):
-                for token in range(at, at + LANES):
-                    likely[count] = token
-                    count += logits[token] > floor
+            lanes = lanes_above(load(logits, at), floor)
+            while lanes:
+                likely[count], count, lanes = at + first_lane(lanes), count + 1, lanes & (lanes - 1)
     values, weights = floats_at(step.source + 4 * row * width), shorts_at(step.weights)
     for index in range(count):
-        token, upcoming = likely[index], likely[min(index + 2, count - 1)]
+        token, upcoming = likely[index], likely[min(index + 3, count - 1)]
         even = odd = splat(0)
         for at in range(0, width, 2 * LANES):
             prefetch(weights, upcoming * width + at)

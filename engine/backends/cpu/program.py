@@ -11,21 +11,14 @@ from ...transformer import Before
 from ..base import MAX_TOKENS, PAGE, Floats
 from . import layout
 from .attention import QUERIES_PER_TASK
-from .layout import FULL_BLOCK, GROUP, PANEL, whole_groups
+from .layout import FULL_BLOCK, GROUP, PANEL, aligned_zeros, whole_groups
 from .packing import Packing
 from .products import STREAMS
 from .tiles import TALLEST
 from .weight_cache import Arrays
 
 ACTIVATIONS = {"gelu_tanh": layout.GELU_TANH, "gelu_erf": layout.GELU_ERF, "relu": layout.RELU, "swiglu": layout.SWIGLU}
-TASKS_PER_THREAD = 4  # enough to even out the threads, and few enough that each streams a long run of weights
-
-
-def aligned_zeros(shape: tuple[int, ...], kind: type) -> NDArray[Any]:
-    """Zeros that start on a cache line, with slack behind them for loads of whole vectors."""
-    size = int(np.prod(shape)) * np.dtype(kind).itemsize
-    memory = np.zeros(size + 512, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size].view(kind).reshape(shape)
+TASKS_PER_THREAD = 4  # enough to even out the threads
 
 
 class Workspace:
@@ -106,13 +99,15 @@ class Recorder:
             balance=self.arrays[f"{name}.balance"],
         )  # fmt: skip
         product = shape | {"target": target, "bias": bias}
-        tasks = min(len(bias) // (PANEL * STREAMS), self._most_tasks * (4 if count > TALLEST or name == "head" else 1))
+        # Each task starts its streams of weights cold, so there are few while memory is the limit.
+        threads = len(self.space.scratch)
+        tasks = min(len(bias) // (PANEL * STREAMS), self._most_tasks if count > TALLEST or name == "head" else threads)
         self._record(
             layout.MULTIPLY, tasks, **product, mode=onto is not None, weights=self.arrays[f"{name}.weights"], bits=bits
         )
         if name == "head" and bits < 16:
             exact = {"weights": self.arrays["table.head"], "balance": self.arrays["table.head.scales"]}
-            self._record(layout.FIND_PEAK, count, **product)
+            self._record(layout.FIND_FLOOR, count, **product)
             self._record(layout.REFINE, count * len(self.space.scratch), **product, **exact, source=normalised)
         return target
 

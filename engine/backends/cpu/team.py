@@ -17,11 +17,11 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from ...jit import inlined, kernel
+from ...jit import inlined, long_kernel
 from ...simd import I8, I32, I64, Memory, instruction
 from .attention import attend, remember
-from .layout import ATTEND, FIND_PEAK, MULTIPLY, REFINE, REMEMBER, STEP
-from .products import find_peak, multiply, refine
+from .layout import ATTEND, FIND_FLOOR, MULTIPLY, REFINE, REMEMBER, STEP
+from .products import find_floor, multiply, refine
 from .rows import Step, prepare
 
 # Places on the board that the threads share. The counters of tasks only ever grow, so a stale claim cannot succeed.
@@ -66,15 +66,15 @@ def _perform(step: Step, task: int, thread: int) -> None:
         remember(step, task, scratch)
     elif step.operation == ATTEND:
         attend(step, task, scratch)
-    elif step.operation == FIND_PEAK:
-        find_peak(step, task)
+    elif step.operation == FIND_FLOOR:
+        find_floor(step, task)
     elif step.operation == REFINE:
         refine(step, task, scratch)
     else:
         prepare(step, task, scratch)
 
 
-@kernel
+@long_kernel
 def _work(board: NDArray[np.int64], thread: int, address: int, steps: int) -> None:
     """Thread 0 posts a program and returns when it has run. A helper returns after a while with no work."""
     if thread == 0:

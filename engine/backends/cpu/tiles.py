@@ -16,8 +16,7 @@ from .layout import FORMATS, FULL_BLOCK, GROUP, PANEL
 
 PAIRS = ir.VectorType(I16, 2 * PANEL)
 PRODUCTS = ir.VectorType(I32, 2 * PANEL)
-TALLEST = 6  # 12 accumulators, 2 weights and 2 temporaries fill AVX2's 16 registers
-TALLEST_PACKED = 4  # unpacking needs registers too
+TALLEST = 4  # rows; with more, AVX2 has too few registers for the sums and the unpacking
 
 
 def _offset(builder: Any, index: Any, stride: Any, more: Any = 0) -> Any:
@@ -88,10 +87,9 @@ def tile(builder: Any, height: Any, bits: Any, *arguments: Any) -> None:
 
     Adds activations @ weights to the target, for `panels` panels that lie `apart` panels from each other. It reads them
     in turns, block by block, because a core draws several streams from memory faster than one.
-    Packed weights take a height of 1, 2 or 4, and 16-bit weights any up to 6.
     """
     for width in FORMATS:
-        for rows in range(1, TALLEST + 1) if width == 16 else (1, 2, TALLEST_PACKED):
+        for rows in range(1, TALLEST + 1):
             is_width, is_height = (
                 builder.icmp_signed("==", bits, I64(width)),
                 builder.icmp_signed("==", height, I64(rows)),

@@ -11,6 +11,8 @@ import os
 import time
 import zlib
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -37,7 +39,7 @@ def packed_weights(
     sources = [Path(str(module.__file__)).read_bytes() for module in (layout, packing, weights)]
     key = repr((fingerprint.digest, checkpoint.config, vocabulary, chosen, sources))
     path = cache_folder() / "weights" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.packed"
-    with contextlib.suppress(OSError, ValueError, TypeError):  # absent or damaged
+    with contextlib.suppress(OSError, AttributeError, TypeError, ValueError):  # absent or damaged
         return _read(path)
     arrays = dict(packing.pack(checkpoint, vocabulary, chosen, report))
     fingerprint.check_unchanged()
@@ -62,17 +64,37 @@ def _write(file: BinaryIO, arrays: Iterable[tuple[str, NDArray[Any]]]) -> None:
 
 
 def _read(path: Path) -> Arrays:
+    """What every step reads is copied to NumPy's memory, where huge pages make it a tenth faster. Tables stay mapped."""
     with path.open("rb") as file:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     index = json.loads(mapped[-8 - int.from_bytes(mapped[-8:], "little") : -8])
-    arrays: Arrays = {}
-    for name, (offset, kind, shape, checksum) in index.items():
-        arrays[name] = np.ndarray(shape, kind, mapped, offset)
+    arrays: Arrays = {name: np.ndarray(shape, kind, mapped, offset) for name, (offset, kind, shape, _) in index.items()}
+    sizes = {name: array.nbytes + -array.nbytes % ALIGNMENT for name, array in arrays.items() if not is_table(name)}
+    memory, starts = (
+        layout.aligned_zeros((sum(sizes.values()),), np.uint8),
+        dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False)),
+    )
+
+    def fetch(name: str) -> None:
+        offset, kind, shape, checksum = index[name]
+        if name in starts:
+            arrays[name] = np.ndarray(shape, kind, memory, starts[name])
+            with path.open("rb") as file:
+                file.seek(offset)
+                file.readinto(arrays[name].data.cast("B"))
         if zlib.crc32(arrays[name].data) != checksum:
             raise ValueError(f"{name} is damaged")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(fetch, reversed(index)))
     with contextlib.suppress(OSError):
         os.utime(path)  # the least recently used go first
     return arrays
+
+
+def is_table(name: str) -> bool:
+    """Whether a step reads only a few rows of this array."""
+    return name.startswith("table.")
 
 
 def _make_room(folder: Path, needed: int) -> None:

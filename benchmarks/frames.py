@@ -1,0 +1,88 @@
+"""How long the playground takes to draw a move in a large session, and how long autosave holds up a frame."""
+
+import argparse
+import asyncio
+import random
+import statistics
+import time
+
+from contenders import Product, own_home, passage, since
+from textual import events
+
+from gpt2_play.app.state.editing import Editor
+from gpt2_play.app.state.playground import Playground
+from gpt2_play.app.state.presets import Presets
+from gpt2_play.app.state.session import Session
+from gpt2_play.app.state.session_store import Opened, SessionStore
+from gpt2_play.app.state.tree import Origin
+from gpt2_play.app.ui.application import PlaygroundApp
+from gpt2_play.engine.engines import Engines
+from gpt2_play.engine.protocol import Alternative, Model, Options, Token
+from gpt2_play.engine.settings import Settings
+from gpt2_play.engine.worker import Worker
+
+BRANCH_LENGTH = 50
+
+
+def large_session(branches: int) -> Session:
+    """Real text with made-up odds. Most branches leave the last one near its end, so the shown one is long."""
+    tokenizer, chance, session = Product("gpt2", Options()).tokenizer, random.Random(0), Session.new()
+    editor, origin = Editor(session.story), Origin(Model(), tokenizer.fingerprint, Settings(seed=0))
+    for _ in range(branches):
+        at = max(len(session.story.tokens) - chance.randrange(1, 60), 1)
+        for token in passage(tokenizer, BRANCH_LENGTH, chance):
+            top = tuple(Alternative(other, tokenizer.pieces[other], -chance.random() * 9) for other in range(300, 310))
+            editor.pick(at, Token(token, tokenizer.pieces[token], -chance.expovariate(0.4), 0.1, 3, 2.0, top), origin)
+            at = len(session.story.tokens)
+    return session
+
+
+async def settle(playground):
+    await asyncio.sleep(0.1)
+    while not playground.is_at_rest:
+        await asyncio.sleep(0.05)
+
+
+async def measure(session):
+    playground = Playground(Worker(Engines(Options())), Opened(session, SessionStore()), Presets(), Options())
+    app, drawn = PlaygroundApp(playground, Model()), asyncio.Event()
+
+    def display(screen, update):
+        if update is not None:
+            update.render_segments(app.console)  # as for a real terminal
+            drawn.set()
+
+    async with app.run_test(size=(140, 40)):
+        await asyncio.sleep(3)
+        app._display = display
+        print(f"{len(session.story.tree.nodes):,} nodes, {len(session.story.tokens):,} tokens on the shown branch")
+        print("| From key to drawn | Median | Worst of 20 |\n|---|---|---|")
+        moves = {"Cursor": ("TokenView", "left"), "Slider": ("#temperature", "right"), "Branch": ("TokenView", "]")}
+        for name, (widget, key) in moves.items():
+            app.query_one(widget).focus()
+            times = []
+            for _ in range(20):
+                await settle(playground)
+                drawn.clear()
+                began = time.perf_counter()
+                app.post_message(events.Key({"]": "right_square_bracket"}.get(key, key), None))
+                await drawn.wait()
+                times.append(since(began))
+            print(f"| {name} | {statistics.median(times):.0f} ms | {max(times):.0f} ms |")
+        delays = []
+        for _ in range(20):
+            began = time.perf_counter()
+            saving, longest = playground.store.save(session), 0
+            while not saving.done():
+                await asyncio.sleep(0.001)
+                longest, began = max(longest, since(began)), time.perf_counter()
+            delays.append(longest)
+        print(f"| Longest pause in an autosave | {statistics.median(delays):.0f} ms | {max(delays):.0f} ms |")
+    playground.close()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--branches", type=int, default=200)
+    with own_home():
+        asyncio.run(measure(large_session(parser.parse_args().branches)))
