@@ -56,19 +56,23 @@ async def measure(session):
         await asyncio.sleep(3)
         app._display = display
         print(f"{len(session.story.tree.nodes):,} nodes, {len(session.story.tokens):,} tokens on the shown branch")
-        print("| From key to drawn | Median | Worst of 20 |\n|---|---|---|")
+        print("| From key to drawn | Median | Worst of 20 | With the new odds, median |\n|---|---|---|---|")
         moves = {"Cursor": ("TokenView", "left"), "Slider": ("#temperature", "right"), "Branch": ("TokenView", "]")}
         for name, (widget, key) in moves.items():
             app.query_one(widget).focus()
-            times = []
+            times, with_odds = [], []
             for _ in range(20):
                 await settle(playground)
                 drawn.clear()
-                began = time.perf_counter()
+                began, odds = time.perf_counter(), playground.inspector.odds
                 app.post_message(events.Key({"]": "right_square_bracket"}.get(key, key), None))
                 await drawn.wait()
                 times.append(since(began))
-            print(f"| {name} | {statistics.median(times):.0f} ms | {max(times):.0f} ms |")
+                while playground.inspector.odds is odds:
+                    drawn.clear()
+                    await drawn.wait()
+                with_odds.append(since(began))
+            print(f"| {name} | {statistics.median(times):.0f} ms | {max(times):.0f} ms | {statistics.median(with_odds):.0f} ms |")
         delays = []
         for _ in range(20):
             began = time.perf_counter()
@@ -77,7 +81,7 @@ async def measure(session):
                 await asyncio.sleep(0.001)
                 longest, began = max(longest, since(began)), time.perf_counter()
             delays.append(longest)
-        print(f"| Longest pause in an autosave | {statistics.median(delays):.0f} ms | {max(delays):.0f} ms |")
+        print(f"| Longest pause in an autosave | {statistics.median(delays):.0f} ms | {max(delays):.0f} ms | |")
     playground.close()
 
 

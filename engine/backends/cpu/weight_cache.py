@@ -64,7 +64,7 @@ def _write(file: BinaryIO, arrays: Iterable[tuple[str, NDArray[Any]]]) -> None:
 
 
 def _read(path: Path) -> Arrays:
-    """What every step reads is copied to NumPy's memory, where huge pages make it a tenth faster. Tables stay mapped."""
+    """What every step reads is copied to NumPy's memory, whose huge pages are faster. Tables stay mapped."""
     with path.open("rb") as file:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     index = json.loads(mapped[-8 - int.from_bytes(mapped[-8:], "little") : -8])

@@ -1,0 +1,32 @@
+"""Draw the pictures of the docs from the real app, with real weights."""
+
+import asyncio
+import os
+import re
+import sys
+from pathlib import Path
+
+DOCS = Path(__file__).parent
+os.environ["GPT2_PLAY_HOME"] = str(DOCS.parent / ".test_cache")
+sys.path.append(str(DOCS.parent / "tests"))
+
+from driving import playing  # noqa: E402
+
+PROMPT = "The lighthouse keeper opened the door and saw"
+
+
+def save(driver, name):
+    picture = driver.app.export_screenshot(title="gpt2-play", simplify=True)
+    (DOCS / f"{name}.svg").write_text(re.sub(r"@font-face {.*?}", "", picture, flags=re.S), "utf-8")
+
+
+async def main():
+    async with playing(size=(124, 31), prompt=PROMPT, seed=int(os.environ.get("SEED", 1)), max_tokens=150) as driver:
+        await driver.press("ctrl+g", "tab", "home", *["right"] * 9)
+        save(driver, "play")
+        driver.playground.change(driver.session.setup.settings.changed({"max_tokens": 50}))
+        await driver.press("f3", "ctrl+g")
+        save(driver, "compare")
+
+
+asyncio.run(main())
