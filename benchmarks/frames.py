@@ -72,7 +72,9 @@ async def measure(session):
                     drawn.clear()
                     await drawn.wait()
                 with_odds.append(since(began))
-            print(f"| {name} | {statistics.median(times):.0f} ms | {max(times):.0f} ms | {statistics.median(with_odds):.0f} ms |")
+            print(
+                f"| {name} | {statistics.median(times):.0f} ms | {max(times):.0f} ms | {statistics.median(with_odds):.0f} ms |"
+            )
         delays = []
         for _ in range(20):
             began = time.perf_counter()

@@ -21,7 +21,7 @@ def save(driver, name):
 
 
 async def main():
-    async with playing(size=(124, 31), prompt=PROMPT, seed=int(os.environ.get("SEED", 1)), max_tokens=150) as driver:
+    async with playing(size=(124, 31), prompt=PROMPT, seed=9, max_tokens=150) as driver:
         await driver.press("ctrl+g", "tab", "home", *["right"] * 9)
         save(driver, "play")
         driver.playground.change(driver.session.setup.settings.changed({"max_tokens": 50}))

@@ -51,7 +51,10 @@ def play(
             playground.edit().set_prompt(checked_text(text))
         from ..ui.application import PlaygroundApp
 
-        app = PlaygroundApp(playground, engine.chosen(name, setup.model))
+        model = engine.chosen(name, setup.model)
+        if model.remote:  # a server that is down is tried again, and never quietly replaced by a local model
+            setup.model = model
+        app = PlaygroundApp(playground, model)
         app.run()
     finally:
         playground.close()

@@ -121,6 +121,11 @@ class Branch(Passage):
         has_siblings = node.parent is not None and len(node.parent.children) > 1 and len(node.parent.live_children) > 1
         return has_siblings and node.depth > 1 and self._starts[node.depth - 1] == index and not self._hidden
 
+    @property
+    def unseen(self) -> int:
+        usage = self.outcome.usage
+        return len(self.tokens) - usage.seen if usage and usage.dropped else 0
+
     def turn_at(self, index: int) -> Node | None:
         """The chat turn that a token, or the end, lies in."""
         depth = self.owners[index].depth if index < len(self.owners) else len(self.nodes)

@@ -1,6 +1,7 @@
 """Keeps the odds at the cursor, and the scores of typed text, in step with the branch that is shown."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ...engine.protocol import Alternative, Done, Event, Failed, Inspect, Inspected, ModelInfo, Scored, ScoreSpan, Token
@@ -37,7 +38,15 @@ class Inspector:
         self._asked_at = 0.0
         self._scoring: tuple[Node, str | None, Origin] | None = None
 
-    def forget(self) -> None:
+    def ask_again(self) -> None:
+        self._asked = ()
+
+    def forget_scores(self, branches: Iterable[Branch]) -> None:
+        """A checkpoint that is opened again may have changed under the same name."""
+        for tree in {branch.tree for branch in branches}:
+            for node in tree.nodes:
+                node.origin = node.origin if node.text is None else None
+        self._jobs.cancel("score")
         self._asked, self.problem = (), ""
 
     def follow(self, branch: Branch, info: ModelInfo | None, is_running: bool) -> None:

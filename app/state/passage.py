@@ -22,8 +22,14 @@ class Passage:
     def is_fork(self, index: int) -> bool:
         return False
 
+    @property
+    def unseen(self) -> int:
+        """How many of the first tokens have left the model's window."""
+        return 0
+
     def move_cursor(self, index: int | None) -> None:
-        self.cursor = None if index is None or index >= len(self.tokens) else max(index, self.first_shown)
+        index = len(self.tokens) if index is None else max(index, self.first_shown)
+        self.cursor = index if index < len(self.tokens) else None
 
     @property
     def position(self) -> int:

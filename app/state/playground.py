@@ -31,6 +31,7 @@ class Playground:
         self.problems: list[str] = []  # not shown yet
         self.pace: float | None = None
         self._run: Run | None = None
+        self._loading: tuple[Setup, Model] | None = None  # and the model to go back to
         self._saving: Future[None] | None = None
         self._saved_at, self.is_unsaved, self.save_problem = 0.0, False, ""
         self._adopt(opened)
@@ -67,7 +68,7 @@ class Playground:
         """Submit a request whose failure is told to the user."""
 
         def handle_or_tell(event: Event) -> None:
-            if isinstance(event, Failed):
+            if isinstance(event, Failed) and event.message not in self.problems:
                 self.problems.append(event.message)
             handle(event)
 
@@ -80,17 +81,25 @@ class Playground:
         return self.infos.get(self.active.setup.model)
 
     def load(self, model: Model, setup: Setup) -> None:
-        """The setup takes the model only once it has loaded."""
+        """The setup takes the model at once, so Generate can wait for it, and gives it up if it does not load."""
 
         def handle(event: Event) -> None:
             if isinstance(event, Loaded):
-                self.is_unsaved |= setup.model != model
-                self.infos[model], setup.model = event.info, model
-                self.inspector.forget()
+                self.is_unsaved |= before != model
+                self.infos[model], self._loading = event.info, None
+                self.inspector.forget_scores(self.session.branches)
                 self.preferences.remember(model)
 
         self.stop()
+        self._give_up_loading()
+        before, setup.model = setup.model, model
+        self._loading = setup, before
         self.ask("load", Load(model), handle)
+
+    def _give_up_loading(self) -> None:
+        if self._loading:
+            (setup, setup.model), self._loading = self._loading, None
+            self.stop()
 
     # Settings
 
@@ -140,11 +149,17 @@ class Playground:
     def stop(self) -> None:
         self.jobs.cancel("run")
 
+    def stop_everything(self) -> None:
+        self.jobs.cancel_all()
+        self.inspector.ask_again()
+
     # Time passing
 
     def advance(self) -> bool:
         """Take in what the worker has done. Returns whether there was anything."""
         has_news = self.jobs.deliver()
+        if not self.jobs.is_open("load"):
+            self._give_up_loading()
         for branch in {*self.session.branches, *(self._run.branches if self._run else ())}:
             branch.sync()
         self.inspector.follow(self.active, self.info, self.is_running)
@@ -172,6 +187,7 @@ class Playground:
 
     def close(self) -> None:
         self.jobs.close()
+        self._give_up_loading()
         try:
             self.save_now()
         finally:

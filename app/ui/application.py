@@ -2,6 +2,8 @@
 
 import asyncio
 import inspect
+import signal
+import sys
 from collections.abc import Iterable
 from functools import partial
 
@@ -66,6 +68,9 @@ class PlaygroundApp(Host):
     def on_mount(self) -> None:
         self.set_keymap(self.keymap)
         self.theme_changed_signal.subscribe(self, lambda _: self.changed())
+        if sys.platform != "win32":
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # save, and give the terminal back
+                asyncio.get_running_loop().add_signal_handler(number, self.call_later, self.exit)
         self.view.enter()
         self._show()
         self.call_after_refresh(self._load_first_model)  # paint first

@@ -243,6 +243,16 @@ async def test_a_failed_load_keeps_the_model_and_the_text():
         assert [node.origin.model.name for node in d.session.story.nodes[-2:]] == ["gpt2", "distilgpt2"]
 
 
+async def test_generate_waits_for_a_model_that_is_loading_and_escape_goes_back_to_the_old_one():
+    async with playing() as d:
+        d.playground.load(Model("smollm2"), d.session.setup)
+        await d.command("stop")
+        assert d.session.setup.model == Model("gpt2")
+        d.playground.load(Model("distilgpt2"), d.session.setup)
+        await d.command("step")
+        assert d.session.story.head.origin.model == d.session.story.nodes[0].origin.model == Model("distilgpt2")
+
+
 async def test_columns_equal_generate_and_one_goes_to_play(cli):
     async with playing(max_tokens=20) as d:
         await d.press("f3", "ctrl+g")

@@ -40,7 +40,7 @@ def step(host: Host) -> None:
 
 
 def stop(host: Host) -> None:
-    host.playground.jobs.cancel_all()
+    host.playground.stop_everything()
 
 
 def trim_prompt(host: Host) -> None:
@@ -55,7 +55,11 @@ def alternatives(host: Host) -> None:
 
 def pick(host: Host, row: int) -> None:
     branch_of(host)
-    if row < len(listed := host.playground.inspector.odds.alternatives):
+    if (
+        host.playground.jobs.is_open("inspect") and not host.playground.is_running
+    ):  # the odds shown are not the cursor's yet
+        host.set_timer(0.02, lambda: host.run_action(f"pick({row})"))
+    elif row < len(listed := host.playground.inspector.odds.alternatives):
         writing.pick(host.playground, listed[row])
         host.view.tokens.focus()
 

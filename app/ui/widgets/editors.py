@@ -72,10 +72,13 @@ class PromptEditor(Editor):
 
 
 class MessageEditor(Editor):
-    BINDINGS = [
-        Binding("enter", "app.command('generate')", show=False, priority=True),
-        Binding("shift+enter,alt+enter", "new_line", show=False, priority=True),
-    ]
+    BINDINGS = [Binding("shift+enter,alt+enter", "new_line", show=False)]
+
+    async def on_key(self, event: events.Key) -> None:
+        if event.key == "enter":  # a priority binding would overtake the keys typed just before it
+            event.prevent_default()
+            event.stop()
+            await self.app.run_action("command('generate')")
 
     def action_new_line(self) -> None:
         self.insert("\n")

@@ -52,7 +52,7 @@ class TokenView(ScrollView, can_focus=True):
             return
         was_at_end, drawn_lines = self.scroll_y >= self.max_scroll_y, len(layout.lines)
         changed = layout.update(passage, width, afresh=is_other or not self._look)
-        look = (scale, host_of(self).palette, passage.marked, self.has_focus, width)
+        look = (scale, host_of(self).palette, passage.marked, passage.unseen, self.has_focus, width)
         if look != self._look:
             self._look, changed = look, 0
         cursor = (passage.position, layout.line_of(passage.position))
@@ -83,6 +83,8 @@ class TokenView(ScrollView, can_focus=True):
             return palette.text
         if passage.heading(index):
             return palette.accent + BOLD
+        if index < passage.unseen:
+            return palette.muted
         token = passage.tokens[index]
         style = palette.primary if passage.is_typed(index) else palette.text
         if token.special or fragment.text == NEW_LINE:
