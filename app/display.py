@@ -1,6 +1,7 @@
 """How text and numbers are shown. Nothing here lets a model's or a user's text act on the terminal."""
 
 import math
+import unicodedata
 
 from ..engine.protocol import Score, Timing, Usage
 
@@ -31,7 +32,9 @@ def one_line(text: str) -> str:
 
 def token_label(piece: bytes) -> str:
     """A token alone, with its spaces shown, and as bytes where it is only a part of a character."""
-    return one_line(piece.decode(errors="backslashreplace")).replace(" ", "␣") or "∅"
+    text = one_line(piece.decode(errors="backslashreplace")).replace(" ", "␣")
+    marked = "◌" + text if text and unicodedata.category(text[0]).startswith("M") else text  # an accent needs a base
+    return "".join(letter if letter.isprintable() else f"‹{ord(letter):02X}›" for letter in marked) or "∅"
 
 
 def percent(odds: float) -> str:

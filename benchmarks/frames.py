@@ -72,9 +72,8 @@ async def measure(session):
                     drawn.clear()
                     await drawn.wait()
                 with_odds.append(since(began))
-            print(
-                f"| {name} | {statistics.median(times):.0f} ms | {max(times):.0f} ms | {statistics.median(with_odds):.0f} ms |"
-            )
+            figures = statistics.median(times), max(times), statistics.median(with_odds)
+            print(f"| {name} |", *(f"{ms:.0f} ms |" for ms in figures))
         delays = []
         for _ in range(20):
             began = time.perf_counter()

@@ -1,8 +1,8 @@
 # Light: a highlighter on warm paper.
 dark: false
 background: "#fbf8f1"
-panel: "#efe9db"
-border: "#cfc6b2"
+panel: "#ebe9e4"
+border: "#c8c4bb"
 foreground: "#2b2733"
 muted: "#756d7c"
 primary: "#3558c4"

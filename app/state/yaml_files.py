@@ -8,6 +8,7 @@ from ...engine.errors import PlayError
 
 SIZE_LIMIT = 2**20
 DEPTH_LIMIT = 8
+CURES = {"\t": "use spaces, not tabs", "\xa0": "use plain spaces, not no-break ones", "```": "remove the ``` lines"}
 NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -22,8 +23,9 @@ def compose(text: str, name: object) -> yaml.MappingNode:
         root = yaml.compose(text, yaml.CBaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        has_tab = "\t" in text.split("\n")[min(line, text.count("\n"))]
-        raise PlayError(f"{name}, line {line + 1}: {error.problem}{'; use spaces, not tabs' * has_tab}") from error
+        near = "\n".join(text.split("\n")[max(line - 1, 0) : line + 1])
+        cure = next((f"; {cure}" for mistake, cure in CURES.items() if mistake in near), "")
+        raise PlayError(f"{name}, line {line + 1}: {error.problem}{cure}") from error
     except yaml.YAMLError as error:
         raise PlayError(f"{name} is not valid YAML: {str(error).splitlines()[0]}") from error
     return mapping(root, name)

@@ -85,6 +85,7 @@ class Palette:
     muted: Style
     faint: Style
     primary: Style
+    typed: Style
     accent: Style
     warning: Style
     selected: Style  # laid over another style
@@ -104,6 +105,7 @@ def _palette(no_colour: bool, *colours: str) -> Palette:
         muted=ink(color=muted),
         faint=ink(color=border),
         primary=ink(color=primary),
+        typed=ink(color=Color.parse(primary).blend(Color.parse(foreground), 0.35).hex6),  # legible on any tint
         accent=ink(color=accent),
         warning=ink(color=warning),
         selected=Style(reverse=True) if no_colour else Style(bgcolor=panel, bold=True),

@@ -130,7 +130,7 @@ class Choose(Dialog, Generic[Item]):
     ) -> None:
         self._others = others or {}
         super().__init__(
-            title, " · ".join(["enter opens", *(f"{key} {label}" for key, (label, _) in self._others.items())]), note
+            title, " · ".join(["enter picks", *(f"{key} {label}" for key, (label, _) in self._others.items())]), note
         )
         self._source, self._accept, self._is_current = items, accept, current
         self._items: list[Item] = []

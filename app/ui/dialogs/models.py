@@ -20,7 +20,7 @@ def _listed(playground: Playground) -> list[tuple[Content, Model]]:
     listed = []
     for name, known in KNOWN_MODELS.items():
         state = "downloaded" if downloaded(name) else f"↓ {known.download}"
-        listed.append((row(name, f"{known.parameters}  {state:<11} {known.about}", NAME_WIDTH), Model(name)))
+        listed.append((row(name, f"{known.parameters:>4}  {state:<11} {known.about}", NAME_WIDTH), Model(name)))
     recent = (model for model in playground.preferences.recent if model.name not in KNOWN_MODELS)
     listed += [(row(model.label, f"recent: {model.name}", NAME_WIDTH), model) for model in recent]
     if playground.options.server:

@@ -27,7 +27,7 @@ class Proposals(Dialog):
         start = branches[0].first_shown
         super().__init__(f"…{one_line(branches[0].text(max(start - LEAD_IN, 0), start))[-LEAD_IN:]}", "1-4 accepts")
         self._branches, self._accept = branches, accept
-        self._views = [Proposal("…") for _ in branches]
+        self._views = [Proposal("…", keeps_lines=False) for _ in branches]
 
     def body(self) -> ComposeResult:
         for number, view in enumerate(self._views, 1):

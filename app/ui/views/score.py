@@ -65,7 +65,7 @@ class ScoreView(View):
             if reading.done == 1
             else f"{reading.done:.0%}{'' if self.playground.jobs.is_open(channel) else ', stopped'}  "
         )
-        return [name, (state, palette.warning), (" · ".join(display.score_facts(score)), palette.text)]
+        return [name, (state, palette.warning), (" · ".join(display.score_facts(score)[:3]), palette.text)]
 
     def show(self) -> None:
         for place, line in enumerate(self._totals):
@@ -85,7 +85,7 @@ class ScoreView(View):
             token = shown.tokens[shown.position] if shown.position < len(shown.tokens) else None
             entropy = [f"entropy {display.bits(token.entropy):.1f} bits"] if token and token.entropy is not None else []
             self._panel.show(
-                shown, f"{file} · {shown.request.model.label}", None, token and " · ".join(numbers(token) + entropy)
+                shown, " · ".join([file, *(display.score_facts(shown.score)[3:] if shown.score else [])]), None, token and " · ".join(numbers(token) + entropy)
             )
         else:
             self._panel.show(shown, file)

@@ -87,7 +87,7 @@ class OddsTable(ScrollView, can_focus=True):
         is_guided = listed[0].guidance is not None
         label = max(6, min(16, width - 26 - 7 * is_guided))
         if y == 0:
-            heading = f"  {'token':<{label}} model{'    cfg' * is_guided}{' sampled' * (listed[0].sampled is not None)}"
+            heading = f"  {'token':<{label}}  model{'    cfg' * is_guided}{' sampled' * (listed[0].sampled is not None)}"
             return strip_of([(heading, palette.muted)], width, palette.text)
         if (row := self._row_at(y)) >= len(listed):
             return Strip.blank(width, palette.text)
@@ -99,7 +99,7 @@ class OddsTable(ScrollView, can_focus=True):
         palette, model = host_of(self).palette, math.exp(alternative.logprob)
         ink = palette.accent if row == self._own else palette.muted if alternative.cut else palette.text
         cells = [("▸ ", ink) if row == self._own else (f"{row + 1 if row < 9 else ' '} ", palette.muted)]
-        cells += [(fitted(display.token_label(alternative.piece), label), ink), (f"{display.percent(model):>6}", ink)]
+        cells += [(fitted(display.token_label(alternative.piece), label), ink), (f"{display.percent(model):>7}", ink)]
         if alternative.guidance is not None:
             cells.append(
                 (
@@ -107,7 +107,7 @@ class OddsTable(ScrollView, can_focus=True):
                     palette.accent if alternative.guidance > 0 else palette.warning,
                 )
             )
-        room = self.size.width - label - 8 - 7 * (alternative.guidance is not None)
+        room = self.size.width - label - 9 - 7 * (alternative.guidance is not None)
         if alternative.cut:
             return [
                 *cells,

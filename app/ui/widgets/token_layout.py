@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
-from ...display import visible
+from ...display import one_line, visible
 from ...state.passage import Passage
 
 HEADINGS = {"system": "System", "user": "You", "assistant": "Model"}
@@ -28,7 +28,8 @@ def _is_inside_character(piece: bytes) -> bool:
 
 
 class Layout:
-    def __init__(self) -> None:
+    def __init__(self, keeps_lines: bool = True) -> None:
+        self._shown = visible if keeps_lines else one_line
         self.lines: list[list[Fragment]] = []
         self._firsts: list[int] = []  # each line's first token
         self._width = self._count = self._used = 0
@@ -58,7 +59,7 @@ class Layout:
 
     def _lay_out(self, passage: Passage, start: int) -> None:
         decoder, last = codecs.getincrementaldecoder("utf-8")("replace"), len(passage.tokens) - 1
-        is_wrapped = bool(self.lines) and not self.lines[-1][-1].text.endswith(NEW_LINE)
+        is_wrapped = bool(self.lines) and not (self._shown is visible and self.lines[-1][-1].text == NEW_LINE)
         self._begin_line(start, is_wrapped and not passage.heading(start - 1))
         for index in range(start, last + 1):
             if role := passage.heading(index):
@@ -73,7 +74,7 @@ class Layout:
             if text.isascii() and text.isprintable() and " " not in text[1:]:
                 self._put(index, text)
                 continue
-            *ended, rest = visible(text).translate(SIMPLIFIED).split("\n")
+            *ended, rest = self._shown(text).translate(SIMPLIFIED).split("\n")
             for part in ended:
                 for word in [*WORDS.findall(part), NEW_LINE]:
                     self._put(index, word)

@@ -34,10 +34,10 @@ class TokenView(ScrollView, can_focus=True):
         *keys.bindings("text"),
     ]
 
-    def __init__(self, placeholder: str = "") -> None:
+    def __init__(self, placeholder: str = "", keeps_lines: bool = True) -> None:
         super().__init__()
         self.passage, self.placeholder = Passage(), placeholder
-        self.tokens_layout = Layout()
+        self.tokens_layout = Layout(keeps_lines)
         self._scale = PROBABILITY
         self._strips: dict[int, Strip] = {}
         self._look: tuple[object, ...] = ()
@@ -86,7 +86,7 @@ class TokenView(ScrollView, can_focus=True):
         if index < passage.unseen:
             return palette.muted
         token = passage.tokens[index]
-        style = palette.primary if passage.is_typed(index) else palette.text
+        style = palette.typed if passage.is_typed(index) else palette.text
         if token.special or fragment.text == NEW_LINE:
             style = palette.accent + ITALIC if token.special else palette.muted
         if (level := self._scale.level(token)) is not None:
