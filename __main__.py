@@ -1,3 +1,29 @@
-from .app.cli.main import main
+"""The entry point. It sets the process up before anything slow is imported."""
 
-main()
+import gc
+import os
+import sys
+
+INTERRUPTED = 130
+
+
+def _exit_if_interrupted(lost: "sys.UnraisableHookArgs") -> None:
+    """A ctrl+c that lands in one of the compiler's callbacks would otherwise be dropped."""
+    if lost.exc_type is KeyboardInterrupt:
+        os._exit(INTERRUPTED)
+    sys.__unraisablehook__(lost)
+
+
+def main() -> None:
+    gc.set_threshold(50_000)  # imports and tokens make many objects and few cycles, and a collection stops every thread
+    sys.unraisablehook = _exit_if_interrupted
+    try:
+        from .app.cli.main import run
+
+        sys.exit(run(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
+if __name__ == "__main__":
+    main()

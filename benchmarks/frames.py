@@ -45,7 +45,7 @@ async def settle(playground):
 
 async def measure(session):
     playground = Playground(Worker(Engines(Options())), Opened(session, SessionStore()), Presets(), Options())
-    app, drawn = PlaygroundApp(playground, Model()), asyncio.Event()
+    app, drawn = PlaygroundApp(playground), asyncio.Event()
 
     def display(screen, update):
         if update is not None:

@@ -1,7 +1,10 @@
 """How kernels are compiled, and cached on disk."""
 
+import contextlib
 import functools
 import hashlib
+import pickle
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -28,15 +31,32 @@ def _kernel_folder() -> Path:
     return cache_folder() / "kernels" / hashlib.sha256(sources).hexdigest()[:16]
 
 
+class _CheckedFile(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """zlib brings a checksum. Without one, damaged machine code would be loaded and run."""
+
+    def _save_data(self, name: str, data: object) -> None:
+        super()._save_data(name, zlib.compress(self._dump(data)))
+
+    def _load_data(self, name: str) -> object:
+        return pickle.loads(zlib.decompress(super()._load_data(name)))
+
+
 class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
     """A cache whose faults (damage, a full disk) cost a compilation and nothing more."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _CheckedFile(
+            self._cache_path, self._impl.filename_base, self._impl.locator.get_source_stamp()
+        )
 
     def load_overload(self, signature: object, context: object) -> object:
         try:
             rtsys.initialize(context)  # all that compiled code needs; Numba's own method starts the whole compiler
             return self._load_overload(signature, context)
         except Exception:
-            self.flush()
+            with contextlib.suppress(OSError):
+                self.flush()
             return None
 
     def save_overload(self, signature: object, compiled: object) -> None:

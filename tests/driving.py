@@ -77,7 +77,8 @@ async def playing(
         opened.session.setup.settings = Settings(**{"max_tokens": 12, "seed": 1} | settings)
     playground = Playground(Worker(Engines(options)), opened, Presets(), options)
     try:
-        app = PlaygroundApp(playground, model if isinstance(model, Model) else Model(str(model)))
+        opened.session.setup.model = model if isinstance(model, Model) else Model(str(model))
+        app = PlaygroundApp(playground)
         async with app.run_test(size=size, notifications=notifications) as pilot:
             driver = Driver(pilot)
             await driver.until(lambda: playground.info or driver.notices)

@@ -146,6 +146,8 @@ def generate(
     """Stream the continuation of a prompt to stdout."""
     chosen = Presets(presets).get(preset) if preset else Preset("")
     settings = chosen.over(Settings()).changed(flags).seeded()
+    if settings.negative and settings.cfg == 1:
+        terminal.note("The negative prompt does nothing while --cfg is 1")
     spans, model = _prompt(prompt, file, prompt_ids, continuation_ids, chosen), engine.chosen()
     rows = tuple(Row(model, spans, settings.seeded(offset)) for offset in range(samples))
     with log.open("ab", buffering=0) if log else nullcontext() as log_file:  # opened first, so a bad path costs no run

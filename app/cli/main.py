@@ -1,12 +1,12 @@
 """The `gpt2-play` command."""
 
-import gc
+import difflib
 import os
 import sys
 
 import typer
 
-from ...engine.errors import describe
+from ...engine.errors import PlayError, describe
 from ..display import one_line
 from . import bench, compress, generate, listings, play, score
 
@@ -37,10 +37,21 @@ def _program() -> typer.Typer:
     return program
 
 
+def _with_command(arguments: list[str]) -> list[str]:
+    """typer cannot mix a model's name with subcommands, so `play` is put before it here."""
+    names, first = [command.__name__ for command in COMMANDS], arguments[0] if arguments else ""
+    if first in ("help", "-h", "--help"):
+        return ["--help"]
+    if first in names:
+        return arguments
+    if (close := difflib.get_close_matches(first, names, 1, cutoff=0.8)) and not os.path.lexists(first):
+        raise PlayError(f"There is no command {first!r}; did you mean {close[0]}?")
+    return ["play", *arguments]
+
+
 def run(arguments: list[str]) -> int:
-    if not arguments or arguments[0] not in ("-h", "--help", *(command.__name__ for command in COMMANDS)):
-        arguments = ["play", *arguments]
     try:
+        arguments = _with_command(arguments)
         return int(_program()(arguments, "gpt2-play", standalone_mode=False) or 0)
     except typer.TyperException as error:
         message, status = f"{error.format_message().rstrip('.')}; see gpt2-play {arguments[0]} --help", 2
@@ -50,8 +61,3 @@ def run(arguments: list[str]) -> int:
         message, status = describe(error), 1
     print(f"gpt2-play: {one_line(message)}", file=sys.stderr)
     return status
-
-
-def main() -> None:
-    gc.set_threshold(50_000)  # imports and tokens make many objects and few cycles, and a collection stops every thread
-    sys.exit(run(sys.argv[1:]))

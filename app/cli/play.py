@@ -51,10 +51,8 @@ def play(
             playground.edit().set_prompt(checked_text(text))
         from ..ui.application import PlaygroundApp
 
-        model = engine.chosen(name, setup.model)
-        if model.remote:  # a server that is down is tried again, and never quietly replaced by a local model
-            setup.model = model
-        app = PlaygroundApp(playground, model)
+        setup.model = engine.chosen(name, setup.model)
+        app = PlaygroundApp(playground)
         app.run()
     finally:
         playground.close()

@@ -73,6 +73,8 @@ class Inspector:
         turn = branch.turn_at(index)
         if (turn and (turn.role != "assistant" or (token and owner.role))) or not branch.nodes:
             self.odds = replace(odds, note="Put the cursor in a reply to see its odds.")
+        elif turn and token is None and branch.tokens[-1].ends:
+            self.odds = replace(odds, note="The reply has ended. Put the cursor in it to see its odds.")
         elif recorded and owner.origin and (info is None or info.model.remote or owner.origin.model != info.model):
             self.odds = replace(recorded, note=f"as recorded from {owner.origin.model.label}")
         elif info is None:

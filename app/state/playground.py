@@ -87,6 +87,9 @@ class Playground:
             if isinstance(event, Loaded):
                 self.is_unsaved |= before != model
                 self.infos[model], self._loading = event.info, None
+                if setup is self.session.setup and all(each.setup.model == before for each in self.session.columns):
+                    for column in self.session.columns:  # they compare settings, not models
+                        column.setup.model = model
                 self.inspector.forget_scores(self.session.branches)
                 self.preferences.remember(model)
 
@@ -135,16 +138,16 @@ class Playground:
 
     def start(self, branches: Sequence[Branch], length: int | None = None) -> None:
         run = self._run = Run(branches, length)
-        run.steering.pace = self.pace
+        run.steering.pace, request = self.pace, run.request()
 
         def handle(event: Event) -> None:
             run.handle(event)
             self.is_unsaved = True
             if isinstance(event, Started):
-                self.infos[run.branches[event.row].setup.model] = event.info
+                self.infos[request.rows[event.row].model] = event.info
 
         self.jobs.cancel("score")
-        self.ask("run", run.request(), handle, run.steering)
+        self.ask("run", request, handle, run.steering)
 
     def stop(self) -> None:
         self.jobs.cancel("run")

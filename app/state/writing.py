@@ -16,6 +16,8 @@ def _check_can_continue(branch: Branch, index: int) -> None:
     turn = branch.turn_at(index)
     if turn and turn.role != "assistant":
         raise PlayError("The model writes only replies; put the cursor in one, or send a message")
+    if turn and branch.tokens[index - 1].ends:
+        raise PlayError("That reply has ended; type a message, or ask for another")
 
 
 def generate(playground: Playground, length: int | None = None, new_seed: bool = True) -> None:
@@ -28,6 +30,7 @@ def generate(playground: Playground, length: int | None = None, new_seed: bool =
             raise PlayError("Type a message first")
         if turn.role == "user":
             editor.begin_turn("assistant")
+        _check_can_continue(branch, len(branch.tokens))
     elif not branch.nodes:
         editor.set_prompt("")
     if new_seed:
@@ -120,6 +123,11 @@ def propose(playground: Playground) -> list[Branch]:
     proposals = [Branch(branch.tree, anchor, setup, hidden=anchor.depth) for setup in setups]
     playground.start(proposals, PROPOSAL_LENGTH)
     return proposals
+
+
+def accept(playground: Playground, branch: Branch, proposal: Branch) -> None:
+    playground.edit(branch).go_to(proposal.head)
+    branch.setup.last_seed, branch.outcome = proposal.setup.seed, proposal.outcome
 
 
 def send(playground: Playground, message: str) -> None:

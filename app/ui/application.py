@@ -13,7 +13,6 @@ from textual.screen import Screen
 from textual.widgets import Footer
 
 from ...engine.errors import PlayError
-from ...engine.protocol import Model
 from ..state.playground import Playground
 from . import keys, themes
 from .host import Host
@@ -37,9 +36,9 @@ class PlaygroundApp(Host):
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "wide")]
     VERTICAL_BREAKPOINTS = [(0, "low"), (32, "tall")]
 
-    def __init__(self, playground: Playground, model: Model) -> None:
+    def __init__(self, playground: Playground) -> None:
         super().__init__()
-        self.playground, self._first_model = playground, model
+        self.playground = playground
         self._next_tick: asyncio.TimerHandle | None = None
         self.animation_level = "none"
         self._set_up_themes()
@@ -76,7 +75,7 @@ class PlaygroundApp(Host):
         self.call_after_refresh(self._load_first_model)  # paint first
 
     def _load_first_model(self) -> None:
-        self.playground.load(self._first_model, self.playground.session.setup)
+        self.playground.load(self.playground.session.setup.model, self.playground.session.setup)
         self.changed()
 
     def on_resize(self) -> None:
@@ -138,11 +137,6 @@ class PlaygroundApp(Host):
 
         with self.acting():
             pick(self, row)
-
-    def action_type_setting(self, name: str, begun: str | None) -> None:
-        from .actions.setup import type_setting
-
-        type_setting(self, name, begun)
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         for name, command in keys.COMMANDS.items():

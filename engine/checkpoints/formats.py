@@ -20,7 +20,9 @@ def _read(path: Path) -> Checkpoint:
         if (path / "config.json").exists():
             return huggingface.read(path)
         if not (path / "ckpt.pt").exists():
-            raise PlayError("the folder has neither config.json nor ckpt.pt; name the model's file")
+            files = sorted(file.name for file in path.iterdir() if file.suffix in (".bin", ".pt"))[:5]
+            examples = f", such as {' or '.join(files)}" if files else ""
+            raise PlayError(f"the folder has neither config.json nor ckpt.pt; name the model's file{examples}")
         path = path / "ckpt.pt"
     if path.name in ("config.json", *huggingface.WEIGHT_FILES) and path.with_name("config.json").exists():
         return huggingface.read(path.parent)

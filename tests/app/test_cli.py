@@ -95,6 +95,7 @@ def test_flags_override_the_preset_and_the_preset_the_defaults(cli, home, tiny):
         (["generate", "a", "--wrong"], ["--wrong", "--help"]),
         (["generate", "a", "--precision", "fast", "--backend", "torch"], ["CPU kernels"]),
         (["generate", "a\udcffb"], ["UTF-8"]),
+        (["generat", "a"], ["did you mean generate"]),
         ([], ["needs a terminal"]),
     ],
 )

@@ -71,10 +71,8 @@ async def test_sliders_by_key_typing_and_drag_reshape_the_odds_without_the_model
         assert d.odds.alternatives[0].sampled > before.sampled and d.odds.alternatives[0].logprob == before.logprob
         await d.press("down", "3", "enter")
         assert d.odds.inspected.kept == 3 and "cut by top-k" in d.screen
-        await d.press("enter")
-        await d.answer("-4")
-        assert "top_k must be" in d.screen
-        await d.press("escape")
+        await d.press("enter", "-", "4", "enter")
+        assert "top_k must be" in d.notices and d.session.setup.settings.top_k == 3
         await d.pilot.mouse_down("#top_p", (30, 0))
         await d.pilot.hover("#top_p", (12, 0))
         await d.pilot.mouse_up("#top_p", (12, 0))
@@ -253,12 +251,39 @@ async def test_generate_waits_for_a_model_that_is_loading_and_escape_goes_back_t
         assert d.session.story.head.origin.model == d.session.story.nodes[0].origin.model == Model("distilgpt2")
 
 
+async def test_keys_that_arrive_at_once_act_in_order():
+    async def burst(*keys_):
+        for key in keys_:
+            d.app.post_message(events.Key(key, {"full_stop": "."}.get(key, key if len(key) == 1 else None)))
+        await d.settle()
+
+    async with playing() as d:
+        await d.press("ctrl+g", "tab")
+        story, second = d.session.story, d.session.story.tokens[-3].top[1]
+        await burst("left", "left", "left", "2")
+        await d.until(lambda: story.tokens[17].id == second.id)
+        await d.press("tab")
+        await burst("1", "full_stop", "5", "enter")
+        assert story.setup.settings.temperature == 1.5
+        await d.press("f4")
+        await burst(*"Hello", "enter")
+        assert d.session.chat.nodes[1].text == "Hello"
+
+
+async def test_columns_follow_play_until_they_are_given_a_model_or_run():
+    async with playing() as d:
+        await d.press("f3", "f2", "ctrl+o", *"distilgpt2", "enter")
+        d.playground.change(d.session.setup.settings.changed({"top_k": 7}))
+        await d.press("f3")
+        assert {(each.setup.model.name, each.setup.settings.top_k) for each in d.session.columns} == {("distilgpt2", 7)}
+
+
 async def test_columns_equal_generate_and_one_goes_to_play(cli):
     async with playing(max_tokens=20) as d:
         await d.press("f3", "ctrl+g")
         columns = d.session.columns
         texts = [output(column) for column in columns]
-        assert "temperature 1.30" in d.screen and "bits/token" in d.screen and "they part at token" in d.screen
+        assert "temperature 1.30" in d.screen and "mean " in d.screen and "they part at token" in d.screen
         assert len({column.text(0, column.marked) for column in columns}) == 1
         assert len({column.tokens[column.marked].id for column in columns}) > 1
         await d.press("tab", "tab", "tab", "left")
@@ -305,6 +330,8 @@ async def test_chat():
         await d.press("enter")
         chat = d.session.chat
         assert "Paris" in chat.text() and "load smollm2-instruct" not in d.screen
+        await d.press("enter")
+        assert "reply has ended" in d.notices and chat.tokens[-1].ends
         await d.press("ctrl+r")
         assert "branch 2/2" in d.screen
         await d.to_text()

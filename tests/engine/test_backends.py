@@ -161,6 +161,14 @@ def test_damaged_packed_weights_are_made_again(damage, tiny, empty_cache):
     assert np.array_equal(all_logits(support.load(tiny), IDS), expected)
 
 
+def test_damaged_kernels_are_compiled_again(empty_cache):
+    program = "from gpt2_play.engine.sampling.kernels import *; print(count_above(np.ones(16, 'f'), 0.0))"
+    for _ in range(2):
+        assert subprocess.check_output([sys.executable, "-c", program]) == b"16\n"
+        (path,) = empty_cache.glob("kernels/**/*.nbc")
+        path.write_bytes(path.read_bytes()[:600] + b"damage" * 50 + path.read_bytes()[900:])
+
+
 def test_a_model_runs_where_no_cache_can_be_written(tiny, empty_cache):
     empty_cache.write_text("a file in the folder's place")
     assert_faithful(oracle_logits(random_gpt2(), IDS), all_logits(support.load(tiny), IDS))

@@ -15,24 +15,24 @@ from ..host import Host
 PACES = {None: "as fast as it goes", 20: "brisk", 6: "reading speed", 2: "token by token"}
 
 
-def type_setting(host: Host, name: str, begun: str | None = None, note: str = "") -> None:
+def _ask_for(host: Host, name: str, note: str = "") -> None:
     playground, spec = host.playground, SPECS[name]
     setup = playground.active.setup
-    value = begun or str(setup.seed if name == "seed" else getattr(setup.settings, name))
+    value = str(setup.seed if name == "seed" else getattr(setup.settings, name))
 
     def accept(text: str) -> None:
         setup.last_seed = setup.seed  # which a freed seed goes on showing
         playground.change(setup.settings.changed({name: text}))
 
-    host.push_screen(Ask(spec.label, accept, value, note or spec.help, selected=not begun))
+    host.push_screen(Ask(spec.label, accept, value, note or spec.help))
 
 
 def seed(host: Host) -> None:
-    type_setting(host, "seed", note="A number locks the seed. Leave it empty to draw a new one for each run.")
+    _ask_for(host, "seed", note="A number locks the seed. Leave it empty to draw a new one for each run.")
 
 
 def length(host: Host) -> None:
-    type_setting(host, "max_tokens")
+    _ask_for(host, "max_tokens")
 
 
 def settings(host: Host) -> None:

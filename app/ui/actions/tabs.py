@@ -104,6 +104,8 @@ async def second_model(host: Host) -> None:
         raise PlayError("Open a file first")
 
     def accept(model: Model) -> None:
+        if model == view.readings[0].request.model:
+            raise PlayError(f"{model.label} is the first model; choose another")
         view.read(model, view.readings[0].request.path, 1)
 
     host.push_screen(ModelPicker("Score it under a second model", host.playground, accept))

@@ -67,7 +67,7 @@ def pick(host: Host, row: int) -> None:
 def propose(host: Host) -> None:
     branch = branch_of(host)
     host.push_screen(
-        Proposals(writing.propose(host.playground), lambda chosen: host.playground.edit(branch).go_to(chosen.head))
+        Proposals(writing.propose(host.playground), lambda chosen: writing.accept(host.playground, branch, chosen))
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from textual import events
 from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import Input
@@ -32,11 +33,16 @@ class ModelPicker(Choose[Model]):
     def __init__(self, title: str, playground: Playground, accept: Callable[[Model], object]) -> None:
         current = playground.active.setup.model
         super().__init__(title, lambda: _listed(playground), accept, current=current.__eq__)
-        self._field = Field(placeholder="…or tab here and type a path or a hub id")
+        self._field = Field(placeholder="…or type a path or a hub id", selected=False)
 
     def body(self) -> ComposeResult:
         yield from super().body()
         yield self._field
+
+    def on_key(self, event: events.Key) -> None:
+        if event.is_printable and event.character:  # the list had the focus
+            self.set_focus(self._field)
+            self._field.insert_text_at_cursor(event.character)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         def accept() -> None:

@@ -4,6 +4,7 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Grid, Horizontal
 
+from ....engine.settings import Settings
 from ... import display
 from ...state import comparison, writing
 from ...state.branch import Branch
@@ -19,8 +20,8 @@ NARROWEST_COLUMN, LOWEST_COLUMN = 26, 8
 
 
 def _summary(column: Branch) -> str:
-    parts = [f"{display.bits(mean):.1f} bits/token"] if (mean := column.mean_surprisal()) is not None else []
-    return " · ".join(parts + (display.speeds(column.outcome.timing)[:1] if column.outcome.timing else []))
+    parts = [f"mean {display.bits(mean):.1f} bits"] if (mean := column.mean_surprisal()) is not None else []
+    return " · ".join(parts + (display.speeds(column.outcome.timing)[1:2] if column.outcome.timing else []))
 
 
 class CompareView(View):
@@ -28,6 +29,7 @@ class CompareView(View):
         host = host_of(self)
         self._prompt, self._parting = PromptEditor(), Line()
         self._panels = [TextPanel(ColumnTokens(f"{host.key('generate')} runs all")) for _ in range(comparison.MOST)]
+        self._first_settings: list[Settings] = []
         self._grid, self._chosen, self._shape = Grid(*self._panels), 0, (0, 0)
         yield from (self._prompt, self._grid)
         sweep, take = (
@@ -44,6 +46,7 @@ class CompareView(View):
         if not session.columns:
             setups = comparison.sweep(session.setup, comparison.FIRST_SWEEP, self.playground.presets)
             session.columns = [comparison.column(session, setup) for setup in setups]
+            self._first_settings = [setup.settings for setup in setups]
         self._chosen = min(self._chosen, len(session.columns) - 1)
         return session.columns
 
@@ -58,6 +61,18 @@ class CompareView(View):
     @property
     def settings_title(self) -> str:
         return f"Sampling · column {self._chosen + 1}"
+
+    def enter(self) -> None:
+        """Columns that nobody has changed or run still follow Play's settings."""
+        columns = self.playground.session.columns
+        unused = [
+            each.setup.settings
+            for each in columns
+            if len(each.nodes) < 2 and each.setup.model == self.playground.session.setup.model
+        ]
+        if len(unused) == len(columns) and unused == self._first_settings and not self.playground.is_running:
+            columns.clear()
+        super().enter()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         for number, panel in enumerate(self._panels):
@@ -86,7 +101,7 @@ class CompareView(View):
             panel.set_class(number == self._chosen, "chosen")
         for panel, column, label in zip(self._panels, columns, comparison.labels(columns), strict=False):
             timing = column.outcome.timing
-            footing = " · ".join([*(display.speeds(timing)[1:2] if timing else []), f"seed {column.setup.seed}"])
+            footing = " · ".join([f"seed {column.setup.seed}", *(display.speeds(timing)[:1] if timing else [])])
             panel.show(column, label, detail=_summary(column) if column.cursor is None else None, footing=footing)
         first = columns[0]
         parting = "" if first.marked is None else f"they part at token {first.marked - first.first_shown + 1}"

@@ -85,7 +85,10 @@ class ScoreView(View):
             token = shown.tokens[shown.position] if shown.position < len(shown.tokens) else None
             entropy = [f"entropy {display.bits(token.entropy):.1f} bits"] if token and token.entropy is not None else []
             self._panel.show(
-                shown, " · ".join([file, *(display.score_facts(shown.score)[3:] if shown.score else [])]), None, token and " · ".join(numbers(token) + entropy)
+                shown,
+                " · ".join([file, *(display.score_facts(shown.score)[3:] if shown.score else [])]),
+                None,
+                token and " · ".join(numbers(token) + entropy),
             )
         else:
             self._panel.show(shown, file)

@@ -62,7 +62,7 @@ class StatusLine(Line):
         warnings += [f"paced to {playground.pace:g}/s"] if playground.pace else []
         if not facts:
             facts = [
-                f"Loaded in {info.load_ms / 1000:.1f} s" if info else f"No model yet: {host.key('model')} opens one"
+                f"Loaded in {info.load_ms / 1000:.1f} s" if info else f"Not loaded: {host.key('model')} opens a model"
             ]
         state = "writing" if playground.is_running else ENDINGS[finish] if finish else ""
         left = [(f"{warning} · ", palette.warning) for warning in warnings] + [(" · ".join(facts), palette.muted)]

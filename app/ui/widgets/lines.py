@@ -30,6 +30,8 @@ def strip_of(parts: Parts, width: int, blank: Style) -> Strip:
 
 def set_titles(widget: Widget, title: str | Content, subtitle: str | Content = "") -> None:
     """Setting a title repaints the whole widget, so it is done only for a new one."""
+    while isinstance(subtitle, str) and " · " in subtitle and len(subtitle) > widget.outer_size.width - 6 > 0:
+        subtitle = subtitle.rpartition(" · ")[0]
     titles = [each if isinstance(each, Content) else Content(one_line(each)) for each in (title, subtitle)]
     if (shown := [(each.plain, each.spans) for each in titles]) != getattr(widget, "shown_titles", None):
         widget.shown_titles = shown  # type: ignore[attr-defined]

@@ -87,7 +87,9 @@ class OddsTable(ScrollView, can_focus=True):
         is_guided = listed[0].guidance is not None
         label = max(6, min(16, width - 26 - 7 * is_guided))
         if y == 0:
-            heading = f"  {'token':<{label}}  model{'    cfg' * is_guided}{' sampled' * (listed[0].sampled is not None)}"
+            heading = (
+                f"  {'token':<{label}}  model{'    cfg' * is_guided}{' sampled' * (listed[0].sampled is not None)}"
+            )
             return strip_of([(heading, palette.muted)], width, palette.text)
         if (row := self._row_at(y)) >= len(listed):
             return Strip.blank(width, palette.text)

@@ -13,6 +13,7 @@ from ..host import host_of
 from .lines import Chip, set_titles, strip_of
 
 LABEL_WIDTH, VALUE_WIDTH = 12, 6
+LONGEST_TYPED = 12
 
 
 class Slider(Widget, can_focus=True):
@@ -26,8 +27,6 @@ class Slider(Widget, can_focus=True):
         Binding("end", "slide(1)", show=False),
         Binding("up", "app.focus_previous", show=False),
         Binding("down", "app.focus_next", show=False),
-        Binding("enter", "type", show=False),
-        *(Binding(str(digit), f"type('{digit}')", show=False) for digit in range(10)),
     ]
 
     def __init__(self, setting: str) -> None:
@@ -36,6 +35,7 @@ class Slider(Widget, can_focus=True):
         assert self._spec.slider
         self._low, self._high, self._step = self._spec.slider
         self._value = self._low
+        self._typed: str | None = None  # a value that is being typed
         self.tooltip = self._spec.help
 
     def show(self, setup: Setup) -> None:
@@ -57,6 +57,8 @@ class Slider(Widget, can_focus=True):
             ("─" * (self._track - knob - 1), palette.faint),
             (f"{self._spec.show(self._value):>{VALUE_WIDTH}}", palette.muted if is_off else palette.text),
         ]
+        if self._typed is not None:
+            parts[1:] = [(self._typed, palette.text), (" ", palette.cursor), ("  enter sets it", palette.muted)]
         return strip_of(parts, self.size.width, palette.text)
 
     def _set(self, value: float) -> None:
@@ -72,12 +74,33 @@ class Slider(Widget, can_focus=True):
     def action_slide(self, share: float) -> None:
         self._set(self._low + min(max(share, 0), 1) * (self._high - self._low))
 
-    async def action_type(self, begun: str | None = None) -> None:
-        await self.app.run_action(f"type_setting({self._setting!r}, {begun!r})")
+    def _type(self, text: str | None) -> None:
+        self._typed = text
+        self.refresh()
 
-    async def on_mouse_down(self, event: events.MouseDown) -> None:
+    def on_key(self, event: events.Key) -> None:
+        typed, host = self._typed, host_of(self)
+        if event.is_printable and (typed is not None or event.character in tuple("0123456789.")):
+            self._type(f"{typed or ''}{event.character}"[:LONGEST_TYPED])
+        elif event.key == "enter":
+            self._type("" if typed is None else None)
+            with host.acting():
+                host.playground.change(
+                    host.playground.active.setup.settings.changed({self._setting: typed} if typed else {})
+                )
+        elif typed is not None and event.key in ("backspace", "escape"):
+            self._type(typed[:-1] if event.key == "backspace" else None)
+        else:
+            self._type(None)
+            return
+        event.stop()
+
+    def on_blur(self) -> None:
+        self._type(None)
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
         if event.x > LABEL_WIDTH + self._track:
-            await self.action_type()
+            self._type("")
         elif event.x >= LABEL_WIDTH:
             self.capture_mouse()
             self.action_slide((event.x - LABEL_WIDTH) / (self._track - 1))
