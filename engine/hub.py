@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from logging import ERROR
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,7 @@ def downloaded(name: str) -> Path | None:
 def _explaining(name: str) -> Iterator[None]:
     from huggingface_hub import logging
 
-    logging.set_verbosity(logging.ERROR)  # its retries would write over the screen
+    logging.set_verbosity(ERROR)  # its retries would write over the screen
     try:
         yield
     except (Cancelled, PlayError):

@@ -71,7 +71,9 @@ def kernel(function: Function, nogil: bool = False) -> Function:
     compiled = numba.njit(**OPTIONS, nogil=nogil)(function)
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_kernel_folder())
     try:
-        compiled._cache = _KernelCache(function)
+        cache = _KernelCache(function)
+        if Path(cache.cache_path).is_relative_to(_kernel_folder()):  # in Numba's fall-back folders it would go stale
+            compiled._cache = cache
     except RuntimeError:  # Numba found no folder that it can write to
         pass
     finally:

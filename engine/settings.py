@@ -29,7 +29,7 @@ class Spec:
             strings = value if isinstance(value, list | tuple) else [value]
             if not all(isinstance(string, str) for string in strings):
                 raise PlayError(f"{name} must be text or a list of texts")
-            return tuple(string.encode(errors="replace").decode() for string in strings if string)
+            return tuple(str(string).encode(errors="replace").decode() for string in strings if string)
         if self.kind is str:
             if not isinstance(value, str):
                 raise PlayError(f"{name} must be text")

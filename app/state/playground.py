@@ -101,7 +101,8 @@ class Playground:
 
     def _give_up_loading(self) -> None:
         if self._loading:
-            (setup, setup.model), self._loading = self._loading, None
+            setup, before = self._loading
+            setup.model, self._loading = before, None
             self.stop()
 
     # Settings

@@ -35,7 +35,7 @@ def _walk(model: LanguageModel, count: int, code: Callable[[int, Any], int], act
     The text is cut into equal parts, which advance as rows of one batch and share what is learnt.
     """
     length = -(-count // max(1, min(MOST_PARTS, count // SHORTEST_PART)))
-    windows = dict.fromkeys(range(0, count, length or 1), (model.tokenizer.start,))
+    windows: dict[int, tuple[int, ...]] = dict.fromkeys(range(0, count, length or 1), (model.tokenizer.start,))
     size, adapter = len(model.tokenizer.pieces), None
     for step in range(length):
         report(activity, step / length)
