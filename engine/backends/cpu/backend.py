@@ -15,6 +15,7 @@ from .team import Team
 from .weight_cache import Arrays, is_table
 
 PROGRAMS_KEPT = 64
+PAGES_AT_ONCE = 8  # large enough for huge pages; the system gives memory only to those that are written
 
 
 class CpuBackend:
@@ -50,8 +51,9 @@ class CpuBackend:
 
     def _reserve(self, page: int) -> None:
         while len(self._pages) <= page:
-            self._pages.append(aligned_zeros((self.page_bytes,), np.uint8))
-            self._addresses.append(self._pages[-1].ctypes.data)
+            slab = list(aligned_zeros((PAGES_AT_ONCE, self.page_bytes), np.uint8))
+            self._pages += slab
+            self._addresses += [each.ctypes.data for each in slab]
 
     def _embed(self, tokens: list[int], positions: list[int]) -> None:
         config, arrays, stream = self._config, self._arrays, self._space.rows["stream"][: len(tokens)]
