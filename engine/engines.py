@@ -12,7 +12,7 @@ from .streams import Engine, Steering, Steps
 if TYPE_CHECKING:
     from .local import LocalEngine
 
-MODELS_KEPT = 2  # or as many as one request uses
+MODELS_KEPT = 2  # or as many as the last generation used
 
 
 def load(model: Model, options: Options, report: Report) -> Engine:
@@ -40,7 +40,7 @@ class Engines:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._loaded: dict[Model, Engine] = {}  # least recently used first
-        self._loaded_at = 0.0
+        self._loaded_at, self._kept = 0.0, MODELS_KEPT
 
     def _load(self, model: Model, report: Report) -> Engine:
         engine = load(model, self._options, report)
@@ -51,7 +51,7 @@ class Engines:
         wanted = dict.fromkeys(models)
         for model in wanted:
             self._loaded[model] = self._loaded.pop(model) if model in self._loaded else self._load(model, report)
-        for model in list(self._loaded)[: -max(MODELS_KEPT, len(wanted))]:
+        for model in list(self._loaded)[: -self._kept]:
             del self._loaded[model]
             gc.collect()  # an engine refers to itself, and holds hundreds of megabytes
         return {model: self._loaded[model] for model in wanted}
@@ -74,6 +74,7 @@ class Engines:
         """Each model takes its rows as one batch, and the models take turns."""
         if len(request.rows) > MAX_ROWS:
             raise PlayError(f"At most {MAX_ROWS} samples can be made at once")
+        self._kept = max(MODELS_KEPT, len({row.model for row in request.rows}))
         engines = self.get((row.model for row in request.rows), report)
         asked_at = max(asked_at, self._loaded_at)  # loading is reported apart, whichever request it was for
         running = [

@@ -51,6 +51,7 @@ class Playground:
             raise
         self.store.close()
         self._adopt(opened)
+        self.is_unsaved = True  # which makes it the one that the next launch reopens
         self.load(self.session.setup.model, self.session.setup)
 
     def editor(self, branch: Branch) -> Editor:

@@ -25,7 +25,7 @@ from .rows import Step, padded, share
 from .tiles import TALLEST, tile, widen
 
 STREAMS = 4  # panels read in turns
-AHEAD = 512  # bytes of weights asked for before they are needed
+AHEAD = 384  # bytes of weights asked for early, for each row; more rows leave the memory more time
 STREAM_UP_TO = 16  # rows; with more, arithmetic is the limit, and a panel is unpacked once for all of them
 # A narrow head is only a first look. Tokens with more than about this log-probability, some hundreds that hold nearly
 # all of the odds, are scored again with 16-bit weights.
@@ -62,13 +62,13 @@ def multiply(step: Step, task: int, scratch: int) -> None:
         packed = step.weights + index * panel_bytes
         bits, panel = step.bits, packed
         if bits < 16 and streams == 1:
-            widen(bits, packed, AHEAD, groups, scratch)
+            widen(bits, packed, TALLEST * AHEAD, groups, scratch)
             bits, panel = 16, scratch
         for row in range(0, step.rows, TALLEST):
             rows = min(TALLEST, step.rows - row)
             _start_from_bias(step, row, rows, range(index * PANEL, stride, apart * PANEL))
             # While the last of many rows are computed, the next panel arrives from memory.
-            ahead = packed + panel_bytes - panel if streams == 1 and row + rows == step.rows else AHEAD
+            ahead = packed + panel_bytes - panel if streams == 1 and row + rows == step.rows else AHEAD * rows
             integers, scales = step.integers + 2 * row * groups * GROUP, step.scales + 4 * row * groups
             target = step.target + 4 * (row * stride + index * PANEL)
             multiply_tile(rows, bits, panel, streams, apart, ahead, groups, integers, scales, target, stride)
