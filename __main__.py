@@ -5,6 +5,7 @@ import os
 import sys
 
 INTERRUPTED = 130
+COLLECT_EVERY = 50_000  # imports and tokens make many objects and few cycles, and a collection stops every thread
 
 
 def _exit_if_interrupted(lost: "sys.UnraisableHookArgs") -> None:
@@ -15,7 +16,7 @@ def _exit_if_interrupted(lost: "sys.UnraisableHookArgs") -> None:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # imports and tokens make many objects and few cycles, and a collection stops every thread
+    gc.set_threshold(COLLECT_EVERY)
     sys.unraisablehook = _exit_if_interrupted
     try:
         from .app.cli.main import run

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import random
 import statistics
 import time
@@ -9,6 +10,7 @@ import time
 from contenders import Product, own_home, passage, since
 from textual import events
 
+from gpt2_play.__main__ import COLLECT_EVERY
 from gpt2_play.app.state.editing import Editor
 from gpt2_play.app.state.playground import Playground
 from gpt2_play.app.state.presets import Presets
@@ -89,5 +91,6 @@ async def measure(session):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--branches", type=int, default=200)
+    gc.set_threshold(COLLECT_EVERY)  # as the command does
     with own_home():
         asyncio.run(measure(large_session(parser.parse_args().branches)))

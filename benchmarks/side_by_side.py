@@ -48,13 +48,14 @@ def timed(engine, ids, steps, rows):
 
 def measure(engines, figures, rounds):
     tokenizer, chance, times = engines["gpt2-play"][0].tokenizer, random.Random(), defaultdict(list)
+    order = [engine for variants in engines.values() for engine in variants]
     for _ in range(rounds):
         for figure in figures:
             length, steps, rows = FIGURES[figure]
             ids = passage(tokenizer, length, chance)
-            for variants in engines.values():
-                for engine in variants:
-                    times[engine, figure].append(timed(engine, ids, steps, rows))
+            chance.shuffle(order)  # whoever follows a heavy engine finds the machine cold
+            for engine in order:
+                times[engine, figure].append(timed(engine, ids, steps, rows))
     return {
         name: {figure: min(statistics.median(times[each, figure]) for each in variants) for figure in figures}
         for name, variants in engines.items()

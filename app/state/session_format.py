@@ -1,6 +1,7 @@
 """Sessions as JSON, as `docs/file-formats.md` describes it."""
 
 import json
+import time
 from dataclasses import asdict, dataclass
 from typing import Any, get_args
 
@@ -84,6 +85,8 @@ class Encoder:
         if node.role or node.text is not None:
             return _dump(content | ({"role": node.role} if node.role else {"text": node.text})).encode()
         assert node.origin
+        if node.number % 8 == 0:
+            time.sleep(0)  # hands the GIL to a frame that is waiting for it
         origin = self._origins.setdefault(node.origin, len(self._origins))
         self._lines[node] = _dump(content | {"origin": origin, "token": _token(node.tokens[0])}).encode()
         return self._lines[node]

@@ -31,7 +31,6 @@ class Packing:
 
 
 SAFE = Packing(16, 16, 16, 16, 16)
-FAST = Packing(8, 8, 8, 8, 4)
 # The narrowest packings that keep well inside the fidelity gate, by the digest of the weights they were measured on.
 MEASURED = {
     "248dfc3911869ec4": Packing(12, 11, 11, 11, 8),  # gpt2
@@ -43,7 +42,9 @@ MEASURED = {
 
 
 def choose(precision: str, digest: str) -> Packing:
-    return {"faithful": MEASURED.get(digest[:16], SAFE), "fast": FAST, "archive": SAFE}[precision]
+    faithful = MEASURED.get(digest[:16], SAFE)
+    fast = Packing(8, 8, 8, 8, 4 if faithful.head == 8 else 8)  # only a head that bears 8 bits well bears 4 at all
+    return {"faithful": faithful, "fast": fast, "archive": SAFE}[precision]
 
 
 def _padded(values: Floats) -> Floats:
