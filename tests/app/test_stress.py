@@ -59,6 +59,10 @@ async def test_random_use_ends_in_a_session_that_reopens(tiny, monkeypatch):
         for _ in range(int(os.environ.get("STRESS_ACTIONS", 400))):
             await act(d, chance)
             assert d.app.is_running and "Error:" not in d.notices
+        handled = asyncio.Event()  # keys that are still queued would reach an app that is shutting down
+        d.app.call_later(handled.set)
+        await handled.wait()
+        await d.pilot.pause()
         d.playground.jobs.cancel_all()
         d.playground.is_unsaved = True
     reopened = open_session(d.playground.store.path).session
