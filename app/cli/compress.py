@@ -36,28 +36,32 @@ def _check_free(target: Path, force: bool) -> None:
         raise PlayError(f"{target} is there already; add --force to replace it, or choose another with -o")
 
 
+def _check_writable(source: Path, target: Path, force: bool) -> None:
+    """Found now, and not after minutes of work."""
+    if source != terminal.STDIO and target.exists() and target.samefile(source):
+        raise PlayError(f"The output would replace the input, {source}; choose another with -o")
+    if target.exists() and not target.is_file():
+        raise PlayError(f"{target} is not a plain file; use -o - to write to a pipe")
+    _check_free(target, force)
+    if not os.access(target.parent, os.W_OK):
+        raise PlayError(f"Cannot write to the folder {target.parent}")
+
+
 def _convert(source: Path, target: Path, force: bool, limit: int, convert: Callable[[bytes, Report], bytes]) -> None:
     if source == terminal.STDIO:
         content = read_limited(sys.stdin.buffer, "The input", limit)
     else:
         with source.open("rb") as file:
             content = read_limited(file, source, limit)
+    if target != terminal.STDIO:
+        _check_writable(source, target, force)
     began = time.monotonic()
+    with terminal.progress() as report:
+        result = convert(content, report)
     if target == terminal.STDIO:
-        with terminal.progress() as report:
-            result = convert(content, report)
         terminal.write(result.decode(errors="surrogateescape"))
     else:
-        if source != terminal.STDIO and target.exists() and target.samefile(source):
-            raise PlayError(f"The output would replace the input, {source}; choose another with -o")
-        if target.exists() and not target.is_file():
-            raise PlayError(f"{target} is not a plain file; use -o - to write to a pipe")
-        _check_free(target, force)
-        if not os.access(target.parent, os.W_OK):  # found now, and not after minutes of work
-            raise PlayError(f"Cannot write to the folder {target.parent}")
-        with terminal.progress() as report:
-            result = convert(content, report)
-        _check_free(target, force)
+        _check_free(target, force)  # again, as a file may have appeared meanwhile
         with replacing(target, like=None if source == terminal.STDIO else source) as written:
             written.write(result)
     terminal.note(f"{len(content):,} → {len(result):,} bytes in {terminal.duration(time.monotonic() - began)}")

@@ -120,9 +120,13 @@ class Playground:
         self.change(preset.over(Settings(seed=setup.settings.seed)))
         setup.preset, setup.is_edited = preset.name, False
         if preset.prompt is not None:
-            editor = self.edit(self.session.story)
-            editor.checkpoint()
-            editor.set_prompt(checked_text(preset.prompt))
+            self.begin_prompt(checked_text(preset.prompt))
+
+    def begin_prompt(self, text: str) -> None:
+        """A prompt that was not typed is a new branch, so it never replaces one that is being typed."""
+        editor = self.edit(self.session.story)
+        editor.checkpoint()
+        editor.set_prompt(text)
 
     def set_pace(self, pace: float | None) -> None:
         self.pace = pace
@@ -134,9 +138,6 @@ class Playground:
     @property
     def is_running(self) -> bool:
         return self.jobs.is_open("run")
-
-    def is_writing(self, branch: Branch) -> bool:
-        return self.is_running and self._run is not None and branch in self._run.branches and not branch.outcome.finish
 
     def start(self, branches: Sequence[Branch], length: int | None = None) -> None:
         run = self._run = Run(branches, length)

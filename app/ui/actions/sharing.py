@@ -94,9 +94,7 @@ def decode(host: Host) -> None:
 
     def handle(event: Event) -> None:
         if isinstance(event, Coded):
-            editor = playground.edit(playground.session.story)
-            editor.checkpoint()
-            editor.set_prompt(event.text)
+            playground.begin_prompt(event.text)
             host.call_next(host.go_to, "play")
 
     model = playground.session.setup.model
