@@ -53,18 +53,33 @@ class Product:
 
     def run(self, ids, steps, rows=1, is_cold=True, **settings):
         """The time to the first token, and of each step after it."""
-        if is_cold:
-            self.engine.model.predictor.forget()
         prompt = (Text(b"".join(self.tokenizer.spell(ids)).decode(errors="replace")),)
-        chosen = Settings(max_tokens=steps + 1, ignore_eos=True, **settings).seeded()
-        batch = {row: Row(self.engine.info.model, prompt, chosen.seeded(row)) for row in range(rows)}
-        *_, (*_, last) = self.engine.generate(batch, Steering(), time.perf_counter())
-        assert isinstance(last, Finished)
-        return last.timing
+        while True:  # until no row ends early, which would make the later steps cheaper
+            if is_cold:
+                self.engine.model.predictor.forget()
+            chosen = Settings(max_tokens=steps + 1, **settings).seeded()
+            batch = {row: Row(self.engine.info.model, prompt, chosen.seeded(row)) for row in range(rows)}
+            made = self.engine.generate(batch, Steering(), time.perf_counter())
+            ends = [event for events in made for event in events if isinstance(event, Finished)]
+            if not steps or all(end.reason == "length" for end in ends):
+                return ends[-1].timing
 
     def logits(self, ids):
         chunks = self.engine.model.predictor.along((*ids, 0), 1)
         return np.concatenate(list(chunks))[:, : len(self.tokenizer.pieces)]
+
+
+class Clock:
+    """A streamer for transformers, which is handed the prompt and then each step's tokens."""
+
+    def __init__(self):
+        self.times = []
+
+    def put(self, tokens):
+        self.times.append(time.perf_counter())
+
+    def end(self):
+        pass
 
 
 class Transformers:
@@ -80,17 +95,15 @@ class Transformers:
         # With a static cache on a GPU, `generate` compiles its decode step by itself.
         self.options = {"cache_implementation": "static"} if is_compiled else {}
 
-    def _generate(self, ids, tokens, rows):
-        prompt, began = self.torch.tensor([ids], device=self.model.device), time.perf_counter()
+    def run(self, ids, steps, rows=1):
+        prompt, clock, began = self.torch.tensor([ids], device=self.model.device), Clock(), time.perf_counter()
         self.model.generate(
             prompt, attention_mask=self.torch.ones_like(prompt), do_sample=True, temperature=0.9, top_k=40, top_p=0.95,
-            min_new_tokens=tokens, max_new_tokens=tokens, num_return_sequences=rows, pad_token_id=0, **self.options,
-        ).cpu()  # fmt: skip
-        return since(began)
-
-    def run(self, ids, steps, rows=1):
-        first = self._generate(ids, 1, rows)
-        return first, (self._generate(ids, steps + 1, rows) - first) / steps if steps else None
+            min_new_tokens=steps + 1, max_new_tokens=steps + 1, num_return_sequences=rows, pad_token_id=0,
+            streamer=clock, **self.options,
+        )  # fmt: skip
+        first, last = clock.times[1], clock.times[-1]
+        return 1e3 * (first - began), 1e3 * (last - first) / steps if steps else None
 
     def logits(self, ids):
         return self.model(self.torch.tensor([ids], device=self.model.device)).logits[0].float().cpu().numpy()

@@ -1,6 +1,6 @@
 """The generation loop: a plain generator over a batch of rows, for the worker and the command line alike."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from .kv_cache import Ids
 from .language_model import LanguageModel, Prediction
@@ -31,16 +31,22 @@ def _typed(model: LanguageModel, ids: Ids) -> str:
     return b"".join(model.tokenizer.spell(ids)[has_start:]).decode(errors="replace")
 
 
-def _advance(model: LanguageModel, lane: _Lane, prediction: Prediction) -> list[Event]:
-    text, settings = lane.text, lane.settings
-    assert settings.seed is not None
-    chosen = prediction.distribution.draw(settings.seed, len(text.ids))
-    cut = dropped(len(text.ids), model.context)
-    cut_negative = dropped(len(model.negative_text(text, settings) or ()), model.context)
-    usage = Usage(min(len(text.ids) - cut + 1, model.context), lane.cached, cut, cut_negative)
-    lane.text = replace(text, ids=(*text.ids, chosen))
-    token = prediction.token(chosen, RECORDED_ALTERNATIVES)
-    return lane.outlet.push(token, settings, usage)
+def _draw(lane: _Lane, prediction: Prediction) -> None:
+    text, seed = lane.text, lane.settings.seed
+    assert seed is not None
+    lane.text = text._replace(ids=(*text.ids, prediction.distribution.draw(seed, len(text.ids))))
+
+
+def _goes_on(model: LanguageModel, lane: _Lane) -> bool:
+    """Unless a stop string ends it, which costs no more than a wasted step."""
+    return lane.outlet.count + 1 < lane.settings.max_tokens and lane.text.ids[-1] not in model.tokenizer.stops
+
+
+def _record(model: LanguageModel, lane: _Lane, prediction: Prediction) -> list[Event]:
+    length, negative = len(lane.text.ids) - 1, model.negative_text(lane.text, lane.settings)
+    cut, cut_negative = dropped(length, model.context), dropped(len(negative) - 1, model.context) if negative else 0
+    usage = Usage(min(length - cut + 1, model.context), lane.cached, cut, cut_negative)
+    return lane.outlet.push(prediction.token(lane.text.ids[-1], RECORDED_ALTERNATIVES), lane.settings, usage)
 
 
 def generate(model: LanguageModel, rows: dict[int, Row], steering: Steering, asked_at: float) -> Steps:
@@ -50,5 +56,10 @@ def generate(model: LanguageModel, rows: dict[int, Row], steering: Steering, ask
         for lane in lanes:
             lane.settings = steering.settings.get(lane.number, lane.settings)
         predictions = yield from model.predict([(lane.text, lane.settings) for lane in lanes])
-        yield [event for pair in zip(lanes, predictions, strict=True) for event in _advance(model, *pair)]
+        pairs = list(zip(lanes, predictions, strict=True))
+        for pair in pairs:
+            _draw(*pair)
+        # The next pass needs only the drawn ids, so it runs while the tokens are described and shown.
+        model.anticipate([(lane.text, lane.settings) for lane in lanes if _goes_on(model, lane)])
+        yield [event for pair in pairs for event in _record(model, *pair)]
         lanes = [lane for lane in lanes if lane.outlet.is_open]

@@ -24,7 +24,7 @@ def inspect(model: LanguageModel, query: Inspect) -> Steps:
         model.tokenizer.check([query.including])
         listed.add(query.including)
     ordered = sorted(listed, key=lambda token: (-odds.logprob(token), token))
-    kept = distribution.kept.ids[distribution.kept.weights > 0]
+    kept = distribution.kept.remaining()
     kept_mass = float(np.exp(odds.logits[kept] - odds.normaliser).sum(dtype=np.float64))
     yield [Inspected(prediction.alternatives(ordered), odds.entropy, len(kept), min(kept_mass, 1.0))]
 

@@ -7,6 +7,8 @@ tokens that are new.
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress, count
+from operator import ne
 
 from .backends.base import PAGE, Backend
 from .storage import MEBIBYTE
@@ -25,10 +27,7 @@ class _Page:
 
 
 def common_length(first: Ids, second: Ids) -> int:
-    shorter = min(len(first), len(second))
-    if first[:shorter] == second[:shorter]:
-        return shorter
-    return next(place for place in range(shorter) if first[place] != second[place])
+    return next(compress(count(), map(ne, first, second)), min(len(first), len(second)))
 
 
 class KvCache:
@@ -47,9 +46,11 @@ class KvCache:
         """How many of the first tokens are in the cache."""
         return self._find(ids)[1]
 
-    def keep(self, texts: Sequence[Ids]) -> None:
-        """Name the texts that the next claims are for. No claim takes a page from them."""
-        self._in_use = {page for ids in texts for page in self._touch(self._find(ids)[0])}
+    def keep(self, texts: Sequence[Ids]) -> list[int]:
+        """Name the texts that the next claims are for, so that none loses a page. Returns what is `held` of each."""
+        found = [self._find(ids) for ids in texts]
+        self._in_use = {page for path, _ in found for page in self._touch(path)}
+        return [held for _, held in found]
 
     def claim(self, ids: Ids) -> list[int]:
         """The text's pages. The caller must now compute the tokens that were not `held`."""

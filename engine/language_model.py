@@ -37,15 +37,22 @@ class LanguageModel:
 
     def predict(self, texts: Sequence[tuple[Encoded, Settings]]) -> Generator[list[Event], None, list["Prediction"]]:
         """What follows each text. All of them, and their CFG twins, are rows of one pass. Long prefills yield."""
-        pairs = [(text.ids, self.negative_text(text, settings)) for text, settings in texts]
-        windows = [self.window(ids) for pair in pairs for ids in pair if ids]
+        windows = self._windows(texts)
         for done in self.predictor.prefill(windows):
             yield [Progress("Reading the prompt", done)]
         logits = iter(self.predictor.logits(windows))
         return [
-            Prediction(self.tokenizer, ids, settings, next(logits), next(logits) if negative else None)
-            for (ids, negative), (_, settings) in zip(pairs, texts, strict=True)
+            Prediction(self.tokenizer, text.ids, settings, next(logits), None if settings.cfg == 1 else next(logits))
+            for text, settings in texts
         ]
+
+    def anticipate(self, texts: Sequence[tuple[Encoded, Settings]]) -> None:
+        """Say what `predict` will be asked next, so that the backend can begin."""
+        self.predictor.anticipate(self._windows(texts))
+
+    def _windows(self, texts: Sequence[tuple[Encoded, Settings]]) -> list[Ids]:
+        pairs = ((text.ids, self.negative_text(text, settings)) for text, settings in texts)
+        return [self.window(ids) for pair in pairs for ids in pair if ids]
 
     def scored(self, logits: Floats, token: int, previous: int | None) -> Token:
         """A token that was given, not drawn."""
@@ -64,14 +71,19 @@ class Prediction:
     def __init__(
         self, tokenizer: Tokenizer, ids: Ids, settings: Settings, logits: Floats, negative: Floats | None
     ) -> None:
-        self._tokenizer, self._previous = tokenizer, ids[-1]
-        self.odds = Odds(logits)
+        self._tokenizer, self._previous, self._logits = tokenizer, ids[-1], logits
         self.distribution = Distribution(logits, negative, settings, ids, tokenizer.stops)
+
+    @functools.cached_property
+    def odds(self) -> Odds:
+        """Lazy, because a draw does not need them."""
+        return Odds(self._logits)
 
     def alternatives(self, tokens: list[int]) -> tuple[Alternative, ...]:
         listed = []
         guided = None if self.distribution.guided is self.odds.logits else Odds(self.distribution.guided)
-        for token, (sampled, cut) in zip(tokens, self.distribution.fates(tokens), strict=True):
+        for token in tokens:
+            sampled, cut = self.distribution.odds(token), self.distribution.cut(token)
             logprob, piece = self.odds.logprob(token), self._tokenizer.piece(token, self._previous)
             guidance = guided.logprob(token) - logprob if guided else None
             listed.append(

@@ -1,10 +1,13 @@
 """Logits for any list of tokens, at the cost of only what is new."""
 
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
-from .backends.base import MAX_TOKENS, Backend, Batch, Floats
+from .backends.base import MAX_TOKENS, Backend, Batch, Floats, Pending
 from .kv_cache import Ids, KvCache
+
+Result = TypeVar("Result")
 
 LOGITS_KEPT = 48  # positions; enough that sliders and a nearby cursor only rerun the sampler
 
@@ -16,32 +19,34 @@ class Predictor:
         self.backend = backend
         self.cache = KvCache(backend)
         self._recent: OrderedDict[Ids, Floats] = OrderedDict()
+        self._anticipated: tuple[list[Ids], Pending] | None = None
 
     def forget(self) -> None:
+        self._collect()
         self.cache.clear()
         self._recent.clear()
+
+    def anticipate(self, texts: Sequence[Ids]) -> None:
+        """Begin the pass for texts that lack only their last token, and do not wait for it."""
+        self._collect()
+        unknown = self._unknown(texts)
+        if unknown and all(held >= len(ids) - 1 for ids, held in zip(unknown, self.cache.keep(unknown), strict=True)):
+            self._anticipated = unknown, self._begin(unknown, 1, wanted=1)
 
     def prefill(self, texts: Sequence[Ids]) -> Iterator[float]:
         """Compute all but the last chunk of long texts, yielding each one's share done, so that the caller can stop."""
         for ids in texts:
             while len(ids) > MAX_TOKENS and len(ids) - (held := self.cache.held(ids)) > MAX_TOKENS:
+                self._collect()
                 self.cache.keep(texts)
                 self._run([ids[: held + MAX_TOKENS]], MAX_TOKENS, wanted=0)
                 yield (held + MAX_TOKENS) / len(ids)
 
     def logits(self, texts: Sequence[Ids]) -> list[Floats]:
         """The logits after each text. Those that lack only their last token are rows of one pass."""
-        unknown = [ids for ids in dict.fromkeys(texts) if ids not in self._recent]
-        list(self.prefill(unknown))
-        self.cache.keep(unknown)
-        stepping = []
-        for ids in unknown:
-            if (missing := len(ids) - self.cache.held(ids)) > 1:
-                self._recent[ids] = self._run([ids], missing, wanted=1)[0]
-            else:
-                stepping.append(ids)
-        if stepping:
-            self._recent.update(zip(stepping, self._run(stepping, 1, wanted=1), strict=True))
+        self._collect()
+        if unknown := self._unknown(texts):
+            self._compute(unknown)
         for ids in texts:
             self._recent.move_to_end(ids)
         results = [self._recent[ids] for ids in texts]
@@ -52,19 +57,49 @@ class Predictor:
     def along(self, ids: Ids, first: int) -> Iterator[Floats]:
         """The logits that predict `ids[first:]`, in chunks, some of which may be empty."""
         while first < len(ids):
-            self.cache.keep([ids])
-            start = min(self.cache.held(ids), first - 1)
+            self._collect()
+            start = min(*self.cache.keep([ids]), first - 1)
             end = min(start + MAX_TOKENS, len(ids) - 1)
             wanted = max(end - (first - 1), 0)
             yield self._run([ids[:end]], end - start, wanted)
             first += wanted
 
+    def _unknown(self, texts: Sequence[Ids]) -> list[Ids]:
+        return [ids for ids in dict.fromkeys(texts) if ids not in self._recent]
+
+    def _compute(self, texts: list[Ids]) -> None:
+        list(self.prefill(texts))
+        self.cache.keep(texts)
+        stepping = []
+        for ids in texts:
+            if (missing := len(ids) - self.cache.held(ids)) > 1:
+                self._recent[ids] = self._run([ids], missing, wanted=1)[0]
+            else:
+                stepping.append(ids)
+        if stepping:
+            self._recent.update(zip(stepping, self._run(stepping, 1, wanted=1), strict=True))
+
+    def _collect(self) -> None:
+        """Wait for the pass that was anticipated, if any. Only then may the cache change."""
+        if self._anticipated:
+            (texts, pending), self._anticipated = self._anticipated, None
+            self._recent.update(zip(texts, self._guarded(pending), strict=True))
+
     def _run(self, texts: list[Ids], new: int, wanted: int) -> Floats:
-        """Compute the last `new` tokens of each text, whose other tokens the cache must hold."""
+        return self._guarded(self._begin(texts, new, wanted))
+
+    def _begin(self, texts: list[Ids], new: int, wanted: int) -> Pending:
+        """Start on the last `new` tokens of each text, whose other tokens the cache must hold."""
+
+        def begin() -> Pending:
+            pages, starts = [self.cache.claim(ids) for ids in texts], [len(ids) - new for ids in texts]
+            return self.backend.begin(Batch([ids[-new:] for ids in texts], starts, pages, wanted))
+
+        return self._guarded(begin)
+
+    def _guarded(self, work: Callable[[], Result]) -> Result:
         try:
-            pages = [self.cache.claim(ids) for ids in texts]
-            batch = Batch([ids[-new:] for ids in texts], [len(ids) - new for ids in texts], pages, wanted)
-            return self.backend.forward(batch)
+            return work()
         except BaseException:
             self.forget()  # pages were claimed and never filled
             raise

@@ -1,14 +1,13 @@
 """From a prompt's spans to the ids that a model sees."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .kv_cache import Ids
 from .protocol import Prompt, Role, Span, Text, Tokens, Turn, messages
 from .tokenizing.base import Tokenizer
 
 
-@dataclass(frozen=True)
-class Encoded:
+class Encoded(NamedTuple):
     ids: Ids
     continuation: int  # where the prompt proper ends; CFG's negative row also gets what follows
     last_span: int  # where that begins

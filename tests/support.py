@@ -129,14 +129,14 @@ class Scripted:
     def __init__(self, script, after):
         self.script, self.after = script, after
 
-    def forward(self, batch):
+    def begin(self, batch):
         ends = [start + batch.length for start in batch.starts]
         lengths = [length for end in ends for length in range(end - batch.wanted + 1, end + 1)]
         logits = np.zeros((len(lengths), 50304), np.float32)
         logits[:, 50257:] = -1e30
         for row, length in enumerate(lengths):
             logits[row, self.script[(length - self.after) % len(self.script)]] = 40
-        return logits
+        return lambda: logits
 
     def copy_page(self, source, target):
         pass

@@ -1,6 +1,6 @@
 """What the rest of the engine asks of a backend."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
+Pending = Callable[[], Floats]  # waits for a pass, and gives its logits
 
 PAGE = 64  # positions in a page of the KV cache
 MAX_TOKENS = 256  # in one pass; a longer prefill goes in chunks, between which it can be cancelled
@@ -34,7 +35,10 @@ class Backend(Protocol):
     description: str
     page_bytes: int
 
-    def forward(self, batch: Batch) -> Floats:
-        """Fill the KV cache and return logits [sequences * wanted, vocabulary padded with impossible tokens]."""
+    def begin(self, batch: Batch) -> Pending:
+        """Start to fill the KV cache and compute logits [sequences * wanted, vocabulary padded with impossible tokens].
+
+        The caller must wait for them before it asks anything else of this backend.
+        """
 
     def copy_page(self, source: int, target: int) -> None: ...

@@ -16,7 +16,7 @@ from ..checkpoints.model import Checkpoint, Config
 from ..errors import Report
 from ..transformer import Before
 from ..weights import folded, rotations
-from .base import PAGE, Batch, Floats
+from .base import PAGE, Batch, Floats, Pending
 
 FIRST_PAGES = 16
 
@@ -115,7 +115,7 @@ class TorchBackend:
         self.page_bytes = self._cache.nbytes // FIRST_PAGES
         self._graphs: dict[tuple[int, ...], tuple[torch.cuda.CUDAGraph, Tensor, Tensor]] = {}
 
-    def forward(self, batch: Batch) -> Floats:
+    def begin(self, batch: Batch) -> Pending:
         self._reserve(max(map(max, batch.pages)))
         is_step = batch.length == batch.wanted == 1
         columns = max(map(len, batch.pages))
@@ -130,7 +130,7 @@ class TorchBackend:
                 logits = self._replay(inputs)
             else:
                 logits = self._run(inputs.to(self._device), batch.length, batch.wanted)
-            return logits[: len(rows)].flatten(0, 1).cpu().numpy()
+        return lambda: logits[: len(rows)].flatten(0, 1).cpu().numpy()
 
     def copy_page(self, source: int, target: int) -> None:
         self._reserve(target)

@@ -29,6 +29,8 @@ from ..simd import (
 Ids = NDArray[np.int32]
 
 STRETCH = 64 * LANES  # summed in float32, before the sum moves to float64
+HEAVIEST = 1.001  # above any weight, with what ties add
+NARROWING = 32  # copying a weight costs about as much as this many looks at it
 FIRST_STRIDE = 6 << 23  # a factor of 64; floors lie near the top far more often than halfway through the floats
 
 
@@ -69,17 +71,18 @@ def best(values: Floats, ids: Ids) -> int:
     """Fill `ids` with the places of the largest values, best first and lowest id first. Returns how many there are."""
     found, floor = 0, NEVER / np.float32(2)
     for at in range(0, len(values), LANES):
-        if lanes_above(load(values, at), floor):
-            for token in range(at, at + LANES):
-                if values[token] > floor:
-                    place = min(found, len(ids) - 1)
-                    while place and values[ids[place - 1]] < values[token]:
-                        ids[place] = ids[place - 1]
-                        place -= 1
-                    ids[place] = token
-                    found = min(found + 1, len(ids))
-                    if found == len(ids):
-                        floor = values[ids[found - 1]]
+        lanes = lanes_above(load(values, at), floor)
+        while lanes:
+            token, lanes = at + first_lane(lanes), lanes & (lanes - 1)
+            if values[token] > floor:
+                place = min(found, len(ids) - 1)
+                while place and values[ids[place - 1]] < values[token]:
+                    ids[place] = ids[place - 1]
+                    place -= 1
+                ids[place] = token
+                found = min(found + 1, len(ids))
+                if found == len(ids):
+                    floor = values[ids[found - 1]]
     return found
 
 
@@ -112,56 +115,58 @@ def mass_above(weights: Floats, floor: float) -> float:
 
 
 @kernel
-def keep_above(ids: Ids, weights: Floats, floor: float, ties: int, kept_ids: Ids, kept_weights: Floats) -> int:
-    """Copy the weights above `floor`, and the first `ties` of those at it. Returns the length, with its padding."""
-    kept, lowest = 0, from_bits(max(to_bits(floor) - 1, 0))
-    for at in range(0, len(weights), LANES):
-        lanes = lanes_above(load(weights, at), lowest)
-        while lanes:
-            place, lanes = at + first_lane(lanes), lanes & (lanes - 1)
-            is_tie = (weights[place] == floor) & (ties > 0)
-            kept_ids[kept], kept_weights[kept] = ids[place], weights[place]
-            kept += (weights[place] > floor) | is_tie
-            ties -= is_tie
-    while kept % LANES:
-        kept_ids[kept], kept_weights[kept] = np.iinfo(np.int32).max, 0
-        kept += 1
-    return kept
+def shortlist(scores: Floats, count: int) -> tuple[Ids, Floats]:
+    """The ids of the `count` best scores, in ascending order, and those scores. Both are padded."""
+    size = -(-count // LANES) * LANES
+    ids, kept = np.full(size, np.iinfo(np.int32).max, np.int32), np.full(size, NEVER, np.float32)
+    ranked = np.empty(count, np.int32)
+    ranked = ranked[: best(scores, ranked)]
+    for token in ranked:
+        place = 0
+        for other in ranked:
+            place += other < token
+        ids[place], kept[place] = token, scores[token]
+    return ids, kept
 
 
 @inlined
-def _narrowed(weights: Floats, floor: float, count: int) -> Floats:
-    """Only the `count` weights above `floor`."""
+def _between(weights: Floats, floor: float, ceiling: float, count: int) -> Floats:
+    """The `count` weights that are above `floor` and not above `ceiling`."""
     kept, narrow = 0, np.zeros((count // LANES + 1) * LANES, np.float32)
     for at in range(0, len(weights), LANES):
-        lanes = lanes_above(load(weights, at), floor)
+        lanes = lanes_above(load(weights, at), floor) & ~lanes_above(load(weights, at), ceiling)
         while lanes:
             narrow[kept], kept, lanes = weights[at + first_lane(lanes)], kept + 1, lanes & (lanes - 1)
     return narrow
 
 
 @kernel
-def find_floor(weights: Floats, wanted: float, by_count: bool) -> tuple[float, int]:
-    """The floor and ties that keep the fewest weights whose count or sum reaches `wanted`.
+def find_floor(weights: Floats, floor: float, wanted: float, by_count: bool) -> float:
+    """Raise `floor` until it keeps the fewest weights whose count or sum reaches `wanted`.
 
-    It bisects on the bits of a float, over fewer and fewer weights, which takes far less than a sort.
+    It bisects on the bits of a float, over fewer and fewer weights, which takes far less than a sort. Of weights that
+    tie at the new floor, it raises the first ones by a last bit, so that they alone are above it.
     """
-    enough, too_few, reached = 0, to_bits(1.0), 0.0
-    count_enough, count_too_few = len(weights), 0
+    enough, too_few, reached = to_bits(floor), to_bits(HEAVIEST), 0.0
+    doubtful, count_enough, count_too_few = weights, count_above(weights, floor), 0
     while too_few - enough > 1 and count_enough - count_too_few > 1:
+        if NARROWING * (count_enough - count_too_few) < len(doubtful):
+            doubtful = _between(doubtful, from_bits(enough), from_bits(too_few), count_enough - count_too_few)
+            wanted, reached, count_enough, count_too_few = wanted - reached, 0.0, count_enough - count_too_few, 0
         middle = max((enough + too_few) // 2, too_few - FIRST_STRIDE)
-        count = count_above(weights, from_bits(middle))
-        amount = count if by_count else mass_above(weights, from_bits(middle))
+        count = count_above(doubtful, from_bits(middle))
+        amount = count if by_count else mass_above(doubtful, from_bits(middle))
         if amount >= wanted:
             enough, count_enough = middle, count
-            if 4 * count < len(weights):
-                weights = _narrowed(weights, from_bits(middle), count)
         else:
             too_few, count_too_few, reached = middle, count, amount
-    if count_enough - count_too_few == 1:
-        return from_bits(enough), 0
-    floor = from_bits(too_few)
-    return floor, max(1, int(np.ceil((wanted - reached) / (1.0 if by_count else floor))))
+    if count_enough - count_too_few <= 1:
+        return float(from_bits(enough))
+    for place, weight in enumerate(weights):
+        if weight == from_bits(too_few) and reached < wanted:
+            weights[place] = from_bits(too_few + 1)
+            reached += 1.0 if by_count else weight
+    return float(from_bits(too_few))
 
 
 @inlined
@@ -178,19 +183,21 @@ def _noise(token: int, first_key: int, second_key: int) -> np.uint32:
 
 
 @kernel
-def race(ids: Ids, weights: Floats, first_key: int, second_key: int) -> int:
+def race(ids: Ids, weights: Floats, floor: float, first_key: int, second_key: int) -> int:
     """The Gumbel-max draw, as a race: each token waits an exponential time over its weight, and the first wins."""
-    winner, best_speed, bounds = ids[0], 0.0, np.empty(len(ids), np.float32)
-    for place in range(len(ids)):
-        # A wait is at least its uniform number, so this bounds the speed, and few tokens need a logarithm.
-        coarse = np.float32(np.int32(_noise(ids[place], first_key, second_key) >> 1)) + np.float32(0.25)
-        bounds[place] = weights[place] * np.float32(1.0001 * 2**31) / coarse
-    for at in range(0, len(ids), LANES):
-        if lanes_above(load(bounds, at), best_speed):
-            for place in range(at, at + LANES):
-                if bounds[place] > best_speed:
-                    uniform = (_noise(ids[place], first_key, second_key) + 0.5) / 2**32
-                    speed = weights[place] / -log(1 - uniform)
-                    if speed > best_speed:
-                        winner, best_speed = ids[place], speed
+    winner, best_speed, bounds = ids[0], 0.0, np.empty(STRETCH, np.float32)
+    for first in range(0, len(ids), STRETCH):
+        runners, strengths = ids[first : first + STRETCH], weights[first : first + STRETCH]
+        for place in range(len(runners)):
+            # A wait is at least its uniform number, so this bounds the speed, and few tokens need a logarithm.
+            coarse = np.float32(np.int32(_noise(runners[place], first_key, second_key) >> 1)) + np.float32(0.25)
+            bounds[place] = strengths[place] * np.float32(1.0001 * 2**31) / coarse
+        for at in range(0, len(runners), LANES):
+            lanes = lanes_above(load(bounds, at), best_speed) & lanes_above(load(strengths, at), floor)
+            while lanes:
+                place, lanes = at + first_lane(lanes), lanes & (lanes - 1)
+                uniform = (_noise(runners[place], first_key, second_key) + 0.5) / 2**32
+                speed = strengths[place] / -log(1 - uniform)
+                if speed > best_speed:
+                    winner, best_speed = runners[place], speed
     return int(winner)

@@ -22,7 +22,7 @@ def shaped(logits, text=(), stops=(), **settings):
 
 
 def odds(logits, **settings):
-    return np.array([share for share, _ in shaped(logits, **settings).fates(list(range(len(logits))))])
+    return np.array(list(map(shaped(logits, **settings).odds, range(len(logits)))))
 
 
 @pytest.mark.parametrize(("top_p", "kept"), [(0.5, 1), (0.6, 2), (0.75, 2), (0.76, 3), (0.875, 3), (0.9, 4)])
@@ -53,7 +53,7 @@ def test_bad_settings_are_refused_by_name(name, value):
         Settings().changed({name: value})
 
 
-@given(st.integers(0, 999), st.floats(0.2, 3), st.integers(1, 3000), st.floats(0.05, 0.99), st.floats(0, 0.5))
+@given(st.integers(0, 999), st.floats(0.2, 3), st.integers(1, 130) | st.integers(1, 3000), st.floats(0.05, 0.99), st.floats(0, 0.5))
 def test_the_distribution_is_that_of_transformers(seed, temperature, top_k, top_p, min_p):
     logits = np.float32(np.random.default_rng(seed).normal(0, 2, 2500))
     scores = torch.tensor(logits[None]).double()
@@ -68,15 +68,19 @@ def test_the_distribution_is_that_of_transformers(seed, temperature, top_k, top_
     assert ours == pytest.approx(scores.softmax(-1)[0].numpy(), rel=1e-4, abs=1e-9)
 
 
-def test_ties_go_to_the_lowest_id():
-    assert list(odds(np.zeros(100), top_k=3)[:4]) == pytest.approx([1 / 3] * 3 + [0])
+@pytest.mark.parametrize("top_k", [4, 200])
+def test_ties_go_to_the_lowest_id(top_k):
+    assert list(odds(np.zeros(5000), top_k=top_k)[: top_k + 1]) == pytest.approx([1 / top_k] * top_k + [0])
+    cuts = map(shaped(np.zeros(5000), top_k=top_k, top_p=0.5).cut, range(top_k + 1))
+    assert list(cuts) == [None] * (top_k // 2) + ["top-p"] * (top_k // 2) + ["top-k"]
     assert best_ids(padded([1, 3, 3, 2]), 10) == [1, 2, 3, 0]
 
 
 def test_each_cut_is_named():
     logits = np.log([0.4, 0.25, 0.15, 0.1, 0.05, 0.04, 0.01, 1e-40])
-    fates = shaped(logits, stops=[6], ignore_eos=True, top_k=5, top_p=0.9, min_p=0.3).fates(list(range(8)))
-    assert [cut for _, cut in fates] == [None, None, None, "min-p", "top-p", "top-k", "ignore-eos", "temperature"]
+    cut = shaped(logits, stops=[6], ignore_eos=True, top_k=5, top_p=0.9, min_p=0.3).cut
+    assert list(map(cut, range(7))) == [None, None, None, "min-p", "top-p", "top-k", "ignore-eos"]
+    assert shaped(logits).cut(7) == shaped(logits, temperature=0).cut(1) == "temperature"
 
 
 def test_penalties_count_the_last_256_tokens():
@@ -110,3 +114,6 @@ def test_odds_rank_and_entropy():
 def test_logits_that_are_not_numbers_are_an_error(bad):
     with pytest.raises(PlayError, match="not a number"):
         Odds(padded([1, bad, 2]))
+    for top_k in (0, 40):
+        with pytest.raises(PlayError, match="not a number"):
+            shaped([bad] * 64, top_k=top_k)

@@ -26,6 +26,7 @@ from ...simd import (
     longs_at,
     maximum,
     pairs_at,
+    prefetch,
     shorts_at,
     splat,
     store,
@@ -35,8 +36,8 @@ from ...simd import (
 )
 from ..base import PAGE
 from .layout import FULL_BLOCK, GROUP, LONGEST, PANEL, SMALLEST_SCALE
-from .products import multiply_tile
-from .rows import Step, group_scale, load_group, padded, quantise, store_group
+from .products import wide_tile
+from .rows import Step, group_scale, load_group, padded, quantise, share, store_group
 from .tiles import TALLEST
 
 QUERIES_PER_TASK = 8 * TALLEST
@@ -97,9 +98,22 @@ def _store_value(staged: Memory, width: int, values: int, slot: int, rounded: in
         store_shorts(shorts_at(rounded), 0, load(staged, at) / scale)
         block = shorts_at(values + at // PANEL * FULL_BLOCK)
         for channel in range(PANEL):
-            block[channel] = ONE
             block[PANEL + (slot // 2 * PANEL + channel) * 2 + slot % 2] = shorts_at(rounded)[channel]
+        if not slot:
+            for channel in range(PANEL):
+                block[channel] = ONE
     return scale
+
+
+@inlined
+def _fetch_heads(step: Step, row: int, head: int) -> None:
+    """Rows lie too far apart for the processor to see them coming."""
+    source, sharing = floats_at(step.source + 4 * row * padded(step.inputs)), step.heads // step.kv_heads
+    for at in range(0, step.head_size, LANES):
+        for member in range(sharing):
+            prefetch(source, (head * sharing + member) * step.head_size + at)
+        prefetch(source, (step.heads + head) * step.head_size + at)
+        prefetch(source, (step.heads + step.kv_heads + head) * step.head_size + at)
 
 
 @routine
@@ -108,6 +122,7 @@ def remember(step: Step, head: int, scratch: int) -> None:
     width, sharing, half = padded(step.head_size), step.heads // step.kv_heads, _half_bytes(step)
     groups, staged, rounded = width // GROUP, floats_at(scratch), scratch + 4 * width
     for row in range(step.rows):
+        _fetch_heads(step, row + 2, head)
         for member in range(sharing):
             query = (head * step.rows + row) * sharing + member
             _stage_head(step, row, head * sharing + member, staged)
@@ -170,7 +185,7 @@ def _attend_tile(step: Step, sequence: int, head: int, first: int, count: int, s
         part = _part(step, sequence, page, head)
         upcoming = _part(step, sequence, page + 1, head) if page + 1 < pages else _part(step, sequence, 0, head) + half
         panels, target = min(PAGE - 1, last_position - page * PAGE) // PANEL + 1, scores + 4 * page * PAGE
-        multiply_tile(count, 16, part, panels, 1, upcoming - part, groups, queries, query_scales, target, span)
+        wide_tile(count, part, panels, upcoming - part, groups, queries, query_scales, target, span)
 
     for row in range(count):
         seen = positions[(first + row) // sharing] + 1
@@ -183,7 +198,7 @@ def _attend_tile(step: Step, sequence: int, head: int, first: int, count: int, s
         part = _part(step, sequence, page, head)
         ahead = _part(step, sequence, min(page + 1, pages - 1), head) - part
         panels = (step.head_size - 1) // PANEL + 1
-        multiply_tile(count, 16, part + half, panels, 1, ahead, 1, weights, weight_scales, mixed, width)
+        wide_tile(count, part + half, panels, ahead, 1, weights, weight_scales, mixed, width)
 
     for row in range(count):
         token, member = divmod(first + row, sharing)
@@ -198,9 +213,11 @@ def _attend_tile(step: Step, sequence: int, head: int, first: int, count: int, s
 def attend(step: Step, task: int, scratch: int) -> None:
     """target [rows, heads * head_size], for the last `mode` tokens of each sequence."""
     sharing, sequences = step.heads // step.kv_heads, step.rows // step.length
-    rest, block = divmod(task, step.tasks // (sequences * step.kv_heads))
-    head, sequence = divmod(rest, sequences)  # sequences that share pages follow each other, and find them in cache
-    end = (sequence + 1) * step.length * sharing
-    start, stop = end - step.mode * sharing, end - block * QUERIES_PER_TASK  # the longest work is claimed first
-    for first in range(max(start, stop - QUERIES_PER_TASK), stop, TALLEST):
-        _attend_tile(step, sequence, head, first, min(TALLEST, stop - first), scratch)
+    blocks = -(-step.mode * sharing // QUERIES_PER_TASK)
+    for piece in share(step.kv_heads * sequences * blocks, task, step.tasks):
+        rest, block = divmod(piece, blocks)
+        head, sequence = divmod(rest, sequences)  # sequences that share pages follow each other, and find them in cache
+        end = (sequence + 1) * step.length * sharing
+        start, stop = end - step.mode * sharing, end - block * QUERIES_PER_TASK  # the longest work is claimed first
+        for first in range(max(start, stop - QUERIES_PER_TASK), stop, TALLEST):
+            _attend_tile(step, sequence, head, first, min(TALLEST, stop - first), scratch)

@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 from ... import transformer
 from ...checkpoints.model import Config
 from ...weights import rotations
-from ..base import Batch, Floats
+from ..base import Batch, Floats, Pending
 from .attention import part_bytes
-from .layout import aligned_zeros
+from .layout import aligned
 from .packing import Packing
-from .program import Recorder, Workspace
+from .program import Program, Recorder, Workspace
 from .team import Team
 from .weight_cache import Arrays, is_table
 
@@ -24,7 +24,7 @@ class CpuBackend:
         self.page_bytes = config.layers * config.kv_heads * part_bytes(config.head_size)
         self._config, self._arrays, self._packing, self._team = config, arrays, packing, team
         self._space = Workspace(config, len(arrays["head.bias"]), team.threads)
-        self._programs: dict[tuple[int, int, int], tuple[NDArray[np.void], Floats]] = {}
+        self._programs: dict[tuple[int, int, int], Program] = {}
         self._pages: list[NDArray[np.uint8]] = []
         self._addresses: list[int] = []
         self._rotations = np.zeros(0, np.float32)
@@ -34,16 +34,23 @@ class CpuBackend:
         """What a step has to read, whatever its context."""
         return sum(array.nbytes for name, array in self._arrays.items() if not is_table(name))
 
-    def forward(self, batch: Batch) -> Floats:
+    def begin(self, batch: Batch) -> Pending:
         space, positions = self._space, batch.positions()
         self._embed([token for tokens in batch.tokens for token in tokens], positions)
         space.positions[: len(positions)] = positions
         for sequence, pages in enumerate(batch.pages):
             self._reserve(max(pages))
             space.pages[sequence, : len(pages)] = [self._addresses[page] for page in pages]
-        program, logits = self._program(len(batch.tokens), batch.length, batch.wanted)
-        self._team.run(program)
-        return logits.copy()
+        program = self._program(len(batch.tokens), batch.length, batch.wanted)
+        logits = aligned((len(batch.tokens) * batch.wanted, len(self._arrays["head.bias"])), np.float32, np.empty)
+        program.aim_at(logits)
+        self._team.begin(program.steps, (self, logits))
+
+        def wait() -> Floats:
+            self._team.finish()
+            return logits
+
+        return wait
 
     def copy_page(self, source: int, target: int) -> None:
         self._reserve(target)
@@ -51,7 +58,7 @@ class CpuBackend:
 
     def _reserve(self, page: int) -> None:
         while len(self._pages) <= page:
-            slab = list(aligned_zeros((PAGES_AT_ONCE, self.page_bytes), np.uint8))
+            slab = list(aligned((PAGES_AT_ONCE, self.page_bytes), np.uint8))
             self._pages += slab
             self._addresses += [each.ctypes.data for each in slab]
 
@@ -67,12 +74,12 @@ class CpuBackend:
             self._rotations = rotations(config, 2 * max(positions) + 256)
         self._space.rotations[: len(tokens)] = self._rotations.take(positions, 0)
 
-    def _program(self, sequences: int, length: int, wanted: int) -> tuple[NDArray[np.void], Floats]:
+    def _program(self, sequences: int, length: int, wanted: int) -> Program:
         key = (sequences, length, wanted)
         if key not in self._programs:
             if len(self._programs) == PROGRAMS_KEPT:
                 del self._programs[next(iter(self._programs))]
             recorder = Recorder(self._config, self._arrays, self._packing, self._space, *key)
-            logits = transformer.forward(recorder, self._config.layers)
-            self._programs[key] = recorder.program(), logits
+            transformer.forward(recorder, self._config.layers)
+            self._programs[key] = recorder.program()
         return self._programs[key]

@@ -9,6 +9,8 @@ packer picks, of the words that spell the hidden vector, the one nearest to the 
 one instruction a vector, and needs no masks.
 """
 
+import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +58,7 @@ STEP = np.dtype(
         ("outputs", "i8"),
         ("mode", "i8"),  # the activation; whether a norm centres; whether a product adds to its target
         ("epsilon", "f8"),
+        ("threshold", "f8"),  # the log-probability above which a token is scored again
         # Addresses. Rows of floats are padded to whole groups.
         ("source", "i8"),
         ("target", "i8"),
@@ -81,10 +84,10 @@ STEP = np.dtype(
 )
 
 
-def aligned_zeros(shape: tuple[int, ...], kind: type) -> NDArray[Any]:
-    """Zeros that start on a cache line, with slack behind them for loads of whole vectors."""
-    size = int(np.prod(shape)) * np.dtype(kind).itemsize
-    memory = np.zeros(size + 512, np.uint8)
+def aligned(shape: tuple[int, ...], kind: type, allocate: Callable[..., NDArray[Any]] = np.zeros) -> NDArray[Any]:
+    """An array that starts on a cache line, with slack behind it for loads of whole vectors."""
+    size = math.prod(shape) * np.dtype(kind).itemsize
+    memory = allocate(size + 512, np.uint8)
     return memory[-memory.ctypes.data % 64 :][:size].view(kind).reshape(shape)
 
 

@@ -25,26 +25,30 @@ class Packing:
     up: int
     down: int
     head: int
+    # A narrow head is only a first look. Tokens with more than about this log-probability, some hundreds that hold
+    # nearly all of the odds, are scored again with 16-bit weights.
+    refined_above: float = -9.5
 
     def bits(self, matrix: str) -> int:
         return int(getattr(self, matrix.rpartition(".")[2]))
 
 
 SAFE = Packing(16, 16, 16, 16, 16)
+FAST = Packing(8, 8, 8, 8, 8)
+GPT2 = {"faithful": Packing(12, 11, 11, 11, 8), "fast": Packing(8, 8, 8, 8, 4)}
+SMOLLM2 = {"faithful": Packing(12, 12, 12, 12, 8, refined_above=-11.5)}
 # The narrowest packings that keep well inside the fidelity gate, by the digest of the weights they were measured on.
 MEASURED = {
-    "248dfc3911869ec4": Packing(12, 11, 11, 11, 8),  # gpt2
-    "e1ff18884359fe8b": Packing(12, 11, 11, 11, 8),  # distilgpt2
-    "fc5a354a19255ad4": Packing(12, 11, 11, 11, 8),  # gpt2-medium
-    "80521b40281d6ce7": Packing(12, 12, 12, 12, 11),  # smollm2
-    "5af571cbf074e6d2": Packing(12, 12, 12, 12, 11),  # smollm2-instruct
+    "248dfc3911869ec4": GPT2,
+    "e1ff18884359fe8b": GPT2,  # distilgpt2
+    "fc5a354a19255ad4": GPT2,  # gpt2-medium
+    "80521b40281d6ce7": SMOLLM2,
+    "5af571cbf074e6d2": SMOLLM2,  # smollm2-instruct
 }
 
 
 def choose(precision: str, digest: str) -> Packing:
-    faithful = MEASURED.get(digest[:16], SAFE)
-    fast = Packing(8, 8, 8, 8, 4 if faithful.head == 8 else 8)  # only a head that bears 8 bits well bears 4 at all
-    return {"faithful": faithful, "fast": fast, "archive": SAFE}[precision]
+    return MEASURED.get(digest[:16], {}).get(precision, FAST if precision == "fast" else SAFE)
 
 
 def _padded(values: Floats) -> Floats:

@@ -22,18 +22,15 @@ from ...simd import (
 )
 from .layout import GROUP, PANEL
 from .rows import Step, padded, share
-from .tiles import TALLEST, tile, widen
+from .tiles import TALLEST, full_tile, tile, widen
 
 STREAMS = 4  # panels read in turns
 AHEAD = 384  # bytes of weights asked for early, for each row; more rows leave the memory more time
 STREAM_UP_TO = 16  # rows; with more, arithmetic is the limit, and a panel is unpacked once for all of them
-# A narrow head is only a first look. Tokens with more than about this log-probability, some hundreds that hold nearly
-# all of the odds, are scored again with 16-bit weights.
-REFINED_ABOVE = -9.5
 
 
 @routine
-def multiply_tile(
+def _any_tile(
     rows: int, bits: int, panel: int, panels: int, apart: int, ahead: int,
     groups: int, integers: int, scales: int, target: int, stride: int,
 ) -> None:  # fmt: skip
@@ -42,36 +39,76 @@ def multiply_tile(
 
 
 @inlined
-def _start_from_bias(step: Step, first_row: int, rows: int, columns: range) -> None:
-    target, bias, stride = floats_at(step.target), floats_at(step.bias), padded(step.outputs)
-    for column in columns:
-        for row in range(first_row, first_row + rows):
-            at = row * stride + column
-            prefetch(target, at + TALLEST * stride)
-            store(target, at, load(target, at) + load(bias, column) if step.mode else load(bias, column))
+def wide_tile(
+    rows: int, panel: int, panels: int, ahead: int, groups: int, integers: int, scales: int, target: int, stride: int
+) -> None:
+    """A `tile` of neighbouring panels of 16-bit weights."""
+    if rows == TALLEST:
+        full_tile(panel, panels, 1, ahead, groups, integers, scales, target, stride)
+    else:
+        _any_tile(rows, 16, panel, panels, 1, ahead, groups, integers, scales, target, stride)
+
+
+@inlined
+def _start_tile(step: Step, first_row: int, rows: int, panel: int, upcoming: int) -> None:
+    """Put the bias in a tile's target, and ask for the target that lies `upcoming` floats further on."""
+    target, bias, stride = floats_at(step.target), load(floats_at(step.bias), panel * PANEL), padded(step.outputs)
+    for row in range(first_row, first_row + rows):
+        at = row * stride + panel * PANEL
+        prefetch(target, at + upcoming)
+        store(target, at, load(target, at) + bias if step.mode else bias)
+
+
+@inlined
+def _operands(step: Step, row: int, panel: int) -> tuple[int, int, int, int, int]:
+    """A tile's groups, integers, scales, target and the target's stride."""
+    groups, stride = padded(step.inputs) // GROUP, padded(step.outputs)
+    integers, scales = step.integers + 2 * row * groups * GROUP, step.scales + 4 * row * groups
+    return groups, integers, scales, step.target + 4 * (row * stride + panel * PANEL), stride
+
+
+@inlined
+def _panel_at(step: Step, panel: int) -> int:
+    return int(step.weights + panel * 2 * (padded(step.inputs) // GROUP) * (PANEL + GROUP * step.bits))
+
+
+@routine
+def _multiply_few(step: Step, task: int) -> None:
+    apart = padded(step.outputs) // PANEL // STREAMS
+    for panel in share(apart, task, step.tasks):
+        for row in range(0, step.rows, TALLEST):
+            rows = min(TALLEST, step.rows - row)
+            for stream in range(STREAMS):
+                _start_tile(step, row, rows, panel + stream * apart, PANEL)
+                prefetch(floats_at(step.bias), (panel + stream * apart + 1) * PANEL)
+            groups, integers, scales, target, stride = _operands(step, row, panel)
+            weights, ahead = _panel_at(step, panel), AHEAD * rows
+            _any_tile(rows, step.bits, weights, STREAMS, apart, ahead, groups, integers, scales, target, stride)
+
+
+@routine
+def _multiply_many(step: Step, task: int, scratch: int) -> None:
+    for panel in share(padded(step.outputs) // PANEL, task, step.tasks):
+        wide = _panel_at(step, panel)
+        if step.bits < 16:
+            widen(step.bits, wide, TALLEST * AHEAD, padded(step.inputs) // GROUP, scratch)
+            wide = scratch
+        for row in range(0, step.rows, TALLEST):
+            rows = min(TALLEST, step.rows - row)
+            groups, integers, scales, target, stride = _operands(step, row, panel)
+            _start_tile(step, row, rows, panel, TALLEST * stride)
+            # While the last rows are computed, the next panel arrives from memory.
+            ahead = _panel_at(step, panel + 1) - wide if row + rows == step.rows else TALLEST * AHEAD
+            wide_tile(rows, wide, 1, ahead, groups, integers, scales, target, stride)
 
 
 @inlined
 def multiply(step: Step, task: int, scratch: int) -> None:
     """target [rows, outputs] = activations @ weights + bias, plus the target itself if `mode`."""
-    groups, stride = padded(step.inputs) // GROUP, padded(step.outputs)
-    panel_bytes = 2 * groups * (PANEL + GROUP * step.bits)
-    streams = STREAMS if step.rows <= STREAM_UP_TO else 1
-    apart = stride // PANEL // streams
-    for index in share(apart, task, step.tasks):
-        packed = step.weights + index * panel_bytes
-        bits, panel = step.bits, packed
-        if bits < 16 and streams == 1:
-            widen(bits, packed, TALLEST * AHEAD, groups, scratch)
-            bits, panel = 16, scratch
-        for row in range(0, step.rows, TALLEST):
-            rows = min(TALLEST, step.rows - row)
-            _start_from_bias(step, row, rows, range(index * PANEL, stride, apart * PANEL))
-            # While the last of many rows are computed, the next panel arrives from memory.
-            ahead = packed + panel_bytes - panel if streams == 1 and row + rows == step.rows else AHEAD * rows
-            integers, scales = step.integers + 2 * row * groups * GROUP, step.scales + 4 * row * groups
-            target = step.target + 4 * (row * stride + index * PANEL)
-            multiply_tile(rows, bits, panel, streams, apart, ahead, groups, integers, scales, target, stride)
+    if step.rows <= STREAM_UP_TO:
+        _multiply_few(step, task)
+    else:
+        _multiply_many(step, task, scratch)
 
 
 @inlined
@@ -84,7 +121,7 @@ def find_floor(step: Step, row: int) -> None:
     for at in range(0, step.outputs, LANES):
         if lanes_above(load(logits, at), top - 5):  # the rest would move the floor little
             mass += exp(load(logits, at) - top)
-    floats_at(step.scales)[row] = top + log(total(mass)) + REFINED_ABOVE
+    floats_at(step.scales)[row] = top + log(total(mass)) + step.threshold
 
 
 @inlined
@@ -102,7 +139,7 @@ def refine(step: Step, task: int, scratch: int) -> None:
                 likely[count], count, lanes = at + first_lane(lanes), count + 1, lanes & (lanes - 1)
     values, weights = floats_at(step.source + 4 * row * width), shorts_at(step.weights)
     for index in range(count):
-        token, upcoming = likely[index], likely[min(index + 3, count - 1)]
+        token, upcoming = likely[index], likely[min(index + 8, count - 1)]
         even = odd = splat(0)
         for at in range(0, width, 2 * LANES):
             prefetch(weights, upcoming * width + at)

@@ -11,7 +11,7 @@ from ...transformer import Before
 from ..base import MAX_TOKENS, PAGE, Floats
 from . import layout
 from .attention import QUERIES_PER_TASK
-from .layout import FULL_BLOCK, GROUP, PANEL, aligned_zeros, whole_groups
+from .layout import FULL_BLOCK, GROUP, PANEL, aligned, whole_groups
 from .packing import Packing
 from .products import STREAMS
 from .tiles import TALLEST
@@ -27,25 +27,30 @@ class Workspace:
     def __init__(self, config: Config, vocabulary: int, threads: int) -> None:
         matrices = config.matrices()
         sizes = {kind: matrices[f"0.{kind}"][0] for kind in ("qkv", "up")}
-        sizes |= {
-            "stream": config.width,
-            "normalised": config.width,
-            "attended": matrices["0.mix"][1],
-            "head": vocabulary,
-        }
+        sizes |= {"stream": config.width, "normalised": config.width, "attended": matrices["0.mix"][1]}
+        sizes["head"] = 0  # each pass brings its own logits, which spares copying them
         self.rows: dict[str, Floats] = {
-            name: aligned_zeros((MAX_TOKENS, whole_groups(size)), np.float32) for name, size in sizes.items()
+            name: aligned((MAX_TOKENS, whole_groups(size)), np.float32) for name, size in sizes.items()
         }
         head_width = whole_groups(config.head_size)
         widest = whole_groups(max(config.width, config.hidden, config.heads * head_width))
-        self.integers = aligned_zeros((MAX_TOKENS, widest), np.int16)
-        self.scales = aligned_zeros((MAX_TOKENS, widest // GROUP), np.float32)
+        self.integers = aligned((MAX_TOKENS, widest), np.int16)
+        self.scales = aligned((MAX_TOKENS, widest // GROUP), np.float32)
         self.positions = np.zeros(MAX_TOKENS, np.int64)
         self.rotations = np.zeros((MAX_TOKENS, 2, config.head_size // 2), np.float32)
         self.pages = np.zeros((MAX_TOKENS, -(-config.context // PAGE)), np.int64)
         for_attention = 4 * TALLEST * (config.context + head_width + 2 * PAGE)
         scratch_bytes = max(for_attention, widest // GROUP * FULL_BLOCK, 8 * (whole_groups(vocabulary) + 1))
-        self.scratch = aligned_zeros((threads, whole_groups(scratch_bytes)), np.uint8)
+        self.scratch = aligned((threads, whole_groups(scratch_bytes)), np.uint8)
+
+
+class Program:
+    def __init__(self, steps: NDArray[np.void], first_of_head: int) -> None:
+        self.steps = steps
+        self._head_targets = steps["target"][first_of_head:]
+
+    def aim_at(self, logits: Floats) -> None:
+        self._head_targets.fill(logits.ctypes.data)
 
 
 @dataclass
@@ -62,12 +67,14 @@ class Recorder:
 
     def __post_init__(self) -> None:
         self._steps: list[dict[str, Any]] = []
+        self._last_product = 0  # where its steps begin
         self._shapes = self.config.matrices()
         self._most_tasks = len(self.space.scratch) * TASKS_PER_THREAD
 
-    def program(self) -> NDArray[np.void]:
+    def program(self) -> Program:
         names = layout.STEP.names or ()
-        return np.array([tuple(step.get(name, 0) for name in names) for step in self._steps], layout.STEP)
+        steps = np.array([tuple(step.get(name, 0) for name in names) for step in self._steps], layout.STEP)
+        return Program(steps, self._last_product)
 
     def _record(self, operation: int, tasks: int, **fields: Any) -> None:
         if not tasks or not fields["rows"]:
@@ -98,6 +105,7 @@ class Recorder:
             mode=mode, bits=bits, epsilon=config.epsilon, source=rows, target=normalised,
             balance=self.arrays[f"{name}.balance"],
         )  # fmt: skip
+        self._last_product = len(self._steps)
         product = shape | {"target": target, "bias": bias}
         # Each task starts its streams of weights cold, so there are few while memory is the limit.
         threads = len(self.space.scratch)
@@ -107,7 +115,7 @@ class Recorder:
         )
         if name == "head" and bits < 16:
             exact = {"weights": self.arrays["table.head"], "balance": self.arrays["table.head.scales"]}
-            self._record(layout.FIND_FLOOR, count, **product)
+            self._record(layout.FIND_FLOOR, count, **product, threshold=self.packing.refined_above)
             self._record(layout.REFINE, count * len(self.space.scratch), **product, **exact, source=normalised)
         return target
 
@@ -123,5 +131,7 @@ class Recorder:
         self._record(layout.REMEMBER, config.kv_heads, **shared)
         tokens = self.wanted_tokens if only_wanted else self.length
         blocks = -(-tokens * (config.heads // config.kv_heads) // QUERIES_PER_TASK)
-        self._record(layout.ATTEND, self.sequences * config.kv_heads * blocks, **shared, mode=tokens)
+        pieces = self.sequences * config.kv_heads * blocks
+        tasks = pieces if blocks > 1 else min(pieces, max(config.kv_heads, self._most_tasks))
+        self._record(layout.ATTEND, tasks, **shared, mode=tokens)
         return self.wanted(target) if only_wanted else target

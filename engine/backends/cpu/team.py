@@ -17,7 +17,7 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from ...jit import inlined, long_kernel
+from ...jit import inlined, kernel, long_kernel
 from ...simd import I8, I32, I64, Memory, instruction
 from .attention import attend, remember
 from .layout import ATTEND, FIND_FLOOR, MULTIPLY, REFINE, REMEMBER, STEP
@@ -74,12 +74,15 @@ def _perform(step: Step, task: int, thread: int) -> None:
         prepare(step, task, scratch)
 
 
+@kernel
+def _post(board: NDArray[np.int64], address: int, steps: int) -> None:
+    board[PROGRAM], board[STEPS], board[CURRENT] = address, steps, 0
+    _add(board, OPENED, numba.carray(_anything_at(address), 1, STEP)[0].tasks)
+
+
 @long_kernel
-def _work(board: NDArray[np.int64], thread: int, address: int, steps: int) -> None:
-    """Thread 0 posts a program and returns when it has run. A helper returns after a while with no work."""
-    if thread == 0:
-        board[PROGRAM], board[STEPS], board[CURRENT] = address, steps, 0
-        _add(board, OPENED, numba.carray(_anything_at(address), 1, STEP)[0].tasks)
+def _work(board: NDArray[np.int64], thread: int) -> None:
+    """Thread 0 returns as soon as the posted program has run, and a helper after a while with no work."""
     idle = 0
     while True:
         ticket, opened = _look(board, CLAIMED), _look(board, OPENED)
@@ -110,21 +113,35 @@ class Team:
             threading.Thread(target=self._help, args=(number, call), name=f"kernels-{number}", daemon=True)
             for number, call in enumerate(self._calls, 1)
         ]
-        _work.compile((numba.typeof(self._board), *[types.int64] * 3))  # type: ignore[attr-defined]
+        self._in_use: object = None
+        _work(self._board, 0)  # compiles it, before helpers race to
         for helper in self._helpers:
             helper.start()
         atexit.register(self._dismiss)  # no helper may be in compiled code while the interpreter unloads it
 
-    def run(self, program: NDArray[np.void]) -> None:
+    def begin(self, program: NDArray[np.void], memory: object) -> None:
+        """Set the helpers to work. `memory` holds all that the program points to, and is kept until it has run."""
         with self._leading:
+            self._finish()
+            self._in_use = program, memory
+            _post(self._board, program.ctypes.data, len(program))
             for call in self._calls:
                 call.set()
-            _work(self._board, 0, program.ctypes.data, len(program))
+
+    def finish(self) -> None:
+        """Join the helpers until the program has run."""
+        with self._leading:
+            self._finish()
+
+    def _finish(self) -> None:
+        if self._in_use is not None:
+            _work(self._board, 0)
+            self._in_use = None
 
     def _help(self, number: int, call: threading.Event) -> None:
         while not self._dismissed and call.wait():
             call.clear()
-            _work(self._board, number, 0, 0)
+            _work(self._board, number)
 
     def _dismiss(self) -> None:
         self._dismissed = True

@@ -98,6 +98,12 @@ def tile(builder: Any, height: Any, bits: Any, *arguments: Any) -> None:
                 _tile(builder, rows, width, *arguments)
 
 
+@instruction(types.void, *[types.int64] * 9)
+def full_tile(builder: Any, *arguments: Any) -> None:
+    """The `tile` of `TALLEST` rows and 16 bits, which is nearly all of a prefill, for use without a call."""
+    _tile(builder, TALLEST, 16, *arguments)
+
+
 @instruction(types.void, *[types.int64] * 5)
 def widen(builder: Any, bits: Any, panel: Any, ahead: Any, groups: Any, target: Any) -> None:
     """Copy a packed panel to `target` with 16 bits a weight, so that many rows share one unpacking."""

@@ -71,7 +71,7 @@ def _read(path: Path) -> Arrays:
     arrays: Arrays = {name: np.ndarray(shape, kind, mapped, offset) for name, (offset, kind, shape, _) in index.items()}
     sizes = {name: array.nbytes + -array.nbytes % ALIGNMENT for name, array in arrays.items() if not is_table(name)}
     memory, starts = (
-        layout.aligned_zeros((sum(sizes.values()),), np.uint8),
+        layout.aligned((sum(sizes.values()),), np.uint8),
         dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False)),
     )
 
