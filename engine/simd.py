@@ -58,11 +58,11 @@ def write(builder: Any, base: Any, index: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(builder.gep(base, [index]), value.type.as_pointer()), align=1)
 
 
-def fetch_early(builder: Any, address: Any) -> None:
+def fetch_early(builder: Any, address: Any, to_write: bool = False) -> None:
     pointer = I8.as_pointer()
     signature = ir.FunctionType(ir.VoidType(), [pointer, I32, I32, I32])
     function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-    builder.call(function, [builder.bitcast(address, pointer), I32(0), I32(3), I32(1)])
+    builder.call(function, [builder.bitcast(address, pointer), I32(int(to_write)), I32(3), I32(1)])
 
 
 def _lower(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
@@ -152,6 +152,12 @@ def store_shorts(builder: Any, memory: Any, index: Any, value: Any) -> None:
 @instruction(types.void, Memory, types.int64)
 def prefetch(builder: Any, memory: Any, index: Any) -> None:
     fetch_early(builder, builder.gep(memory, [index]))
+
+
+@instruction(types.void, Memory, types.int64)
+def prefetch_to_write(builder: Any, memory: Any, index: Any) -> None:
+    """Also takes the line from the other cores, which a store would have to wait for."""
+    fetch_early(builder, builder.gep(memory, [index]), to_write=True)
 
 
 @instruction(vector, vector, vector, vector, vector)

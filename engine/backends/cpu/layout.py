@@ -46,6 +46,7 @@ SMALLEST_SCALE = 2.0**-40  # the product of two scales stays clear of subnormal 
 
 FULL_BLOCK = 2 * (PANEL + GROUP * 16)  # bytes of a block of 16-bit integers
 
+MOST_TASKS = 60  # of a step, as each is a bit of one word
 NORMALISE, QUANTISE, ACTIVATE, MULTIPLY, REMEMBER, ATTEND, FIND_FLOOR, REFINE = range(8)
 GELU_TANH, GELU_ERF, RELU, SWIGLU = range(4)
 
@@ -53,6 +54,7 @@ STEP = np.dtype(
     [
         ("operation", "i8"),
         ("tasks", "i8"),  # independent pieces, which threads claim one by one
+        ("bands", "i8"),  # of rows, into which a product's tasks are divided
         ("rows", "i8"),
         ("inputs", "i8"),
         ("outputs", "i8"),

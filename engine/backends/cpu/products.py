@@ -15,6 +15,7 @@ from ...simd import (
     longs_at,
     maximum,
     prefetch,
+    prefetch_to_write,
     shorts_at,
     splat,
     store,
@@ -55,7 +56,7 @@ def _start_tile(step: Step, first_row: int, rows: int, panel: int, upcoming: int
     target, bias, stride = floats_at(step.target), load(floats_at(step.bias), panel * PANEL), padded(step.outputs)
     for row in range(first_row, first_row + rows):
         at = row * stride + panel * PANEL
-        prefetch(target, at + upcoming)
+        prefetch_to_write(target, at + upcoming)
         store(target, at, load(target, at) + bias if step.mode else bias)
 
 
@@ -88,17 +89,19 @@ def _multiply_few(step: Step, task: int) -> None:
 
 @routine
 def _multiply_many(step: Step, task: int, scratch: int) -> None:
-    for panel in share(padded(step.outputs) // PANEL, task, step.tasks):
+    band, part = divmod(task, step.tasks // step.bands)
+    own = share(step.rows, band, step.bands)
+    for panel in share(padded(step.outputs) // PANEL, part, step.tasks // step.bands):
         wide = _panel_at(step, panel)
         if step.bits < 16:
             widen(step.bits, wide, TALLEST * AHEAD, padded(step.inputs) // GROUP, scratch)
             wide = scratch
-        for row in range(0, step.rows, TALLEST):
-            rows = min(TALLEST, step.rows - row)
+        for row in range(own.start, own.stop, TALLEST):
+            rows = min(TALLEST, own.stop - row)
             groups, integers, scales, target, stride = _operands(step, row, panel)
             _start_tile(step, row, rows, panel, TALLEST * stride)
             # While the last rows are computed, the next panel arrives from memory.
-            ahead = _panel_at(step, panel + 1) - wide if row + rows == step.rows else TALLEST * AHEAD
+            ahead = _panel_at(step, panel + 1) - wide if row + rows == own.stop else TALLEST * AHEAD
             wide_tile(rows, wide, 1, ahead, groups, integers, scales, target, stride)
 
 
@@ -125,14 +128,12 @@ def find_floor(step: Step, row: int) -> None:
 
 
 @inlined
-def refine(step: Step, task: int, scratch: int) -> None:
+def refine(step: Step, row: int, part: int, scratch: int) -> None:
     """Score a row's likely tokens again: source [rows, inputs] @ weights [outputs, inputs] * balance + bias."""
-    parts = step.tasks // step.rows
-    row, part = task // parts, task % parts
     width, logits = padded(step.inputs), floats_at(step.target + 4 * row * padded(step.outputs))
     floor = floats_at(step.scales)[row]
     likely, count = longs_at(scratch), 0
-    for first in range(part * GROUP, step.outputs, parts * GROUP):  # interleaved, as likely tokens have low ids
+    for first in range(part * GROUP, step.outputs, step.tasks * GROUP):  # interleaved, as likely tokens have low ids
         for at in range(first, first + GROUP, LANES):
             lanes = lanes_above(load(logits, at), floor)
             while lanes:

@@ -1,7 +1,8 @@
 """The threads that run a program of steps, with no return to Python in between.
 
-A step is a number of tasks. Threads claim tasks from a shared counter, and whoever finishes a step's last one opens the
-next step. Nobody waits for a thread that holds no task, so a busy core or a late helper only means less help.
+A step is a number of tasks. Threads claim them, and whoever finishes a step's last one opens the next step. Nobody
+waits for a thread that holds no task, so a busy core or a late helper only means less help. Each thread begins at its
+own place among the tasks, so that what it wrote in one step is mostly what it reads in the next.
 """
 
 import atexit
@@ -18,14 +19,14 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from ...jit import inlined, kernel, long_kernel
-from ...simd import I8, I32, I64, Memory, instruction
+from ...simd import I8, I32, I64, Memory, first_lane, instruction
 from .attention import attend, remember
-from .layout import ATTEND, FIND_FLOOR, MULTIPLY, REFINE, REMEMBER, STEP
+from .layout import ATTEND, FIND_FLOOR, MULTIPLY, REFINE, REMEMBER, STEP, aligned
 from .products import find_floor, multiply, refine
-from .rows import Step, prepare
+from .rows import Step, prepare, share
 
-# Places on the board that the threads share. The counters of tasks only ever grow, so a stale claim cannot succeed.
-CLAIMED, OPENED, PROGRAM, CURRENT, STEPS, DONE = 0, 1, 2, 3, 4, 16
+# Places on the board that the threads share. UNCLAIMED has a bit for each task of the current step.
+UNCLAIMED, TASKS, PROGRAM, CURRENT, STEPS, THREADS, DONE = 0, 1, 2, 3, 4, 5, 16
 SPINS_BEFORE_YIELDING = 20_000
 HELPER_PATIENCE = SPINS_BEFORE_YIELDING + 8_000  # a few milliseconds: longer than sampling a token, then sleep
 
@@ -40,10 +41,11 @@ def _add(builder: Any, board: Any, place: Any, amount: Any) -> Any:
     return builder.add(builder.atomic_rmw("add", builder.gep(board, [place]), amount, "acq_rel"), amount)
 
 
-@instruction(types.boolean, Memory, types.int64)
-def _claim(builder: Any, board: Any, ticket: Any) -> Any:
-    place = builder.gep(board, [I64(CLAIMED)])
-    return builder.extract_value(builder.cmpxchg(place, ticket, builder.add(ticket, I64(1)), "acq_rel", "acquire"), 1)
+@instruction(types.int64, Memory, types.int64, types.int64)
+def _take(builder: Any, board: Any, place: Any, bits: Any) -> Any:
+    """Clear some bits. Returns those of them that were set."""
+    before = builder.atomic_rmw("and", builder.gep(board, [place]), builder.not_(bits), "acq_rel")
+    return builder.and_(before, bits)
 
 
 @instruction(types.void)
@@ -63,21 +65,35 @@ def _perform(step: Step, task: int, thread: int) -> None:
     if step.operation == MULTIPLY:
         multiply(step, task, scratch)
     elif step.operation == REMEMBER:
-        remember(step, task, scratch)
+        for head in share(step.kv_heads, task, step.tasks):
+            remember(step, head, scratch)
     elif step.operation == ATTEND:
         attend(step, task, scratch)
     elif step.operation == FIND_FLOOR:
-        find_floor(step, task)
+        for row in share(step.rows, task, step.tasks):
+            find_floor(step, row)
     elif step.operation == REFINE:
-        refine(step, task, scratch)
+        for row in range(step.rows):
+            refine(step, row, task, scratch)
     else:
         prepare(step, task, scratch)
+
+
+@inlined
+def _current(board: NDArray[np.int64]) -> Step:
+    return numba.carray(_anything_at(board[PROGRAM]), board[STEPS], STEP)[board[CURRENT]]
+
+
+@inlined
+def _open(board: NDArray[np.int64]) -> None:
+    board[TASKS], board[DONE] = _current(board).tasks, 0
+    _add(board, UNCLAIMED, (1 << board[TASKS]) - 1)
 
 
 @kernel
 def _post(board: NDArray[np.int64], address: int, steps: int) -> None:
     board[PROGRAM], board[STEPS], board[CURRENT] = address, steps, 0
-    _add(board, OPENED, numba.carray(_anything_at(address), 1, STEP)[0].tasks)
+    _open(board)
 
 
 @long_kernel
@@ -85,14 +101,16 @@ def _work(board: NDArray[np.int64], thread: int) -> None:
     """Thread 0 returns as soon as the posted program has run, and a helper after a while with no work."""
     idle = 0
     while True:
-        ticket, opened = _look(board, CLAIMED), _look(board, OPENED)
-        if ticket < opened:
-            if _claim(board, ticket):
-                program, current = numba.carray(_anything_at(board[PROGRAM]), board[STEPS], STEP), board[CURRENT]
-                step = program[current]
-                _perform(step, ticket - (opened - step.tasks), thread)
-                if _add(board, DONE, 1) == opened and _add(board, CURRENT, 1) < len(program):
-                    _add(board, OPENED, program[current + 1].tasks)
+        unclaimed = _look(board, UNCLAIMED)
+        if unclaimed:
+            home = thread * board[TASKS] // board[THREADS]
+            task = first_lane(unclaimed >> home << home if unclaimed >> home else unclaimed)
+            if _take(board, UNCLAIMED, 1 << task):  # the step cannot change until this task is done
+                step = _current(board)
+                tasks, steps = step.tasks, board[STEPS]  # neither may be read once the task is counted
+                _perform(step, task, thread)
+                if _add(board, DONE, 1) == tasks and _add(board, CURRENT, 1) < steps:
+                    _open(board)
             idle = 0
         elif _look(board, CURRENT) == board[STEPS] and (thread == 0 or idle > HELPER_PATIENCE):
             return
@@ -105,7 +123,8 @@ def _work(board: NDArray[np.int64], thread: int) -> None:
 class Team:
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self._board = np.zeros(32, np.int64)
+        self._board = aligned((32,), np.int64)
+        self._board[THREADS] = threads
         self._leading = threading.Lock()
         self._dismissed = False
         self._calls = [threading.Event() for _ in range(1, threads)]
