@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 import support
 from hypothesis import given, settings
@@ -43,6 +45,23 @@ def test_a_seed_gives_the_same_tokens_alone_in_a_batch_cold_and_stepwise(gpt2):
         so_far = Tokens(tuple(token.id for token in stepped))
         stepped += generate(gpt2, (Text(PROMPT), so_far), **RICH | {"max_tokens": 1}).tokens
     assert stepped == alone.tokens
+
+
+def test_a_pass_left_running_disturbs_no_other_work(gpt2, tiny):
+    def tokens(steps):
+        return [event.token for events in steps for event in events if isinstance(event, Generated)]
+
+    def run(loaded, seed):
+        row = Row(loaded.info.model, (Text(PROMPT),), Settings(seed=seed, max_tokens=8, ignore_eos=True))
+        return loaded.generate({0: row}, Steering(), 0.0)
+
+    runs = [(gpt2, 1), (support.engine(tiny), 2), (gpt2, 3)]
+    apart = [tokens(run(*each)) for each in runs]
+    for loaded, _ in runs:
+        loaded.model.predictor.forget()
+    list(itertools.islice(run(gpt2, 4), 3))  # abandoned, as when a person presses escape
+    in_turns = zip(*zip(*(run(*each) for each in runs), strict=True), strict=True)
+    assert list(map(tokens, in_turns)) == apart
 
 
 def test_alternatives_belong_to_their_token_and_agree_with_scoring(gpt2):

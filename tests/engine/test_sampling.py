@@ -53,7 +53,13 @@ def test_bad_settings_are_refused_by_name(name, value):
         Settings().changed({name: value})
 
 
-@given(st.integers(0, 999), st.floats(0.2, 3), st.integers(1, 130) | st.integers(1, 3000), st.floats(0.05, 0.99), st.floats(0, 0.5))
+@given(
+    st.integers(0, 999),
+    st.floats(0.2, 3),
+    st.integers(1, 130) | st.integers(1, 3000),
+    st.floats(0.05, 0.99),
+    st.floats(0, 0.5),
+)
 def test_the_distribution_is_that_of_transformers(seed, temperature, top_k, top_p, min_p):
     logits = np.float32(np.random.default_rng(seed).normal(0, 2, 2500))
     scores = torch.tensor(logits[None]).double()

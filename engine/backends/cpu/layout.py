@@ -54,7 +54,6 @@ STEP = np.dtype(
     [
         ("operation", "i8"),
         ("tasks", "i8"),  # independent pieces, which threads claim one by one
-        ("bands", "i8"),  # of rows, into which a product's tasks are divided
         ("rows", "i8"),
         ("inputs", "i8"),
         ("outputs", "i8"),

@@ -89,19 +89,17 @@ def _multiply_few(step: Step, task: int) -> None:
 
 @routine
 def _multiply_many(step: Step, task: int, scratch: int) -> None:
-    band, part = divmod(task, step.tasks // step.bands)
-    own = share(step.rows, band, step.bands)
-    for panel in share(padded(step.outputs) // PANEL, part, step.tasks // step.bands):
+    for panel in share(padded(step.outputs) // PANEL, task, step.tasks):
         wide = _panel_at(step, panel)
         if step.bits < 16:
             widen(step.bits, wide, TALLEST * AHEAD, padded(step.inputs) // GROUP, scratch)
             wide = scratch
-        for row in range(own.start, own.stop, TALLEST):
-            rows = min(TALLEST, own.stop - row)
+        for row in range(0, step.rows, TALLEST):
+            rows = min(TALLEST, step.rows - row)
             groups, integers, scales, target, stride = _operands(step, row, panel)
             _start_tile(step, row, rows, panel, TALLEST * stride)
             # While the last rows are computed, the next panel arrives from memory.
-            ahead = _panel_at(step, panel + 1) - wide if row + rows == own.stop else TALLEST * AHEAD
+            ahead = _panel_at(step, panel + 1) - wide if row + rows == step.rows else TALLEST * AHEAD
             wide_tile(rows, wide, 1, ahead, groups, integers, scales, target, stride)
 
 

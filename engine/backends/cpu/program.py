@@ -19,7 +19,6 @@ from .weight_cache import Arrays
 
 ACTIVATIONS = {"gelu_tanh": layout.GELU_TANH, "gelu_erf": layout.GELU_ERF, "relu": layout.RELU, "swiglu": layout.SWIGLU}
 TASKS_PER_THREAD = 4  # enough to even out the threads
-SHORTEST_BAND = 96  # rows; threads that keep to their own rows share less, but each unpacks all of the weights
 
 
 class Workspace:
@@ -83,7 +82,11 @@ class Recorder:
         space = self.space
         fields |= {"integers": space.integers, "scales": space.scales, "scratch": space.scratch}
         step = {name: value.ctypes.data if isinstance(value, np.ndarray) else value for name, value in fields.items()}
-        step |= {"operation": operation, "tasks": min(tasks, layout.MOST_TASKS), "scratch_bytes": space.scratch.shape[1]}
+        step |= {
+            "operation": operation,
+            "tasks": min(tasks, layout.MOST_TASKS),
+            "scratch_bytes": space.scratch.shape[1],
+        }
         self._steps.append(step)
 
     def embed(self) -> Floats:
@@ -112,9 +115,8 @@ class Recorder:
         # Each task starts its streams of weights cold, so there are few while memory is the limit.
         threads = len(self.space.scratch)
         tasks = min(len(bias) // (PANEL * STREAMS), self._most_tasks if count > TALLEST or name == "head" else threads)
-        bands = 2 if count >= 2 * SHORTEST_BAND and threads > 1 and tasks % 2 == 0 else 1
         weights = {"weights": self.arrays[f"{name}.weights"], "bits": bits}
-        self._record(layout.MULTIPLY, tasks, **product, **weights, bands=bands, mode=onto is not None)
+        self._record(layout.MULTIPLY, tasks, **product, **weights, mode=onto is not None)
         if name == "head" and bits < 16:
             exact = {"weights": self.arrays["table.head"], "balance": self.arrays["table.head.scales"]}
             self._record(layout.FIND_FLOOR, count, **product, threshold=self.packing.refined_above)
