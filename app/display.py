@@ -1,6 +1,7 @@
 """How text and numbers are shown. Nothing here lets a model's or a user's text act on the terminal."""
 
 import math
+import re
 import unicodedata
 
 from ..engine.protocol import Score, Timing, Usage
@@ -19,6 +20,9 @@ _INVISIBLE = [
 ]
 _SYMBOLS = _PICTURES | {code: f"‹{code:02X}›" for code in _INVISIBLE} | dict.fromkeys(range(0xD800, 0xE000), "�")
 _ON_ONE_LINE = _SYMBOLS | {ord("\n"): "↵", ord("\t"): "⇥"}
+_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
+_UNESCAPES = {escape: character for character, escape in _ESCAPES.items()}
+BAR_WIDTH = 20
 
 
 def visible(text: str) -> str:
@@ -28,6 +32,15 @@ def visible(text: str) -> str:
 
 def one_line(text: str) -> str:
     return text.translate(_ON_ONE_LINE)
+
+
+def escaped(text: str) -> str:
+    """For a field of one line, in which a new line is typed as \\n."""
+    return text.translate(str.maketrans(_ESCAPES))
+
+
+def unescaped(text: str) -> str:
+    return re.sub(r"\\[\\ntr]", lambda found: _UNESCAPES[found[0]], text)
 
 
 def token_label(piece: bytes) -> str:
@@ -47,6 +60,18 @@ def percent(odds: float) -> str:
 
 def bits(nats: float) -> float:
     return abs(nats) / math.log(2)
+
+
+def bar(done: float) -> tuple[str, str]:
+    """The part of a progress bar that is done, and the rest."""
+    filled = round(done * BAR_WIDTH)
+    return "━" * filled, "─" * (BAR_WIDTH - filled)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
 def counted(count: int, thing: str) -> str:

@@ -1,5 +1,6 @@
 """The JSON that the command line prints and the playground exports."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from ..engine.protocol import Score, Token
@@ -7,6 +8,10 @@ from ..engine.protocol import Score, Token
 
 def text_of(piece: bytes) -> str:
     return piece.decode(errors="replace")
+
+
+def text_of_tokens(tokens: Iterable[Token]) -> str:
+    return text_of(b"".join(token.piece for token in tokens if not token.ends))
 
 
 def generated_token(token: Token) -> dict[str, Any]:

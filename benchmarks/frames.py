@@ -79,7 +79,7 @@ async def measure(session):
         delays = []
         for _ in range(20):
             began = time.perf_counter()
-            saving, longest = playground.store.save(session), 0
+            saving, longest = playground.autosave.store.save(session), 0
             while not saving.done():
                 await asyncio.sleep(0.001)
                 longest, began = max(longest, since(began)), time.perf_counter()

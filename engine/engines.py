@@ -83,9 +83,13 @@ class Engines:
             )
             for model, engine in engines.items()
         ]
+        failures: list[PlayError] = []
         while running:
             for steps in list(running):
-                if (events := next(steps, None)) is None:
+                try:
+                    yield next(steps)
+                except (StopIteration, PlayError) as ending:  # one model's fault does not stop the others
                     running.remove(steps)
-                else:
-                    yield events
+                    failures += [ending] if isinstance(ending, PlayError) else []
+        if failures:
+            raise failures[0]

@@ -12,6 +12,7 @@ from .catalogue import KNOWN_MODELS, repository
 from .checkpoints import huggingface
 from .errors import Cancelled, PlayError, Report, describe
 from .settings import suggestion
+from .storage import read_json
 
 HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 FILE_ENDINGS = (".bin", ".pt", ".pth", ".safetensors", ".gguf", ".json")
@@ -95,7 +96,7 @@ def _download(name: str, report: Report) -> Path:
         raise PlayError(f"{name} has no config.json with safetensors or pytorch_model.bin beside it")
     config = fetch_file(name, "config.json", report)
     try:
-        huggingface.parse_config(huggingface.read_json(config))  # refuse before the large files
+        huggingface.parse_config(read_json(config))  # refuse before the large files
     except PlayError as error:
         raise PlayError(f"Cannot open {name}: {error}") from error
     for file in SMALL_FILES:

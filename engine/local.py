@@ -34,6 +34,7 @@ class LocalEngine:
             context,
             checkpoint.parameters,
             bool(tokenizer.chat_template),
+            stops=tokenizer.stops,
         )
         self.model = LanguageModel(info, tokenizer, Predictor(backend), context)
         self._warm_up()

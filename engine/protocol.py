@@ -63,6 +63,7 @@ class ModelInfo:
     parameters: int | None = None
     has_chat_template: bool = False
     load_ms: float = 0.0
+    stops: frozenset[int] = frozenset()  # the tokens that end a text
 
 
 class Alternative(NamedTuple):

@@ -1,18 +1,20 @@
 """Where the product keeps its files, and how it reads and writes them safely."""
 
+import json
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import platformdirs
 
 from .errors import PlayError
 
 MEBIBYTE = 2**20
+JSON_LIMIT = 128 * MEBIBYTE
 
 
 def _folder(usual: Path, under_home: str = "") -> Path:
@@ -87,3 +89,13 @@ def read_text(path: Path, limit: int) -> str:
             return decode_text(read_limited(file, path, limit), path)
     except OSError as error:
         raise PlayError(f"Cannot read {path}: {error.strerror}") from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path, JSON_LIMIT))
+    except (ValueError, RecursionError) as error:
+        raise PlayError(f"{path.name} is not valid JSON: {error}") from error
+    if not isinstance(content, dict):
+        raise PlayError(f"{path.name} does not hold a JSON object")
+    return content

@@ -13,6 +13,7 @@ from ...engine.engines import Engines, load_for_archives
 from ...engine.errors import PlayError, Report
 from ...engine.protocol import Coded, DecodeMessage, EncodeMessage, Model
 from ...engine.storage import read_limited, replacing
+from .. import display
 from . import terminal
 from .options import Engine, with_engine
 
@@ -64,7 +65,7 @@ def _convert(source: Path, target: Path, force: bool, limit: int, convert: Calla
         _check_free(target, force)  # again, as a file may have appeared meanwhile
         with replacing(target, like=None if source == terminal.STDIO else source) as written:
             written.write(result)
-    terminal.note(f"{len(content):,} → {len(result):,} bytes in {terminal.duration(time.monotonic() - began)}")
+    terminal.note(f"{len(content):,} → {len(result):,} bytes in {display.duration(time.monotonic() - began)}")
 
 
 def _source(file: Path | None) -> Path:

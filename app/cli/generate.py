@@ -42,7 +42,7 @@ class Sample:
     finished: Finished | None = None
 
     def text(self) -> str:
-        return records.text_of(b"".join(token.piece for token in self.tokens if not token.ends))
+        return records.text_of_tokens(self.tokens)
 
 
 def _prompt(text: str | None, file: Path | None, ids: str | None, continuation: str | None, preset: Preset) -> Prompt:

@@ -78,23 +78,14 @@ def info(engine: Engine, name: ModelArgument = None, as_json: AsJson = False) ->
         else:
             checkpoint, tokenizer = _open(model, report)
             facts = {"model": model.name, "format": checkpoint.format, "path": str(checkpoint.files[0])}
-            facts |= {
-                "parameters": checkpoint.parameters,
-                **asdict(checkpoint.config),
-                "training_step": checkpoint.step,
-            }
-            facts |= {
-                "tokenizer": tokenizer.name,
-                "tokens": len(tokenizer.pieces),
-                "chat_template": bool(tokenizer.chat_template),
-            }
+            facts |= {"parameters": checkpoint.parameters, **asdict(checkpoint.config)}
+            facts |= {"training_step": checkpoint.step, "tokenizer": tokenizer.name, "tokens": len(tokenizer.pieces)}
+            facts["chat_template"] = bool(tokenizer.chat_template)
     if as_json:
         terminal.write_json(facts)
         return
     for key, value in facts.items():
-        shown = (
-            f"{value:,}" if type(value) is int else {True: "yes", False: "no"}[value] if type(value) is bool else value
-        )
+        shown = ("yes" if value else "no") if isinstance(value, bool) else f"{value:,}" if type(value) is int else value
         if value is not None and not key.startswith("scale_by"):
             terminal.write(f"{key.replace('_', ' '):<15}{display.one_line(str(shown))}\n")
 

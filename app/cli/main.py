@@ -27,6 +27,7 @@ DEBUG_VARIABLE = "GPT2_PLAY_DEBUG"
 def _program() -> typer.Typer:
     program = typer.Typer(
         help="A playground that shows a language model thinking. With no command, `play` is meant.",
+        epilog="`gpt2-play --version` prints the version.",
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
@@ -51,6 +52,11 @@ def _with_command(arguments: list[str]) -> list[str]:
 
 def run(arguments: list[str]) -> int:
     try:
+        if arguments == ["--version"]:
+            from importlib.metadata import version
+
+            print(f"gpt2-play {version('gpt2-play')}")
+            return 0
         arguments = _with_command(arguments)
         return int(_program()(arguments, "gpt2-play", standalone_mode=False) or 0)
     except typer.TyperException as error:

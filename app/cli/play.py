@@ -42,10 +42,8 @@ def play(
         setup = opened.session.setup
         setup.settings = (chosen.over(setup.settings) if chosen else setup.settings).changed(flags)
         if chosen:
-            setup.preset, setup.is_edited = (
-                chosen.name,
-                setup.settings != chosen.over(Settings(seed=setup.settings.seed)),
-            )
+            setup.preset = chosen.name
+            setup.is_edited = setup.settings != chosen.over(Settings(seed=setup.settings.seed))
         setup.is_edited |= bool(flags.keys() - {"seed"})
         if (text := chosen.prompt if chosen and prompt is None else prompt) is not None:
             playground.edit().set_prompt(checked_text(text))

@@ -12,10 +12,9 @@ from ...engine.errors import PlayError, Report
 from ...engine.protocol import MAX_PROMPT_BYTES, Event, Generated, Progress, Request
 from ...engine.storage import decode_text, read_limited, read_text
 from ...engine.streams import Steering
-from ..display import one_line, visible
+from ..display import bar, duration, one_line, visible
 
 STDIO = Path("-")
-BAR_WIDTH = 20
 REDRAW_EVERY, LOG_EVERY = 0.1, 5.0
 
 
@@ -58,31 +57,16 @@ class _ProgressLine:
             return
         self._shown_at, line = now, one_line(activity)
         if done is not None:
-            filled, spent = round(done * BAR_WIDTH), now - self._began
+            spent = now - self._began
             left = f", {duration(spent * (1 - done) / done)} left" if done and spent > 1 else ""
-            line += f" {'━' * filled}{'─' * (BAR_WIDTH - filled)} {done:.0%}{left}"
+            line += f" {''.join(bar(done))} {done:.0%}{left}"
         self._is_drawn = self._is_terminal
-        print(
-            f"\r\x1b[K{line}" if self._is_terminal else line,
-            end="" if self._is_terminal else "\n",
-            file=sys.stderr,
-            flush=True,
-        )
+        print(f"\r\x1b[K{line}" if self._is_terminal else f"{line}\n", end="", file=sys.stderr, flush=True)
 
     def clear(self) -> None:
         if self._is_drawn:
             self._is_drawn = False
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-
-
-def duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 100
-        else f"{seconds / 60:.0f} min"
-        if seconds < 6000
-        else f"{seconds / 3600:.1f} h"
-    )
 
 
 @contextmanager

@@ -116,10 +116,13 @@ class Branch(Passage):
     def heading(self, index: int) -> Role | None:
         return self.owners[index].role
 
+    def headings(self) -> list[int]:
+        """The tokens that begin a chat's turns."""
+        return [self._starts[place] for place in self._span_starts if self.nodes[place].role]
+
     def is_fork(self, index: int) -> bool:
         node = self.owners[index]
-        has_siblings = node.parent is not None and len(node.parent.children) > 1 and len(node.parent.live_children) > 1
-        return has_siblings and node.depth > 1 and self._starts[node.depth - 1] == index and not self._hidden
+        return node.has_siblings and node.depth > 1 and self._starts[node.depth - 1] == index and not self._hidden
 
     @property
     def unseen(self) -> int:

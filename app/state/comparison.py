@@ -41,6 +41,25 @@ def column(session: Session, setup: Setup) -> Branch:
     return Branch(story.tree, story.nodes[0] if story.nodes else story.tree.root, setup, hidden=1)
 
 
+def suggest(session: Session, presets: Presets) -> None:
+    """Make the first columns from Play's settings."""
+    session.suggested = sweep(session.setup, FIRST_SWEEP, presets)
+    session.columns = [column(session, replace(setup)) for setup in session.suggested]
+
+
+def is_only_suggested(session: Session) -> bool:
+    """Whether nobody has changed or run the columns, so that they can go on following Play."""
+    setups, is_run = [each.setup for each in session.columns], any(len(each.nodes) > 1 for each in session.columns)
+    return setups == session.suggested and not is_run
+
+
+def follow_model(session: Session, before: Model) -> None:
+    """Columns that all had Play's model compare settings, so they change model with it."""
+    if all(each.setup.model == before for each in session.columns):
+        for setup in (*session.suggested, *(each.setup for each in session.columns)):
+            setup.model = session.setup.model
+
+
 def reseed(setups: Sequence[Setup], even_locked: bool) -> None:
     """Draw one new seed for all. Locked seeds move too if asked, and stay as far apart as they were."""
     seed = next(seed for seed in iter(lambda: Settings().seeded().seed, None) if seed != setups[0].seed) or 0

@@ -104,9 +104,8 @@ class Editor:
 
     def begin_turn(self, role: Role, text: str | None = None) -> None:
         head = self.branch.head
-        turn = next((node for node in head.live_children if node.role == role), None) or self._tree.add(
-            Node(head, role=role)
-        )
+        twin = next((node for node in head.live_children if node.role == role), None)
+        turn = twin or self._tree.add(Node(head, role=role))
         self.branch.move_to(turn if text is None else self._typed(turn, text))
         self.branch.cursor = None
 
@@ -114,10 +113,7 @@ class Editor:
         """The nearest node at or before the cursor that has siblings."""
         branch = self.branch
         node = branch.head if branch.cursor is None else branch.owners[branch.cursor]
-        for each in node.lineage():
-            if each.parent and len(each.parent.children) > 1 and len(each.parent.live_children) > 1:
-                return each
-        return None
+        return next((each for each in node.lineage() if each.has_siblings), None)
 
     def flip(self, direction: int) -> bool:
         branch = self.branch

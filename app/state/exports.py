@@ -34,16 +34,14 @@ p { white-space: pre-wrap; overflow-wrap: anywhere; margin: 0 }
 
 def _turns(branch: Branch) -> Sequence[tuple[str | None, range]]:
     """The role and tokens of each turn. A story is one turn with no role."""
-    headings = [index for index in range(len(branch.tokens)) if branch.heading(index)]
+    headings = branch.headings()
     ends = [*headings[1:], len(branch.tokens)]
     turns = [(branch.heading(start), range(start + 1, end)) for start, end in zip(headings, ends, strict=False)]
     return turns or [(None, range(len(branch.tokens)))]
 
 
 def _turn_text(branch: Branch, tokens: range) -> str:
-    return records.text_of(
-        b"".join(token.piece for token in branch.tokens[tokens.start : tokens.stop] if not token.ends)
-    )
+    return records.text_of_tokens(branch.tokens[tokens.start : tokens.stop])
 
 
 def plain(branch: Branch) -> str:

@@ -1,14 +1,14 @@
 """The state of a running playground, and what ties it to the worker and the disk."""
 
-import time
 from collections.abc import Sequence
-from concurrent.futures import Future
 
-from ...engine.errors import PlayError, describe
+from ...engine.errors import PlayError
 from ...engine.protocol import Event, Failed, Load, Loaded, Model, ModelInfo, Options, Request, Started
 from ...engine.settings import Settings
 from ...engine.streams import Steering
 from ...engine.worker import Worker
+from . import comparison
+from .autosave import Autosave
 from .branch import Branch, Setup
 from .editing import Editor
 from .inspector import Inspector
@@ -18,8 +18,6 @@ from .presets import Preset, Presets
 from .runs import Run
 from .session import checked_text
 from .session_store import Opened
-
-SAVE_EVERY = 0.4  # seconds, so that even a kill loses less than one
 
 
 class Playground:
@@ -32,12 +30,10 @@ class Playground:
         self.pace: float | None = None
         self._run: Run | None = None
         self._loading: tuple[Setup, Model] | None = None  # and the model to go back to
-        self._saving: Future[None] | None = None
-        self._saved_at, self.is_unsaved, self.save_problem = 0.0, False, ""
         self._adopt(opened)
 
     def _adopt(self, opened: Opened) -> None:
-        self.session, self.store = opened.session, opened.store
+        self.session, self.autosave = opened.session, Autosave(opened.session, opened.store)
         self.active = self.session.story  # the branch that the sliders and the probability view are about
         self._editors: dict[Branch, Editor] = {}
         self.problems += [opened.notice] if opened.notice else []
@@ -45,13 +41,13 @@ class Playground:
     def switch_session(self, opened: Opened) -> None:
         self.stop()
         try:
-            self.save_now()
+            self.autosave.save_now()
         except PlayError:
             opened.store.close()
             raise
-        self.store.close()
+        self.autosave.store.close()
         self._adopt(opened)
-        self.is_unsaved = True  # which makes it the one that the next launch reopens
+        self.autosave.note_change()  # which makes it the one that the next launch reopens
         self.load(self.session.setup.model, self.session.setup)
 
     def editor(self, branch: Branch) -> Editor:
@@ -62,7 +58,7 @@ class Playground:
     def edit(self, branch: Branch | None = None) -> Editor:
         """The editor of a branch, once the model has stopped writing."""
         self.stop()
-        self.is_unsaved = True
+        self.autosave.note_change()
         return self.editor(branch or self.active)
 
     def ask(self, channel: str, request: Request, handle: Handler, steering: Steering | None = None) -> None:
@@ -86,11 +82,11 @@ class Playground:
 
         def handle(event: Event) -> None:
             if isinstance(event, Loaded):
-                self.is_unsaved |= before != model
                 self.infos[model], self._loading = event.info, None
-                if setup is self.session.setup and all(each.setup.model == before for each in self.session.columns):
-                    for column in self.session.columns:  # they compare settings, not models
-                        column.setup.model = model
+                if before != model:
+                    self.autosave.note_change()
+                    if setup is self.session.setup:
+                        comparison.follow_model(self.session, before)
                 self.inspector.forget_scores(self.session.branches)
                 self.preferences.remember(model)
 
@@ -109,7 +105,8 @@ class Playground:
     # Settings
 
     def change(self, settings: Settings) -> None:
-        setup, self.is_unsaved = self.active.setup, True
+        setup = self.active.setup
+        self.autosave.note_change()
         setup.is_edited |= bool(settings.differences(setup.settings).keys() - {"seed"})
         setup.settings = settings
         if self._run and self.is_running:
@@ -145,7 +142,7 @@ class Playground:
 
         def handle(event: Event) -> None:
             run.handle(event)
-            self.is_unsaved = True
+            self.autosave.note_change()
             if isinstance(event, Started):
                 self.infos[request.rows[event.row].model] = event.info
 
@@ -169,32 +166,20 @@ class Playground:
         for branch in {*self.session.branches, *(self._run.branches if self._run else ())}:
             branch.sync()
         self.inspector.follow(self.active, self.info, self.is_running)
-        return self._autosave() or has_news
+        before = self.autosave.problem
+        self.autosave.advance()
+        if self.autosave.problem and not before:
+            self.problems.append(f"The session is not saved. {self.autosave.problem}")
+        return has_news or self.autosave.problem != before
 
     @property
     def is_at_rest(self) -> bool:
-        return self.jobs.is_idle and not self.is_unsaved and self._saving is None
-
-    def _autosave(self) -> bool:
-        """Returns whether saving has begun to fail, or works again."""
-        before = self.save_problem
-        if self._saving and self._saving.done():
-            error, self._saving = self._saving.exception(), None
-            self.save_problem = describe(error) if error else ""
-            self.problems += [f"The session is not saved. {self.save_problem}"] if error and not before else []
-        if self.is_unsaved and not self._saving and time.monotonic() > self._saved_at + SAVE_EVERY:
-            self._saving, self._saved_at, self.is_unsaved = self.store.save(self.session), time.monotonic(), False
-        return self.save_problem != before
-
-    def save_now(self) -> None:
-        if self.is_unsaved or self._saving or self.save_problem:
-            self.store.save(self.session).result()
-            self._saving, self.is_unsaved, self.save_problem = None, False, ""
+        return self.jobs.is_idle and self.autosave.is_at_rest
 
     def close(self) -> None:
         self.jobs.close()
         self._give_up_loading()
         try:
-            self.save_now()
+            self.autosave.save_now()
         finally:
-            self.store.close()
+            self.autosave.store.close()

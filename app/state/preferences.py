@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 
 from ...engine.errors import PlayError
 from ...engine.protocol import Model
-from ...engine.storage import MEBIBYTE, config_folder, read_text, write_file
+from ...engine.storage import config_folder, read_json, write_file
 
 FILE = "preferences.json"
 RECENT_KEPT = 8
@@ -19,8 +19,8 @@ class Preferences:
 
     @classmethod
     def load(cls) -> "Preferences":
-        with contextlib.suppress(PlayError, LookupError, RecursionError, TypeError, ValueError):
-            given = json.loads(read_text(config_folder() / FILE, MEBIBYTE))
+        with contextlib.suppress(PlayError, LookupError, TypeError):
+            given = read_json(config_folder() / FILE)
             recent = [
                 Model(str(each["name"]), each["tokenizer"] and str(each["tokenizer"])) for each in given["recent"]
             ]

@@ -21,6 +21,7 @@ class Session:
     story: Branch
     chat: Branch  # in a tree of its own, with the story's setup
     columns: list[Branch] = field(default_factory=list)  # in the story's tree
+    suggested: list[Setup] = field(default_factory=list)  # what the columns began as; not stored
 
     @classmethod
     def new(cls, prompt: str = EXAMPLE_PROMPT) -> "Session":

@@ -35,6 +35,10 @@ class Node:
         return [child for child in self.children if not child.is_deleted]
 
     @property
+    def has_siblings(self) -> bool:
+        return self.parent is not None and len(self.parent.children) > 1 and len(self.parent.live_children) > 1
+
+    @property
     def piece(self) -> bytes:
         return self.text.encode() if self.text is not None else b"".join(token.piece for token in self.tokens)
 

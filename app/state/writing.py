@@ -1,9 +1,10 @@
 """What Generate, Another and Step mean in a story, a chat and a comparison."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from ...engine.errors import PlayError
-from ...engine.protocol import INSPECTED_ALTERNATIVES, RECORDED_ALTERNATIVES, Alternative, Token
+from ...engine.protocol import INSPECTED_ALTERNATIVES, RECORDED_ALTERNATIVES, Alternative, Inspected, Token
 from . import comparison
 from .branch import Branch, Setup
 from .playground import Playground
@@ -58,31 +59,30 @@ def another(playground: Playground) -> None:
     generate(playground, new_seed=False)
 
 
-def pick(playground: Playground, alternative: Alternative) -> None:
-    """Put an alternative at the position whose odds are shown, and go on from it."""
-    odds, branch = playground.inspector.odds, playground.active
-    if odds.source is None or odds.inspected is None or odds.index > len(branch.tokens):
-        return
-    listed = odds.inspected.alternatives
-    is_ranked = listed.index(alternative) < min(len(listed) - 1, INSPECTED_ALTERNATIVES)
-    top = [
-        Alternative(*each[:4])
-        for place, each in enumerate(listed)
-        if place < RECORDED_ALTERNATIVES or each is alternative
-    ]
-    rank = listed.index(alternative) + 1 if is_ranked else None
-    token = Token(
+def _as_token(alternative: Alternative, inspected: Inspected, stops: Collection[int]) -> Token:
+    listed, place = inspected.alternatives, inspected.alternatives.index(alternative)
+    recorded = listed[:RECORDED_ALTERNATIVES] + (alternative,) * (place >= RECORDED_ALTERNATIVES)
+    return Token(
         alternative.id,
         alternative.piece,
         alternative.logprob,
-        None,
-        rank,
-        odds.inspected.entropy,
-        tuple(top),
-        alternative.special,
+        rank=place + 1 if place < min(len(listed) - 1, INSPECTED_ALTERNATIVES) else None,  # the last may lie anywhere
+        entropy=inspected.entropy,
+        top=tuple(Alternative(each.id, each.piece, each.logprob, each.special) for each in recorded),
+        special=alternative.special,
+        ends=alternative.id in stops,
     )
+
+
+def pick(playground: Playground, alternative: Alternative) -> None:
+    """Put an alternative at the position whose odds are shown, and go on from it."""
+    odds = playground.inspector.odds
+    if odds.source is None or odds.inspected is None or odds.index > len(playground.active.tokens):
+        return
+    infos = (info for info in playground.infos.values() if info.vocabulary == odds.source.vocabulary)
+    token = _as_token(alternative, odds.inspected, {stop for info in infos for stop in info.stops})
     playground.edit().pick(odds.index, token, replace(odds.source, settings=None))
-    if not alternative.special:
+    if not token.special:
         generate(playground, new_seed=False)
 
 
@@ -96,7 +96,7 @@ def editable(branch: Branch) -> tuple[int, int]:
     """The tokens that Edit is about: the output of a story, or in a chat the turn at the cursor or the last message."""
     if not branch.nodes:
         raise PlayError("There is nothing to edit yet")
-    headings = [index for index in range(len(branch.tokens)) if branch.heading(index)]
+    headings = branch.headings()
     if not headings:
         return branch.start_of(1), len(branch.tokens)
     typed = [index for index in headings if branch.heading(index) != "assistant"] if branch.cursor is None else headings

@@ -8,6 +8,7 @@ from ...engine.errors import PlayError
 
 SIZE_LIMIT = 2**20
 DEPTH_LIMIT = 8
+ALIASED_LIMIT = 8 * SIZE_LIMIT  # for aliases times size, as any alias may stand for most of the file
 CURES = {"\t": "use spaces, not tabs", "\xa0": "use plain spaces, not no-break ones", "```": "remove the ``` lines"}
 NULLS = ("", "~", "null", "Null", "NULL")
 
@@ -15,11 +16,14 @@ NULLS = ("", "~", "null", "Null", "NULL")
 def compose(text: str, name: object) -> yaml.MappingNode:
     """The top mapping as nodes, which know their lines. No value is given a type: `no` and `5e-2` stay as typed."""
     try:
-        depth = 0
+        depth = aliases = 0
         for event in yaml.parse(text, yaml.CBaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > DEPTH_LIMIT:
                 raise PlayError(f"{name} is nested more than {DEPTH_LIMIT} deep")
+            aliases += isinstance(event, yaml.AliasEvent)
+            if aliases * len(text) > ALIASED_LIMIT:
+                raise PlayError(f"{name} has too many aliases (*name) for a file of its size")
         root = yaml.compose(text, yaml.CBaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0

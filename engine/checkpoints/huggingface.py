@@ -1,6 +1,5 @@
 """Hugging Face folders: `config.json` beside safetensors or `pytorch_model.bin`, sharded or not."""
 
-import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import safetensors
 
 from ..errors import PlayError
-from ..storage import MEBIBYTE, read_text
+from ..storage import read_json
 from . import names, pickles
 from .model import Activation, Checkpoint, Config, Tensor
 
@@ -26,16 +25,6 @@ ACTIVATIONS: dict[str, Activation] = {
     "gelu": "gelu_erf",
     "relu": "relu",
 }
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(read_text(path, 128 * MEBIBYTE))
-    except (ValueError, RecursionError) as error:
-        raise PlayError(f"{path.name} is not valid JSON: {error}") from error
-    if not isinstance(content, dict):
-        raise PlayError(f"{path.name} does not hold a JSON object")
-    return content
 
 
 def _refuse_unless(given: dict[str, Any], key: str, *supported: object) -> None:

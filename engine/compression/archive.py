@@ -42,7 +42,7 @@ def tokens_of(tokenizer: Tokenizer, content: bytes) -> list[int] | None:
             )
     except (KeyError, PlayError):
         return None
-    return tokens if b"".join([tokenizer.pieces[token] for token in tokens]) == content else None
+    return tokens if coder.spell(tokenizer, tokens) == content else None
 
 
 def compress(engine: LocalEngine, content: bytes, report: Report) -> bytes:
@@ -94,9 +94,10 @@ class Archive:
             if engine is None or weights_hash(engine) != self.weights:
                 raise PlayError(f"The archive was made with other weights ({self.model}); name that model with --model")
             try:
-                content = coder.spell(engine.model, coder.decode(engine.model, self.body, self.tokens, report))
+                tokens = coder.decode(engine.model, self.body, self.tokens, report)
             except AssertionError as error:  # constriction's word for words that no tokens give
                 raise PlayError("The archive does not decode with this model") from error
+            content = coder.spell(engine.model.tokenizer, tokens)
             content = content.replace(b"\n", b"\r\n") if self.flags & CRLF else content
         if (len(content), zlib.crc32(content)) != (self.length, self.checksum):
             raise PlayError("What was decoded does not match the archive's checksum, so nothing was written")

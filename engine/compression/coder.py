@@ -9,6 +9,7 @@ import numpy as np
 from ..backends.base import Floats
 from ..errors import Report
 from ..language_model import LanguageModel
+from ..tokenizing.base import Tokenizer
 from .adaptation import Adapter
 
 LONGEST_WINDOW = 1024  # when it is full, its older half goes
@@ -20,8 +21,8 @@ def categorical(odds: Floats) -> Any:
     return constriction.stream.model.Categorical(odds, lazy=True, perfect=False)
 
 
-def spell(model: LanguageModel, tokens: Sequence[int]) -> bytes:
-    return b"".join([model.tokenizer.pieces[token] for token in tokens])
+def spell(tokenizer: Tokenizer, tokens: Sequence[int]) -> bytes:
+    return b"".join([tokenizer.pieces[token] for token in tokens])
 
 
 def slid(model: LanguageModel, window: tuple[int, ...]) -> tuple[int, ...]:

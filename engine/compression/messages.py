@@ -91,7 +91,7 @@ def _decode(engine: LocalEngine, code: str) -> Generator[list[Event], None, str]
         for _ in range(decoder.decode(LENGTHS)):
             tokens.append(int(decoder.decode(_next_token(engine.model, tokens))))
             yield []
-        content = coder.spell(engine.model, tokens)
+        content = coder.spell(engine.model.tokenizer, tokens)
         if decoder.decode(CHECKS) != _check(engine, content):
             raise PlayError(MISTYPED)
     except AssertionError as error:

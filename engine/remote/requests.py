@@ -4,9 +4,12 @@ from typing import Any
 
 from ..errors import PlayError
 from ..protocol import RECORDED_ALTERNATIVES, Prompt, Text, Tokens, Turn, messages
-from ..settings import PENALTY_WINDOW, Settings
+from ..settings import PENALTY_WINDOW, SPECS, Settings
 
 LLAMA_CPP = "llamacpp"  # as it names itself in `owned_by`; any other server is taken to be like vLLM
+PENALTIES = ("presence_penalty", "frequency_penalty")
+SENT = ("temperature", "top_k", "top_p", "min_p", *PENALTIES, "seed", "max_tokens", "ignore_eos")
+NOT_SENT = ("stop", "negative")  # stop strings are matched here, and a negative prompt does nothing without CFG
 
 
 def plain_text(prompt: Prompt) -> str:
@@ -14,22 +17,12 @@ def plain_text(prompt: Prompt) -> str:
 
 
 def _sampling(kind: str, settings: Settings) -> dict[str, Any]:
-    """Every setting is sent, as servers have defaults of their own. Stop strings are matched on our side."""
+    """Every setting is sent, as servers have defaults of their own. One that they lack is refused."""
     if settings.cfg != 1:
         raise PlayError("CFG is unavailable on a server, which does not give the full odds of two prompts; set it to 1")
-    if settings.bos:
-        raise PlayError("The start token is unavailable on a server, which adds its own or none; turn that setting off")
-    plain = (
-        "temperature",
-        "min_p",
-        "presence_penalty",
-        "frequency_penalty",
-        "seed",
-        "max_tokens",
-        "ignore_eos",
-        "top_k",
-    )
-    body = {name: getattr(settings, name) for name in plain} | {"top_p": max(settings.top_p, 1e-9), "stop": []}
+    if unknown := settings.differences().keys() - {*SENT, *NOT_SENT}:
+        raise PlayError(f"{SPECS[unknown.pop()].label} is unavailable on a server; turn that setting off")
+    body = {name: getattr(settings, name) for name in SENT} | {"top_p": max(settings.top_p, 1e-9), "stop": []}
     if kind != LLAMA_CPP:
         return body | {"repetition_penalty": 1.0}
     return body | {

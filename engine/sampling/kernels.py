@@ -124,7 +124,7 @@ def shortlist(scores: Floats, count: int) -> tuple[Ids, Floats]:
     for token in ranked:
         place = 0
         for other in ranked:
-            place += other < token
+            place += int(other < token)
         ids[place], kept[place] = token, scores[token]
     return ids, kept
 

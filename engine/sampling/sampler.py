@@ -53,8 +53,11 @@ class Candidates(NamedTuple):
     def mass(self) -> float:
         return kernels.mass_above(self.weights, self.floor)
 
+    def above(self, floor: float) -> "Candidates":
+        return Candidates(self.ids, self.weights, floor) if floor > self.floor else self
+
     def weight(self, token: int) -> float | None:
-        place = min(self.ids.searchsorted(np.int32(token)), len(self.ids) - 1)
+        place = min(int(self.ids.searchsorted(np.int32(token))), len(self.ids) - 1)
         weight: float = self.weights.item(place)
         return weight if self.ids.item(place) == token and weight > self.floor else None
 
@@ -62,28 +65,27 @@ class Candidates(NamedTuple):
         return self.ids[self.weights > self.floor]
 
 
-# A filter gives the weight that a token must exceed.
-
-
-def top_k(candidates: Candidates, settings: Settings) -> float:
+def top_k(candidates: Candidates, settings: Settings) -> Candidates:
     if not LONGEST_SHORTLIST < settings.top_k < len(candidates.ids):
-        return 0
-    return kernels.find_floor(candidates.weights, candidates.floor, float(settings.top_k), True)
+        return candidates
+    return candidates.above(kernels.find_floor(candidates.weights, candidates.floor, float(settings.top_k), True))
 
 
-def top_p(candidates: Candidates, settings: Settings) -> float:
+def top_p(candidates: Candidates, settings: Settings) -> Candidates:
     if settings.top_p == 1:
-        return 0
+        return candidates
     wanted = max(settings.top_p * candidates.mass() * (1 - ROUNDING), 1.0)
-    return kernels.find_floor(candidates.weights, candidates.floor, wanted, False)
+    return candidates.above(kernels.find_floor(candidates.weights, candidates.floor, wanted, False))
 
 
-def min_p(candidates: Candidates, settings: Settings) -> float:
-    return float(np.nextafter(np.float32(settings.min_p), np.float32(0))) if settings.min_p else 0
+def min_p(candidates: Candidates, settings: Settings) -> Candidates:
+    if settings.min_p == 0:
+        return candidates
+    return candidates.above(float(np.nextafter(np.float32(settings.min_p), np.float32(0))))
 
 
 # In the order they apply, each under the name that the probability view gives for its cuts.
-FILTERS: dict[str, Callable[[Candidates, Settings], float]] = {"top-k": top_k, "top-p": top_p, "min-p": min_p}
+FILTERS: dict[str, Callable[[Candidates, Settings], Candidates]] = {"top-k": top_k, "top-p": top_p, "min-p": min_p}
 
 
 @functools.cache
@@ -127,10 +129,9 @@ class Distribution:
         kernels.exponentiate(scores, float(max(settings.temperature, COLDEST)), weights)
         self.kept = Candidates(ids, weights, 0.0)
         self._stages = [(cause, Candidates(ids, weights, -1.0)), ("temperature", self.kept)]
-        for name, floor_of in FILTERS.items():
-            if (floor := floor_of(self.kept, settings)) > self.kept.floor:
-                self.kept = Candidates(ids, weights, floor)
-                self._stages.append((name, self.kept))
+        for name, keep in FILTERS.items():
+            self.kept = keep(self.kept, settings)
+            self._stages.append((name, self.kept))
         self._mass = self.kept.mass()
         if not self._mass or ids[0] >= len(logits):
             raise PlayError(NOT_A_NUMBER)

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from .. import hub
-from ..checkpoints.huggingface import read_json
 from ..checkpoints.model import Checkpoint
 from ..errors import PlayError, Report
-from ..storage import MEBIBYTE, read_limited, read_text
+from ..storage import MEBIBYTE, read_json, read_limited, read_text
 from . import gpt2
 from .base import Tokenizer, fingerprint
 from .characters import CharacterTokenizer
@@ -62,11 +61,8 @@ def _huggingface(path: Path) -> Tokenizer:
         added = {token["content"]: token["id"] for token in given.get("added_tokens", [])}
     else:
         added = _optional_json(folder / "added_tokens.json")
-    tokenizer = (
-        None
-        if config.get("add_prefix_space")
-        else _as_gpt2(given["model"].get("vocab") if is_whole else given, set(added))
-    )
+    vocabulary = given["model"].get("vocab") if is_whole else given
+    tokenizer = None if config.get("add_prefix_space") else _as_gpt2(vocabulary, set(added))
     if tokenizer is None:
         from .huggingface import HuggingFaceTokenizer
 
@@ -80,9 +76,8 @@ def _huggingface(path: Path) -> Tokenizer:
 def _configure(tokenizer: Tokenizer, folder: Path, config: dict[str, Any]) -> None:
     """Apply what the folder's other files say about special tokens and chat."""
     for key, value in config.items():
-        if key.endswith("_token") and isinstance(
-            spelling := value.get("content") if isinstance(value, dict) else value, str
-        ):
+        spelling = value.get("content") if isinstance(value, dict) else value
+        if key.endswith("_token") and isinstance(spelling, str):
             tokenizer.template_tokens[key] = spelling
     of_model = _optional_json(folder / "config.json") | _optional_json(folder / "generation_config.json")
 

@@ -115,6 +115,11 @@ def test_tokenize_and_info(cli):
     assert b"Hugging Face llama" in cli("info", "smollm2").out
 
 
+def test_the_version_is_the_changelog_s_newest(cli):
+    newest = (support.ROOT / "CHANGELOG.md").read_text("utf-8").split("\n## ")[1].split()[0]
+    assert cli("--version").out.decode() == f"gpt2-play {newest}\n"
+
+
 def test_bench(cli, tiny):
     figures = cli("bench", "-m", tiny, "--json").json
     assert figures["ms_per_token"]["48"] > 0 and set(figures["batch_tokens_per_second"]) == {"4", "8"}

@@ -83,10 +83,11 @@ def test_any_settings_come_back(store, name, negative, stop, temperature):
         (b"a: {}\nA: {}\n", "twice"),
         (b"- a\n", "key: value"),
         (b"a: [" * 100_000, "nested"),
+        (b"a: &a {stop: [%s]}\n" % (b"x," * 10**5) + b"".join(b"p%d: *a\n" % n for n in range(10**4)), "aliases"),
         (b"#" * (2**20 + 1), "limit"),
         ("a: {}".encode("utf-16"), "UTF-8"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_broken_file_is_named_and_left_alone(store, content, cause):
     store.path.write_bytes(content)

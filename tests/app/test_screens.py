@@ -63,7 +63,7 @@ async def test_the_odds_follow_the_prompt_and_a_last_space_is_pointed_out():
 
 async def test_sliders_by_key_typing_and_drag_reshape_the_odds_without_the_model(gpt2, monkeypatch):
     async with playing() as d:
-        monkeypatch.setattr(gpt2.model.predictor.backend, "forward", None)
+        monkeypatch.setattr(gpt2.model.predictor.backend, "begin", None)
         before = d.odds.alternatives[0]
         d.app.query_one("#temperature").focus()
         await d.press("left", "left")
@@ -227,6 +227,23 @@ async def test_a_paste_past_the_limit_changes_nothing():
         d.app.query_one("PromptEditor").post_message(events.Paste("a" * 200_001))
         await d.settle()
         assert d.session.prompt == EXAMPLE_PROMPT and "200,000" in d.notices
+
+
+async def test_a_field_takes_every_line_of_a_paste_and_tells_its_limit():
+    async with playing(max_tokens=1) as d:
+        await d.command("type_here")
+        for pasted in ("a" * 5000, "one\r\ntwo\n"):
+            d.app.screen.query_one("Field").post_message(events.Paste(pasted))
+        await d.press("enter")
+        assert "4,096" in d.notices and d.session.story.nodes[1].text == " one\ntwo"
+
+
+async def test_an_end_of_text_that_is_picked_ends_the_text(monkeypatch):
+    monkeypatch.setattr(engines, "load", lambda *_: support.forcing([50256]))
+    async with playing(prompt="x") as d:
+        await d.to_text()
+        await d.press("1", "c")
+        assert d.session.story.tokens[-1].ends and d.app.clipboard == "x"
 
 
 async def test_a_failed_load_keeps_the_model_and_the_text():
@@ -434,13 +451,13 @@ async def test_a_full_disk_is_told_and_the_last_save_stays(monkeypatch):
 
     async with playing() as d:
         await d.press("ctrl+g")
-        d.playground.save_now()
-        saved = d.playground.store.path.read_bytes()
+        d.playground.autosave.save_now()
+        saved = d.playground.autosave.store.path.read_bytes()
         with monkeypatch.context() as patch:
             patch.setattr(os, "fsync", full)
             await d.press("ctrl+t")
             await d.until(lambda: "No space left" in d.notices and "not saved" in d.screen)
-        assert d.playground.store.path.read_bytes() == saved
+        assert d.playground.autosave.store.path.read_bytes() == saved
     assert open_latest().session.story.text() == d.session.story.text()
 
 

@@ -64,6 +64,6 @@ async def test_random_use_ends_in_a_session_that_reopens(tiny, monkeypatch):
         await handled.wait()
         await d.pilot.pause()
         d.playground.jobs.cancel_all()
-        d.playground.is_unsaved = True
-    reopened = open_session(d.playground.store.path).session
+        d.playground.autosave.note_change()
+    reopened = open_session(d.playground.autosave.store.path).session
     assert [branch.text() for branch in reopened.branches] == [branch.text() for branch in d.session.branches]

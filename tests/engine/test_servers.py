@@ -214,6 +214,19 @@ def test_a_fault_in_mid_stream_keeps_the_text_so_far(cli, vllm, monkeypatch, the
     assert (result.status, result.out) == (1, b" one") and cause in result.err.decode()
 
 
+async def test_a_column_that_fails_leaves_the_others_running(vllm, tiny):
+    vllm.script = [FIRST, {"error": {"message": "out of memory"}}]
+    async with playing(tiny, options=Options("cpu", server=vllm.url), max_tokens=2000, ignore_eos=True) as d:
+        await d.press("f9")
+        await d.answer(f"models server:, {tiny}")
+        assert "out of memory" in d.notices
+        assert [column.outcome.finish for column in d.session.columns] == [None, "length"]
+
+
+def test_a_setting_that_servers_lack_is_refused(cli, vllm):
+    cli("generate", "a", "--server", vllm.url, "--bos").assert_refused("start token is unavailable")
+
+
 def test_no_server_and_no_url(cli):
     cli("generate", "a", "--server", f"127.0.0.1:{free_port()}").assert_refused("cannot be reached")
     cli("generate", "a", "--server", "http://me:secret@127.0.0.1").assert_refused("plain URL")

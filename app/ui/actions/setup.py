@@ -55,7 +55,7 @@ def save_preset(host: Host) -> None:
             confirmed.add(key)
             raise PlayError(f"You already have a preset {name.strip()!r}; press enter again to replace it")
         setup.preset, setup.is_edited = store.save(name, setup.settings).name, False
-        host.playground.is_unsaved = True
+        host.playground.autosave.note_change()
         host.say(f"Saved the preset {setup.preset}")
 
     host.push_screen(Ask("Save the settings as a preset", accept, setup.preset or "", f"It goes in {store.path}"))

@@ -18,19 +18,25 @@ SESSIONS_LISTED = 500
 
 def sessions(host: Host) -> None:
     playground = host.playground
-    playground.save_now()
+    playground.autosave.save_now()
     listed = listed_sessions()[:SESSIONS_LISTED]
     rows = [(row(f"{each.saved_at:%Y-%m-%d %H:%M}", each.title, 17), each.path) for each in listed]
 
     def is_open(path: Path) -> bool:
-        return path.resolve() == playground.store.path.resolve()
+        return path.resolve() == playground.autosave.store.path.resolve()
 
     def accept(path: Path) -> None:
         if not is_open(path):
             playground.switch_session(open_session(path))
 
     host.push_screen(
-        Choose("Sessions", lambda: rows, accept, current=is_open, note=f"This one saves to {playground.store.path}")
+        Choose(
+            "Sessions",
+            lambda: rows,
+            accept,
+            current=is_open,
+            note=f"This one saves to {playground.autosave.store.path}",
+        )
     )
 
 
@@ -79,11 +85,8 @@ def copy_command(host: Host) -> None:
 def copy_code(host: Host) -> None:
     def handle(event: Event) -> None:
         if isinstance(event, Coded):
-            _copy(
-                host,
-                event.code,
-                f"{display.counted(len(event.code), 'character')} for {len(event.text):,}: {event.code[:60]}",
-            )
+            size = display.counted(len(event.code), "character")
+            _copy(host, event.code, f"{size} for {len(event.text):,}: {event.code[:60]}")
 
     branch = branch_of(host)
     host.playground.ask("sharing", EncodeMessage(branch.setup.model, exports.plain(branch)), handle)
@@ -97,11 +100,8 @@ def decode(host: Host) -> None:
             playground.begin_prompt(event.text)
             host.call_next(host.go_to, "play")
 
+    def accept(code: str) -> None:
+        playground.ask("sharing", DecodeMessage(model, display.unescaped(code)), handle)
+
     model = playground.session.setup.model
-    host.push_screen(
-        Ask(
-            "Decode",
-            lambda code: host.playground.ask("sharing", DecodeMessage(model, code), handle),
-            note=f"Paste a code that was made with {model.label}.",
-        )
-    )
+    host.push_screen(Ask("Decode", accept, note=f"Paste a code that was made with {model.label}."))

@@ -11,13 +11,13 @@ from ...state.editing import Editor
 from ...state.tree import Node
 from ..dialogs.dialog import Ask, Choose, Write
 from ..dialogs.proposals import Proposals
-from ..dialogs.settings import unescaped
 from ..host import Host
 from ..widgets.odds_table import OddsTable
 from ..widgets.text_panel import numbers
 
 PREVIEW = 60  # tokens of a branch in the tree
 DEEPEST_INDENT = 40
+LOOKED_UP = 12  # tokens that are listed one by one
 TYPING_NOTE = "Most words begin with a space. \\n is a new line."
 
 
@@ -55,9 +55,8 @@ def alternatives(host: Host) -> None:
 
 def pick(host: Host, row: int) -> None:
     branch_of(host)
-    if (
-        host.playground.jobs.is_open("inspect") and not host.playground.is_running
-    ):  # the odds shown are not the cursor's yet
+    are_odds_behind = host.playground.jobs.is_open("inspect") and not host.playground.is_running
+    if are_odds_behind:
         host.set_timer(0.02, lambda: host.run_action(f"pick({row})"))
     elif row < len(listed := host.playground.inspector.odds.alternatives):
         writing.pick(host.playground, listed[row])
@@ -81,7 +80,13 @@ def _hold_still(host: Host) -> Branch:
 def type_here(host: Host) -> None:
     _hold_still(host)
     host.push_screen(
-        Ask("Type your own", lambda text: writing.type_here(host.playground, unescaped(text)), " ", TYPING_NOTE, False)
+        Ask(
+            "Type your own",
+            lambda text: writing.type_here(host.playground, display.unescaped(text)),
+            " ",
+            TYPING_NOTE,
+            False,
+        )
     )
 
 
@@ -118,7 +123,8 @@ def redo(host: Host) -> None:
 
 
 def _toggle_bookmark(host: Host, node: Node) -> None:
-    node.is_bookmarked, host.playground.is_unsaved = not node.is_bookmarked, True
+    node.is_bookmarked = not node.is_bookmarked
+    host.playground.autosave.note_change()
 
 
 def bookmark(host: Host) -> None:
@@ -178,13 +184,12 @@ def look_up(host: Host) -> None:
             dialog.tell(event.message, is_problem=True)
         elif isinstance(event, Scored) and event.tokens and all(token.logprob is not None for token in event.tokens):
             whole = Token(None, b"", sum(token.logprob or 0 for token in event.tokens))
-            rows = [(display.token_label(token.piece), token) for token in event.tokens[:12]] + [
-                ("all together", whole)
-            ]
+            rows = [(display.token_label(token.piece), token) for token in event.tokens[:LOOKED_UP]]
+            rows.append(("all together", whole))
             dialog.tell("\n".join(f"{label:<15} {' · '.join(numbers(token))}" for label, token in rows))
 
     def ask(text: str) -> None:
-        prompt = (*branch.prompt(branch.position), Text(unescaped(text)))
+        prompt = (*branch.prompt(branch.position), Text(display.unescaped(text)))
         host.playground.jobs.submit("look up", ScoreSpan(branch.setup.model, prompt, branch.setup.settings.bos), handle)
 
     host.push_screen(

@@ -1,5 +1,6 @@
 """The frame of every dialog, and the two that most commands need: one that asks for text, and a list."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, TypeVar
 
@@ -19,6 +20,8 @@ from ..widgets.editors import Editor
 from ..widgets.lines import set_titles
 
 Item = TypeVar("Item")
+
+LONGEST_FIELD = 4096
 
 
 class Dialog(ModalScreen[None]):
@@ -68,11 +71,20 @@ class Field(Input):
     """One line, into which no control character gets."""
 
     def __init__(self, value: str = "", placeholder: str = "", selected: bool = True) -> None:
-        super().__init__(one_line(value), placeholder, select_on_focus=selected, compact=True, max_length=4096)
+        super().__init__(one_line(value), placeholder, select_on_focus=selected, compact=True)
         self.cursor_blink = False
 
     def replace(self, text: str, start: int, end: int) -> None:
-        super().replace(one_line(text), start, end)
+        if len(self.value) - abs(end - start) + len(text := one_line(text)) > LONGEST_FIELD:
+            host_of(self).say(f"This field takes up to {LONGEST_FIELD:,} characters", is_problem=True)
+        else:
+            super().replace(text, start, end)
+
+    def on_paste(self, event: events.Paste) -> None:
+        """Textual would keep only the first line."""
+        event.prevent_default()
+        event.stop()
+        self.replace("\\n".join(re.split("\r\n?|\n", event.text.strip("\r\n"))), *self.selection)
 
 
 class Ask(Dialog):

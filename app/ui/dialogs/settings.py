@@ -1,6 +1,5 @@
 """The fields of the settings that have no slider."""
 
-import re
 from collections.abc import Callable
 
 from textual.app import ComposeResult
@@ -10,30 +9,19 @@ from textual.events import DescendantFocus
 from textual.widgets import Checkbox, Label
 
 from ....engine.settings import SPECS, Settings
+from ...display import escaped, unescaped
 from ..widgets.editors import Editor
 from .dialog import Dialog, Field
-
-ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
-UNESCAPES = {escape: character for character, escape in ESCAPES.items()}
-
-
-def unescaped(text: str) -> str:
-    """For a text on one line, in which a new line is typed as \\n."""
-    return re.sub(r"\\[\\ntr]", lambda found: UNESCAPES[found[0]], text)
 
 
 def _control(name: str, value: object) -> Checkbox | Editor | Field:
     if isinstance(value, bool):
         return Checkbox(value=value, compact=True)
     if isinstance(value, tuple):
-        return Editor(
-            "\n".join(stop.translate(str.maketrans(ESCAPES)) for stop in value), "One on each line; \\n is a new line."
-        )
-    return (
-        Editor(value)
-        if isinstance(value, str)
-        else Field("" if value is None else str(value), "random" * (name == "seed"))
-    )
+        return Editor("\n".join(map(escaped, value)), "One on each line; \\n is a new line.")
+    if isinstance(value, str):
+        return Editor(value)
+    return Field("" if value is None else str(value), "random" * (name == "seed"))
 
 
 class SettingsDialog(Dialog):

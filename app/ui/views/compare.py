@@ -4,7 +4,6 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Grid, Horizontal
 
-from ....engine.settings import Settings
 from ... import display
 from ...state import comparison, writing
 from ...state.branch import Branch
@@ -29,24 +28,19 @@ class CompareView(View):
         host = host_of(self)
         self._prompt, self._parting = PromptEditor(), Line()
         self._panels = [TextPanel(ColumnTokens(f"{host.key('generate')} runs all")) for _ in range(comparison.MOST)]
-        self._first_settings: list[Settings] = []
         self._grid, self._chosen, self._shape = Grid(*self._panels), 0, (0, 0)
         yield from (self._prompt, self._grid)
-        sweep, take = (
-            Chip("sweep", f"Sweep {host.key('sweep')}"),
-            Chip("take_column", f"To Play {host.key('take_column')}"),
-        )
-        yield Horizontal(
-            sweep, Chip("add_column", "Add"), Chip("remove_column", "Remove"), take, self._parting, classes="chips"
-        )
+        with Horizontal(classes="chips"):
+            yield Chip("sweep", f"Sweep {host.key('sweep')}")
+            yield from (Chip("add_column", "Add"), Chip("remove_column", "Remove"))
+            yield Chip("take_column", f"To Play {host.key('take_column')}")
+            yield self._parting
 
     @property
     def _columns(self) -> list[Branch]:
         session = self.playground.session
         if not session.columns:
-            setups = comparison.sweep(session.setup, comparison.FIRST_SWEEP, self.playground.presets)
-            session.columns = [comparison.column(session, setup) for setup in setups]
-            self._first_settings = [setup.settings for setup in setups]
+            comparison.suggest(session, self.playground.presets)
         self._chosen = min(self._chosen, len(session.columns) - 1)
         return session.columns
 
@@ -63,15 +57,8 @@ class CompareView(View):
         return f"Sampling · column {self._chosen + 1}"
 
     def enter(self) -> None:
-        """Columns that nobody has changed or run still follow Play's settings."""
-        columns = self.playground.session.columns
-        unused = [
-            each.setup.settings
-            for each in columns
-            if len(each.nodes) < 2 and each.setup.model == self.playground.session.setup.model
-        ]
-        if len(unused) == len(columns) and unused == self._first_settings and not self.playground.is_running:
-            columns.clear()
+        if comparison.is_only_suggested(self.playground.session) and not self.playground.is_running:
+            comparison.suggest(self.playground.session, self.playground.presets)
         super().enter()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:

@@ -11,10 +11,8 @@ from .view import View
 
 class PlayView(View):
     def compose(self) -> ComposeResult:
-        self._prompt, self._output = (
-            PromptEditor(),
-            TextPanel(TokenView(f"Press {host_of(self).key('generate')} to generate.")),
-        )
+        self._prompt = PromptEditor()
+        self._output = TextPanel(TokenView(f"Press {host_of(self).key('generate')} to generate."))
         yield from (self._prompt, self._output)
 
     def show(self) -> None:

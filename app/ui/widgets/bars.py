@@ -3,14 +3,14 @@
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
+from ....engine.protocol import Finish, Progress
 from ... import display
 from ...state.playground import Playground
 from ..host import host_of
 from .lines import Line, Tab
 
 VIEWS = ("play", "compare", "chat", "score")
-ENDINGS = {"eos": "end of text", "stop": "stop string", "length": ""}
-PROGRESS_WIDTH = 20
+ENDINGS: dict[Finish | None, str] = {"eos": "end of text", "stop": "stop string"}
 
 
 class TopBar(Horizontal):
@@ -38,32 +38,30 @@ class TopBar(Horizontal):
 
 
 class StatusLine(Line):
+    def _show_progress(self, progress: Progress) -> None:
+        host, palette = host_of(self), host_of(self).palette
+        bar = [("…", palette.text)]
+        if progress.done is not None:
+            done, left = display.bar(progress.done)
+            bar = [(f" {done}", palette.accent), (left, palette.faint), (f" {progress.done:.0%}", palette.text)]
+        self.show([(progress.activity, palette.text), *bar], [(f"{host.key('stop')} cancels", palette.muted)])
+
     def show_state(self, playground: Playground) -> None:
         host, branch, info = host_of(self), playground.active, playground.info
-        palette, timing, usage, finish = (
-            host.palette,
-            branch.outcome.timing,
-            branch.outcome.usage,
-            branch.outcome.finish,
-        )
+        palette, timing, usage = host.palette, branch.outcome.timing, branch.outcome.usage
         if progress := playground.jobs.progress:
-            filled = round((progress.done or 0) * PROGRESS_WIDTH)
-            bar = [(" " + "━" * filled, palette.accent), ("─" * (PROGRESS_WIDTH - filled), palette.faint)]
-            bar = (
-                [*bar, (f" {progress.done:.0%}", palette.text)] if progress.done is not None else [("…", palette.text)]
-            )
-            self.show([(progress.activity, palette.text), *bar], [(f"{host.key('stop')} cancels", palette.muted)])
+            self._show_progress(progress)
             return
         facts = display.speeds(timing) if timing else []
         if usage and info and info.context:
             facts += [f"{usage.seen}/{info.context} context", f"{usage.cached} cached"]
-        warnings = ["not saved"] * bool(playground.save_problem) + (display.cuts(usage) if usage else [])
+        warnings = ["not saved"] * bool(playground.autosave.problem) + (display.cuts(usage) if usage else [])
         warnings += ["fast (8-bit)"] * (playground.options.precision == "fast")
         warnings += [f"paced to {playground.pace:g}/s"] if playground.pace else []
         if not facts:
             facts = [
                 f"Loaded in {info.load_ms / 1000:.1f} s" if info else f"Not loaded: {host.key('model')} opens a model"
             ]
-        state = "writing" if playground.is_running else ENDINGS[finish] if finish else ""
+        state = "writing" if playground.is_running else ENDINGS.get(branch.outcome.finish, "")
         left = [(f"{warning} · ", palette.warning) for warning in warnings] + [(" · ".join(facts), palette.muted)]
         self.show(left, [(state, palette.accent)])

@@ -17,11 +17,9 @@ Parts = Sequence[tuple[str, Style]]
 
 
 def fitted(text: str, width: int) -> str:
-    return (
-        set_cell_size(text, width)
-        if cell_len(text) <= width
-        else set_cell_size(text, max(width - 1, 0)) + "…" * bool(width)
-    )
+    if cell_len(text) <= width:
+        return set_cell_size(text, width)
+    return set_cell_size(text, max(width - 1, 0)) + "…" * bool(width)
 
 
 def strip_of(parts: Parts, width: int, blank: Style) -> Strip:

@@ -103,21 +103,12 @@ class OddsTable(ScrollView, can_focus=True):
         cells = [("▸ ", ink) if row == self._own else (f"{row + 1 if row < 9 else ' '} ", palette.muted)]
         cells += [(fitted(display.token_label(alternative.piece), label), ink), (f"{display.percent(model):>7}", ink)]
         if alternative.guidance is not None:
-            cells.append(
-                (
-                    f"{_guidance(alternative.guidance):>7}",
-                    palette.accent if alternative.guidance > 0 else palette.warning,
-                )
-            )
+            colour = palette.accent if alternative.guidance > 0 else palette.warning
+            cells.append((f"{_guidance(alternative.guidance):>7}", colour))
         room = self.size.width - label - 9 - 7 * (alternative.guidance is not None)
         if alternative.cut:
-            return [
-                *cells,
-                (
-                    f"  cut by {alternative.cut}" if room >= 9 + len(alternative.cut) else f"  ✕ {alternative.cut}",
-                    palette.muted,
-                ),
-            ]
+            lead = "cut by" if room >= 9 + len(alternative.cut) else "✕"
+            return [*cells, (f"  {lead} {alternative.cut}", palette.muted)]
         if alternative.sampled is not None:
             cells.append((f"{display.percent(alternative.sampled):>8}", ink))
         share = (model if alternative.sampled is None else alternative.sampled) / self._longest

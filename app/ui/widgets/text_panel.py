@@ -72,15 +72,9 @@ class TextPanel(Vertical):
         start = max(min(passage.position - width // 2, len(passage.tokens) - width), passage.first_shown)
         parts = []
         for index, token in enumerate(passage.tokens[start : start + width], start):
-            bar = (
-                " " if token.logprob is None else BARS[min(int(display.bits(min(token.logprob, 0)) / BITS_PER_BAR), 7)]
-            )
-            parts.append(
-                (
-                    bar,
-                    palette.accent if index == passage.cursor else palette.tint_colours[PROBABILITY.level(token) or 0],
-                )
-            )
+            height = min(int(display.bits(min(token.logprob or 0, 0)) / BITS_PER_BAR), len(BARS) - 1)
+            colour = palette.accent if index == passage.cursor else palette.tint_colours[PROBABILITY.level(token) or 0]
+            parts.append((" " if token.logprob is None else BARS[height], colour))
         label = "  surprisal"
         return [*parts, (label, palette.muted)] if 0 < len(parts) <= width - len(label) else parts
 
@@ -97,7 +91,5 @@ class TextPanel(Vertical):
         token = passage.tokens[index]
         making = _making(passage, index) if isinstance(passage, Branch) else ""
         star = "★ " * (isinstance(passage, Branch) and passage.owners[index].is_bookmarked)
-        said = given or " · ".join(numbers(token))
-        return [(f"{star}{display.token_label(token.piece[:24])} ", palette.accent), (said, palette.text)], [
-            (f" {making}", palette.muted)
-        ]
+        label, said = f"{star}{display.token_label(token.piece[:24])} ", given or " · ".join(numbers(token))
+        return [(label, palette.accent), (said, palette.text)], [(f" {making}", palette.muted)]

@@ -70,10 +70,8 @@ def _read(path: Path) -> Arrays:
     index = json.loads(mapped[-8 - int.from_bytes(mapped[-8:], "little") : -8])
     arrays: Arrays = {name: np.ndarray(shape, kind, mapped, offset) for name, (offset, kind, shape, _) in index.items()}
     sizes = {name: array.nbytes + -array.nbytes % ALIGNMENT for name, array in arrays.items() if not is_table(name)}
-    memory, starts = (
-        layout.aligned((sum(sizes.values()),), np.uint8),
-        dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False)),
-    )
+    memory = layout.aligned((sum(sizes.values()),), np.uint8)
+    starts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
 
     def fetch(name: str) -> None:
         offset, kind, shape, checksum = index[name]
