@@ -52,7 +52,7 @@ def token_label(piece: bytes) -> str:
 
 def percent(odds: float) -> str:
     if odds >= 0.9995:
-        return "100%"
+        return "100%" if odds > 1 - 1e-6 else ">99.9%"
     if odds >= 0.001:
         return f"{odds:.1%}" if odds >= 0.01 else f"{odds:.2%}"
     return f"{odds:.3%}" if odds >= 1e-5 else f"{100 * odds:.0e}%".replace("e-0", "e-") if odds else "0%"

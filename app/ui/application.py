@@ -109,7 +109,7 @@ class PlaygroundApp(Host):
         self._top.show(playground, self.view.id or "")
         self._sampling.show(playground.active.setup, self.view.settings_title)
         self._odds.show(playground.inspector.odds)
-        self._status.show_state(playground)
+        self._status.show_state(playground, self.view.outcome)
         while playground.problems:
             self.say(playground.problems.pop(0), is_problem=True)
 
@@ -140,4 +140,5 @@ class PlaygroundApp(Host):
 
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         for name, command in keys.COMMANDS.items():
-            yield SystemCommand(command.title, self.key(name), partial(self.action_command, name))
+            title = f"{command.title}  ·  {key}" if (key := self.key(name)) else command.title
+            yield SystemCommand(title, "", partial(self.action_command, name))

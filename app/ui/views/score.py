@@ -8,6 +8,7 @@ from textual.containers import Horizontal
 from ....engine.errors import PlayError
 from ....engine.protocol import Model
 from ... import display
+from ...state.branch import Outcome
 from ...state.exports import Labelled
 from ...state.file_scores import Difference, Reading
 from ...state.passage import Passage
@@ -35,6 +36,10 @@ class ScoreView(View):
         }
         yield from (*self._totals, self._panel)
         yield Horizontal(*(Chip(name, label) for name, label in labels.items()), classes="chips")
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome()
 
     def enter(self) -> None:
         self.tokens.focus()
@@ -77,8 +82,9 @@ class ScoreView(View):
             index, (own, other) = shown.position, (reading.request.model.label for reading in shown.readings)
             tokens = [reading.tokens[index] for reading in shown.readings if index < len(shown.tokens)]
             pair = [
-                f"{name} {display.bits(token.logprob or 0):.1f} bits"
+                f"{name} {display.bits(token.logprob):.1f} bits"
                 for name, token in zip((own, other), tokens, strict=False)
+                if token.logprob is not None
             ]
             self._panel.show(shown, f"{file} · where {own} does worse than {other}", WORSE, " · ".join(pair))
         elif isinstance(shown, Reading):

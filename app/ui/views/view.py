@@ -4,7 +4,7 @@ from textual.containers import Vertical
 
 from ... import display
 from ...state import writing
-from ...state.branch import Branch
+from ...state.branch import Branch, Outcome
 from ...state.exports import Labelled
 from ...state.playground import Playground
 from ..host import host_of
@@ -20,6 +20,11 @@ class View(Vertical):
     def branch(self) -> Branch:
         """What the sliders, the probability view and the text commands are about."""
         return self.playground.session.story
+
+    @property
+    def outcome(self) -> Outcome:
+        """For the status line."""
+        return self.branch.outcome
 
     @property
     def tokens(self) -> TokenView:

@@ -5,6 +5,7 @@ from textual.containers import Horizontal
 
 from ....engine.protocol import Finish, Progress
 from ... import display
+from ...state.branch import Outcome
 from ...state.playground import Playground
 from ..host import host_of
 from .lines import Line, Tab
@@ -46,9 +47,9 @@ class StatusLine(Line):
             bar = [(f" {done}", palette.accent), (left, palette.faint), (f" {progress.done:.0%}", palette.text)]
         self.show([(progress.activity, palette.text), *bar], [(f"{host.key('stop')} cancels", palette.muted)])
 
-    def show_state(self, playground: Playground) -> None:
-        host, branch, info = host_of(self), playground.active, playground.info
-        palette, timing, usage = host.palette, branch.outcome.timing, branch.outcome.usage
+    def show_state(self, playground: Playground, outcome: Outcome) -> None:
+        host, info = host_of(self), playground.info
+        palette, timing, usage = host.palette, outcome.timing, outcome.usage
         if progress := playground.jobs.progress:
             self._show_progress(progress)
             return
@@ -62,6 +63,6 @@ class StatusLine(Line):
             facts = [
                 f"Loaded in {info.load_ms / 1000:.1f} s" if info else f"Not loaded: {host.key('model')} opens a model"
             ]
-        state = "writing" if playground.is_running else ENDINGS.get(branch.outcome.finish, "")
+        state = "writing" if playground.is_running else ENDINGS.get(outcome.finish, "")
         left = [(f"{warning} · ", palette.warning) for warning in warnings] + [(" · ".join(facts), palette.muted)]
         self.show(left, [(state, palette.accent)])
