@@ -87,7 +87,7 @@ def bindings(scope: Scope) -> list[BindingType]:
 
 
 def _key(typed: str) -> str:
-    key = typed.strip() if len(typed.strip()) == 1 else typed.lower().replace(" ", "")
+    key = typed.strip() if len(typed.strip()) == 1 else "".join(typed.lower().split())
     key = "escape" if key == "esc" else key
     *held, last = key.split("+") if len(key) > 1 else [key]
     if not set(held) <= MODIFIERS or not (len(last) == 1 or (last and last in KEY_NAMES)):
