@@ -14,6 +14,7 @@ from ..state.playground import Playground
 from ..state.presets import Presets
 from ..state.session import Session, checked_text
 from ..state.session_store import Opened, SessionStore, open_latest, open_session
+from . import terminal
 from .options import Engine, ModelArgument, PresetName, PresetsFile, with_engine, with_settings
 
 
@@ -36,7 +37,9 @@ def play(
         raise PlayError("The playground needs a terminal; in a pipe, use `gpt2-play generate`")
     store = Presets(presets)
     chosen = store.get(preset) if preset else None
-    opened = Opened(Session.new(), SessionStore()) if new else open_session(session) if session else open_latest()
+    with terminal.progress() as report:
+        report("Opening the session", None)  # a large one takes seconds
+        opened = Opened(Session.new(), SessionStore()) if new else open_session(session) if session else open_latest()
     playground = Playground(Worker(Engines(engine.options)), opened, store, engine.options)
     try:
         setup = opened.session.setup

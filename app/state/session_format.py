@@ -15,7 +15,13 @@ from .tree import Node, Origin, Tree
 FORMAT, VERSION = "gpt2-play session", 1
 TITLE_LENGTH = 80
 FLAGS = ("special", "clipped", "ends")
-NUMBERS = {"logprob": float, "sampled": float, "rank": int, "entropy": float}
+NUMBERS = {  # each with its kind and range
+    "logprob": (float, -1e38, 0),
+    "sampled": (float, 0, 1.001),
+    "rank": (int, 1, 2**31),
+    "entropy": (float, -1e-3, 100),
+}
+OPTIONAL_ID = int | None
 
 
 def _piece(piece: bytes) -> str | list[int]:
@@ -112,20 +118,20 @@ def _read_piece(piece: Any) -> bytes:
 
 
 def _read_number(name: str, value: Any) -> Any:
-    low, high = {"logprob": (-1e38, 0), "sampled": (0, 1.001), "rank": (1, 2**31), "entropy": (-1e-3, 100)}[name]
+    kind, low, high = NUMBERS[name]
     if not low <= value <= high:
         raise ValueError(f"{name} cannot be {value}")
-    return NUMBERS[name](value)
+    return kind(value)
 
 
 def _read_token(given: dict[str, Any]) -> Token:
     top = [
-        Alternative(_of(int | None, token), _read_piece(piece), _read_number("logprob", logprob), bool(special))
+        Alternative(_of(OPTIONAL_ID, token), _read_piece(piece), _read_number("logprob", logprob), bool(special))
         for token, piece, logprob, *special in given["top"]
     ]
     numbers = {name: _read_number(name, given[name]) for name in NUMBERS if name in given}
     flags = {name: bool(given.get(name)) for name in FLAGS}
-    return Token(_of(int | None, given["id"]), _read_piece(given["piece"]), top=tuple(top), **numbers | flags)
+    return Token(_of(OPTIONAL_ID, given["id"]), _read_piece(given["piece"]), top=tuple(top), **numbers | flags)
 
 
 def _read_model(given: dict[str, Any]) -> Model:
