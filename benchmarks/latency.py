@@ -12,6 +12,7 @@ import sys
 import termios
 import time
 from contextlib import contextmanager
+from functools import partial
 
 from contenders import STORY, Product, own_home, passage, since
 
@@ -20,6 +21,7 @@ from gpt2_play.engine.protocol import RECORDED_ALTERNATIVES, Options
 from gpt2_play.engine.settings import Settings
 
 RUNS = 5
+CTRL_G, F9 = b"\x07", b"\x1b[20~"
 COMMAND = [sys.executable, "-m", "gpt2_play"]
 TRANSFORMERS_SCRIPT = """
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -31,6 +33,7 @@ SAMPLERS = {
     "default": {},
     "top-k off, top-p 0.95": {"top_k": 0},
     "nothing cut": {"top_k": 0, "top_p": 1, "temperature": 1},
+    "top-k 25000, top-p 0.999": {"top_k": 25000, "top_p": 0.999, "temperature": 1.5},
     "everything on": {"top_k": 5000, "min_p": 0.01, "presence_penalty": 0.5, "ignore_eos": True},
 }
 
@@ -79,14 +82,17 @@ def first_paint():
         return since(began), other
 
 
-def streaming():
+def streaming(rows):
     flags = ["-n", "400", "--ignore-eos", "-s", str(random.randrange(1000))]
     with terminal("-p", STORY[:98], *flags) as (send, wait_for):
         wait_for(b"kept")
-        send(b"\x07")
+        if rows > 1:
+            send(F9)
+            wait_for(b"From Play")
+        send(b"seeds\r" if rows > 1 else CTRL_G)
         ours = float(wait_for(rb"([\d.]+) ms/token \S+ \d+ tokens/s \S+ 42\d/1024")[1])
-    printed = subprocess.run([*COMMAND, "generate", STORY[:98], *flags], capture_output=True).stderr
-    return ours, float(re.search(rb"([\d.]+) ms/token", printed)[1])
+    command = [*COMMAND, "generate", STORY[:98], "--samples", str(rows), *flags]
+    return ours, float(re.search(rb"([\d.]+) ms/token", subprocess.run(command, capture_output=True).stderr)[1])
 
 
 def in_process():
@@ -97,7 +103,7 @@ def in_process():
         cold = product.run(ids, 0)[0]
         return product.run([*ids[:-1], chance.randrange(1000, 5000)], 0, is_cold=False)[0], cold
 
-    def sampling(settings):
+    def sampling(settings, is_described):
         ids, forward, sampled = tuple(passage(product.tokenizer, 64, chance)), [], []
         for step in range(41):
             began = time.perf_counter()
@@ -105,13 +111,16 @@ def in_process():
             forward.append(since(began))
             began = time.perf_counter()
             prediction = Prediction(product.tokenizer, ids, settings, logits, None)
-            ids += (prediction.token(prediction.distribution.draw(0, step), RECORDED_ALTERNATIVES).id,)
+            ids += (prediction.distribution.draw(0, step),)
+            if is_described:
+                prediction.token(ids[-1], RECORDED_ALTERNATIVES)
             sampled.append(since(began))
         return statistics.mean(sampled[1:]), statistics.mean(forward[1:])
 
     report("TTFT after changing the last word of 900 tokens", "cold", edit)
     for name, values in SAMPLERS.items():
-        report(f"Sampling with alternatives, {name}", "a forward step", lambda v=values: sampling(Settings(**v)))
+        for label, is_described in (("Sampling", False), ("With the model's odds and alternatives", True)):
+            report(f"{label}, {name}", "a forward step", partial(sampling, Settings(**values), is_described))
 
 
 def main():
@@ -121,7 +130,8 @@ def main():
         launches = [*COMMAND, "generate", "Hello", "-n", "1"], [sys.executable, "-c", TRANSFORMERS_SCRIPT]
         report("Launch to first token", "a transformers script", lambda: tuple(map(first_output, launches)))
         report("Launch to first paint", "`import textual.app`", first_paint)
-        report("A token in the playground, 140×40", "`generate`", streaming)
+        report("A token in the playground, 140×40", "`generate`", lambda: streaming(1))
+        report("A step of four columns", "`generate --samples 4`", lambda: streaming(4))
 
 
 if __name__ == "__main__":
