@@ -2,8 +2,6 @@
 
 import asyncio
 import inspect
-import signal
-import sys
 from collections.abc import Iterable
 from functools import partial
 
@@ -16,6 +14,7 @@ from ...engine.errors import PlayError
 from ..state.playground import Playground
 from . import keys, themes
 from .host import Host
+from .leaving import call_when_told_to_leave
 from .views.chat import ChatView
 from .views.compare import CompareView
 from .views.play import PlayView
@@ -67,9 +66,7 @@ class PlaygroundApp(Host):
     def on_mount(self) -> None:
         self.set_keymap(self.keymap)
         self.theme_changed_signal.subscribe(self, lambda _: self.changed())
-        if sys.platform != "win32":
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # save, and give the terminal back
-                asyncio.get_running_loop().add_signal_handler(number, self.call_later, self.exit)
+        call_when_told_to_leave(partial(self.call_later, self.exit))
         self.view.enter()
         self._show()
         self.call_after_refresh(self._load_first_model)  # paint first

@@ -1,6 +1,7 @@
 """The wheel, installed outside the checkout and driven in a real terminal with real weights."""
 
 import os
+import pty
 import shlex
 import shutil
 import signal
@@ -10,6 +11,7 @@ import sysconfig
 import time
 import zipfile
 
+import psutil
 import pytest
 import support
 
@@ -88,8 +90,6 @@ def test_type_a_prompt_and_watch_gpt2_stream(installed, terminal, cli):
 
 
 def test_a_kill_in_mid_stream_loses_at_most_a_second(terminal):
-    import psutil
-
     terminal.start(sys.executable, "-m", "gpt2_play", "-n", 1000, "--ignore-eos", "--device", "cpu")
     terminal.wait_for("Loaded in")
     terminal.tmux("send-keys", "C-g")
@@ -100,3 +100,22 @@ def test_a_kill_in_mid_stream_loses_at_most_a_second(terminal):
     terminal.wait_for("ended with 137")
     session, _, notice = open_latest()
     assert notice is None and len(session.story.nodes) - 1 >= seen - 8
+
+
+def test_a_terminal_that_closes_in_mid_stream_ends_the_playground_and_keeps_the_text():
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "gpt2_play", "-n", "100000", "--ignore-eos", "--device", "cpu"]
+    process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs)
+    os.close(theirs)
+    try:
+        for awaited, keys in ((b"Loaded in", b"\x07"), (b"ms/token", b"")):
+            seen = b""
+            while awaited not in seen:
+                seen = seen[-20:] + os.read(ours, 2**16)
+            os.write(ours, keys)
+        os.close(ours)
+        process.wait(60)
+    finally:
+        process.kill()
+    session, _, notice = open_latest()
+    assert notice is None and len(session.story.nodes) > 2
