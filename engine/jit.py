@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching
+from numba.core import caching, codegen
 from numba.core.runtime import rtsys
 from numba.core.types import unliteral
 
@@ -22,6 +22,12 @@ ENGINE = Path(__file__).parent
 KERNEL_SOURCES = ("jit.py", "simd.py", "backends/cpu/*.py", "sampling/kernels.py", "compression/kernels.py")
 # No fastmath: a result must not depend on the processor, and fused or reordered arithmetic would.
 OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def has_feature(name: str) -> bool:
+    """Whether kernels are compiled for a processor with this LLVM feature. Numba's cache is keyed on the same list."""
+    features = numba.config.CPU_FEATURES
+    return f"+{name}" in (codegen.get_host_cpu_features() if features is None else features).split(",")
 
 
 @functools.cache

@@ -38,7 +38,7 @@ from ..base import PAGE
 from .layout import FULL_BLOCK, GROUP, LONGEST, PANEL, SMALLEST_SCALE
 from .products import wide_tile
 from .rows import Step, group_scale, load_group, padded, quantise, share, store_group
-from .tiles import TALLEST
+from .tuning import TALLEST
 
 QUERIES_PER_TASK = 8 * TALLEST
 VALUE_MAX = LONGEST // 8  # 64 values of this size keep within `LONGEST`, whichever positions fill the page

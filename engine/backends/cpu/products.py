@@ -23,10 +23,9 @@ from ...simd import (
 )
 from .layout import GROUP, PANEL
 from .rows import Step, padded, share
-from .tiles import TALLEST, full_tile, tile, widen
+from .tiles import full_tile, tile, widen
+from .tuning import ABREAST, AHEAD, STREAMS, TALLEST
 
-STREAMS = 4  # panels read in turns
-AHEAD = 384  # bytes of weights asked for early, for each row; more rows leave the memory more time
 STREAM_UP_TO = 16  # rows; with more, arithmetic is the limit, and a panel is unpacked once for all of them
 
 
@@ -83,24 +82,27 @@ def _multiply_few(step: Step, task: int) -> None:
                 _start_tile(step, row, rows, panel + stream * apart, PANEL)
                 prefetch(floats_at(step.bias), (panel + stream * apart + 1) * PANEL)
             groups, integers, scales, target, stride = _operands(step, row, panel)
-            weights, ahead = _panel_at(step, panel), AHEAD * rows
+            weights, ahead = _panel_at(step, panel), AHEAD[rows - 1]
             _any_tile(rows, step.bits, weights, STREAMS, apart, ahead, groups, integers, scales, target, stride)
 
 
 @routine
 def _multiply_many(step: Step, task: int, scratch: int) -> None:
-    for panel in share(padded(step.outputs) // PANEL, task, step.tasks):
+    groups = padded(step.inputs) // GROUP
+    for piece in share(padded(step.outputs) // PANEL // ABREAST, task, step.tasks):
+        panel = piece * ABREAST
         wide = _panel_at(step, panel)
         if step.bits < 16:
-            widen(step.bits, wide, TALLEST * AHEAD, padded(step.inputs) // GROUP, scratch)
+            widen(step.bits, wide, AHEAD[-1], ABREAST * groups, scratch)
             wide = scratch
         for row in range(0, step.rows, TALLEST):
             rows = min(TALLEST, step.rows - row)
-            groups, integers, scales, target, stride = _operands(step, row, panel)
-            _start_tile(step, row, rows, panel, TALLEST * stride)
-            # While the last rows are computed, the next panel arrives from memory.
-            ahead = _panel_at(step, panel + 1) - wide if row + rows == step.rows else TALLEST * AHEAD
-            wide_tile(rows, wide, 1, ahead, groups, integers, scales, target, stride)
+            _, integers, scales, target, stride = _operands(step, row, panel)
+            for column in range(ABREAST):
+                _start_tile(step, row, rows, panel + column, TALLEST * stride)
+            # While the last rows are computed, the next panels arrive from memory.
+            ahead = _panel_at(step, panel + ABREAST) - wide if row + rows == step.rows else AHEAD[-1]
+            wide_tile(rows, wide, ABREAST, ahead, groups, integers, scales, target, stride)
 
 
 @inlined

@@ -13,8 +13,7 @@ from . import layout
 from .attention import QUERIES_PER_TASK
 from .layout import FULL_BLOCK, GROUP, PANEL, aligned, whole_groups
 from .packing import Packing
-from .products import STREAMS
-from .tiles import TALLEST
+from .tuning import ABREAST, STREAMS, TALLEST
 from .weight_cache import Arrays
 
 ACTIVATIONS = {"gelu_tanh": layout.GELU_TANH, "gelu_erf": layout.GELU_ERF, "relu": layout.RELU, "swiglu": layout.SWIGLU}
@@ -40,7 +39,7 @@ class Workspace:
         self.rotations = np.zeros((MAX_TOKENS, 2, config.head_size // 2), np.float32)
         self.pages = np.zeros((MAX_TOKENS, -(-config.context // PAGE)), np.int64)
         for_attention = 4 * TALLEST * (config.context + head_width + 2 * PAGE)
-        scratch_bytes = max(for_attention, widest // GROUP * FULL_BLOCK, 8 * (whole_groups(vocabulary) + 1))
+        scratch_bytes = max(for_attention, ABREAST * widest // GROUP * FULL_BLOCK, 8 * (whole_groups(vocabulary) + 1))
         self.scratch = aligned((threads, whole_groups(scratch_bytes)), np.uint8)
 
 

@@ -1,10 +1,11 @@
 """The inner loop of every matrix product, as portable LLVM IR. `layout.py` explains the words.
 
-A tile multiplies a few rows of int16 activations by one panel. Within a block the sums are int32, hence exact; each
+A tile multiplies a few rows of int16 activations by some panels. Within a block the sums are int32, hence exact; each
 block's sum is then scaled and added to the float32 target, in order. So a result does not depend on the tile's height.
 """
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 from llvmlite import ir
@@ -13,10 +14,10 @@ from numba.core import cgutils
 
 from ...simd import F32, FLOATS, I16, I32, I64, INTS, SHORTS, broadcast, fetch_early, instruction, lanes, read, write
 from .layout import FORMATS, FULL_BLOCK, GROUP, PANEL
+from .tuning import ABREAST, TALLEST
 
 PAIRS = ir.VectorType(I16, 2 * PANEL)
 PRODUCTS = ir.VectorType(I32, 2 * PANEL)
-TALLEST = 4  # rows; with more, AVX2 has too few registers for the sums and the unpacking
 
 
 def _offset(builder: Any, index: Any, stride: Any, more: Any = 0) -> Any:
@@ -28,22 +29,24 @@ def _block(builder: Any, panel: Any, group: Any, bits: int) -> Any:
     return builder.inttoptr(_offset(builder, group, 2 * (PANEL + GROUP * bits), panel), I16.as_pointer())
 
 
-def _unpacked(builder: Any, block: Any, bits: int, ahead: Any) -> Iterator[tuple[Any, Any]]:
-    """Emit the loops over a block, and yield the number and value of each weight vector in their bodies."""
+def _unpacked(builder: Any, blocks: list[Any], bits: int, ahead: Any) -> Iterator[tuple[Any, list[Any]]]:
+    """Emit the loops over some blocks. In their bodies, yield each vector's number, and its weights in every block."""
     words = vectors = 0
     for run, repeats in FORMATS[bits].items():
         with cgutils.for_range(builder, I64(repeats)) as loop:
-            spelt = PAIRS(0)
+            spelt = [PAIRS(0)] * len(blocks)
             for index in range(run.words + run.hidden):
                 number = _offset(builder, loop.index, run.words + run.hidden, vectors + index)
                 if index < run.words:
                     at = _offset(builder, loop.index, 2 * PANEL * run.words, PANEL + 2 * PANEL * (words + index))
-                    fetch_early(builder, builder.gep(block, [builder.add(at, builder.ashr(ahead, I64(1)))]))
-                    word = read(builder, block, at, PAIRS)
-                    spelt = builder.add(builder.shl(spelt, PAIRS(run.low_bits)), word)
-                    yield number, word
+                    visible = []
+                    for place, block in enumerate(blocks):
+                        fetch_early(builder, builder.gep(block, [builder.add(at, builder.ashr(ahead, I64(1)))]))
+                        visible.append(read(builder, block, at, PAIRS))
+                        spelt[place] = builder.add(builder.shl(spelt[place], PAIRS(run.low_bits)), visible[place])
+                    yield number, visible
                 else:
-                    spelt = builder.shl(spelt, PAIRS(16 - run.words * run.low_bits))
+                    spelt = [builder.shl(each, PAIRS(16 - run.words * run.low_bits)) for each in spelt]
                     yield number, spelt
         words += repeats * run.words
         vectors += repeats * (run.words + run.hidden)
@@ -61,23 +64,24 @@ def _tile(builder: Any, height: int, bits: int, *arguments: Any) -> None:
     panel, panels, apart, ahead, groups, integers, scales, target, target_stride = arguments
     pairs = builder.inttoptr(integers, I32.as_pointer())  # [height, groups * 32]
     scales, target = (builder.inttoptr(address, F32.as_pointer()) for address in (scales, target))
-    sums = [cgutils.alloca_once(builder, INTS) for _ in range(height)]
-    with cgutils.for_range(builder, groups) as group, cgutils.for_range(builder, panels) as stream:
-        passed = builder.mul(stream.index, apart)
-        block = _block(builder, panel, _offset(builder, passed, groups, group.index), bits)
+    sums = {place: cgutils.alloca_once(builder, INTS) for place in product(range(height), range(ABREAST))}
+    turns = builder.udiv(builder.add(panels, I64(ABREAST - 1)), I64(ABREAST))
+    with cgutils.for_range(builder, groups) as group, cgutils.for_range(builder, turns) as turn:
+        passed = [builder.mul(_offset(builder, turn.index, ABREAST, column), apart) for column in range(ABREAST)]
+        blocks = [_block(builder, panel, _offset(builder, each, groups, group.index), bits) for each in passed]
         row_groups = [_offset(builder, row, groups, group.index) for row in range(height)]
-        for row_sum in sums:
-            builder.store(INTS(0), row_sum)
-        for number, weights in _unpacked(builder, block, bits, ahead):
-            for row_sum, row_group in zip(sums, row_groups, strict=True):
-                pair = read(builder, pairs, _offset(builder, row_group, GROUP // 2, number), I32)
-                builder.store(builder.add(builder.load(row_sum), _multiply_pairs(builder, weights, pair)), row_sum)
-        top_halves = builder.zext(read(builder, block, I64(0), SHORTS), INTS)
-        weight_scales = builder.bitcast(builder.shl(top_halves, INTS(16)), FLOATS)
-        for row, (row_sum, row_group) in enumerate(zip(sums, row_groups, strict=True)):
-            scale = builder.fmul(weight_scales, broadcast(builder, read(builder, scales, row_group, F32)))
-            term = builder.fmul(builder.sitofp(builder.load(row_sum), FLOATS), scale)
-            at = _offset(builder, row, target_stride, _offset(builder, passed, PANEL))
+        for total in sums.values():
+            builder.store(INTS(0), total)
+        for number, weights in _unpacked(builder, blocks, bits, ahead):
+            for (row, column), total in sums.items():
+                pair = read(builder, pairs, _offset(builder, row_groups[row], GROUP // 2, number), I32)
+                builder.store(builder.add(builder.load(total), _multiply_pairs(builder, weights[column], pair)), total)
+        top_halves = [builder.zext(read(builder, block, I64(0), SHORTS), INTS) for block in blocks]
+        for (row, column), total in sums.items():
+            weight_scales = builder.bitcast(builder.shl(top_halves[column], INTS(16)), FLOATS)
+            scale = builder.fmul(weight_scales, broadcast(builder, read(builder, scales, row_groups[row], F32)))
+            term = builder.fmul(builder.sitofp(builder.load(total), FLOATS), scale)
+            at = _offset(builder, row, target_stride, _offset(builder, passed[column], PANEL))
             write(builder, target, at, builder.fadd(read(builder, target, at, FLOATS), term))
 
 
@@ -86,7 +90,7 @@ def tile(builder: Any, height: Any, bits: Any, *arguments: Any) -> None:
     """tile(height, bits, panel, panels, apart, ahead, groups, integers, scales, target, target_stride).
 
     Adds activations @ weights to the target, for `panels` panels that lie `apart` panels from each other. It reads them
-    in turns, block by block, because a core draws several streams from memory faster than one.
+    block by block, and rounds their number up to a multiple of `ABREAST`.
     """
     for width in FORMATS:
         for rows in range(1, TALLEST + 1):
@@ -112,5 +116,5 @@ def widen(builder: Any, bits: Any, panel: Any, ahead: Any, groups: Any, target: 
             block = _block(builder, panel, group.index, width)
             wide = builder.inttoptr(_offset(builder, group.index, FULL_BLOCK, target), I16.as_pointer())
             write(builder, wide, I64(0), read(builder, block, I64(0), SHORTS))
-            for number, weights in _unpacked(builder, block, width, ahead):
+            for number, (weights,) in _unpacked(builder, [block], width, ahead):
                 write(builder, wide, _offset(builder, number, 2 * PANEL, PANEL), weights)
