@@ -6,6 +6,7 @@ import sys
 
 INTERRUPTED = 130
 COLLECT_EVERY = 50_000  # imports and tokens make many objects and few cycles, and a collection stops every thread
+SWITCH_EVERY = 0.0003  # seconds that the worker may wait for the GIL while a frame is drawn; Python's own is 0.005
 
 
 def _exit_if_interrupted(lost: "sys.UnraisableHookArgs") -> None:
@@ -17,6 +18,7 @@ def _exit_if_interrupted(lost: "sys.UnraisableHookArgs") -> None:
 
 def main() -> None:
     gc.set_threshold(COLLECT_EVERY)
+    sys.setswitchinterval(SWITCH_EVERY)
     sys.unraisablehook = _exit_if_interrupted
     try:
         from .app.cli.main import run

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import time
 from collections.abc import Iterable
 from functools import partial
 
@@ -25,7 +26,9 @@ from .widgets.sampling_panel import SamplingPanel
 
 VIEWS = {"play": PlayView, "compare": CompareView, "chat": ChatView, "score": ScoreView}
 TICK = 0.004  # while an answer is awaited; an idle playground has no timer running
-STREAM_FRAME = 1 / 15  # drawing takes time from the model, and text reads no better at more frames than this
+# Drawing takes time from the model, so a stream gets fewer frames where they cost more: many columns, a huge terminal.
+SHORTEST_FRAME, LONGEST_FRAME = 1 / 15, 1 / 5
+DRAWING_SHARE = 0.1  # of a core
 
 
 class PlaygroundApp(Host):
@@ -39,6 +42,7 @@ class PlaygroundApp(Host):
         super().__init__()
         self.playground = playground
         self._next_tick: asyncio.TimerHandle | None = None
+        self._worked = 0.0  # seconds of this thread's processor time, at the last frame
         self.animation_level = "none"
         self._set_up_themes()
         try:
@@ -87,13 +91,18 @@ class PlaygroundApp(Host):
             self.playground.advance()
             self._show()
             self._tick_in(TICK)
+            self._worked = time.thread_time()
 
     def _tick(self) -> None:
         playground = self.playground
         if playground.advance() and self._body.is_attached:
             self._show()
         if not playground.is_at_rest:
-            self._tick_in(STREAM_FRAME if playground.is_running else TICK)
+            self._tick_in(self._frame_time() if playground.is_running else TICK)
+
+    def _frame_time(self) -> float:
+        before, self._worked = self._worked, time.thread_time()
+        return min(max((self._worked - before) / DRAWING_SHARE, SHORTEST_FRAME), LONGEST_FRAME)
 
     def _tick_in(self, seconds: float) -> None:
         if self._next_tick:

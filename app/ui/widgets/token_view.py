@@ -52,14 +52,13 @@ class TokenView(ScrollView, can_focus=True):
             return
         was_at_end, drawn_lines = self.scroll_y >= self.max_scroll_y, len(layout.lines)
         changed = layout.update(passage, width, afresh=is_other or not self._look)
-        look = (scale, host_of(self).palette, passage.marked, passage.unseen, self.has_focus, width)
+        look = (scale, host_of(self).palette, passage.marked, passage.unseen, self.has_focus, self.size)
         if look != self._look:
             self._look, changed = look, 0
         cursor = (passage.position, layout.line_of(passage.position))
         if changed is not None:
             self._strips = {line: strip for line, strip in self._strips.items() if line < changed}
-            if self.virtual_size.height != len(layout.lines):
-                self.virtual_size = Size(0, len(layout.lines))
+            self.virtual_size = Size(0, self._height_for(len(layout.lines)))
             self.refresh_lines(changed, max(drawn_lines, len(layout.lines)) - changed)
         if cursor != self._cursor or is_other:
             for line in (self._cursor[1], cursor[1]):
@@ -70,8 +69,14 @@ class TokenView(ScrollView, can_focus=True):
                 self._reveal(cursor[1])
         self._cursor, self._was_following = cursor, passage.cursor is None
 
+    def _height_for(self, lines: int) -> int:
+        """It grows some lines at a time: a stream that scrolls seldom is easier to read, and far cheaper to draw."""
+        height = self.size.height
+        return height if lines <= height else lines + (height - lines) % max(height // 2, 1)
+
     def _reveal(self, line: int) -> None:
-        top = min(max(self.scroll_offset.y, line - self.size.height + 1), line, self.max_scroll_y)
+        top = min(max(self.scroll_offset.y, line - self.size.height + 1), line)
+        top = self.max_scroll_y if self.passage.cursor is None else min(top, self.max_scroll_y)
         if top != self.scroll_offset.y:
             self.scroll_to(y=top, animate=False, immediate=True, force=True)
 
