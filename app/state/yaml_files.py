@@ -8,22 +8,34 @@ from ...engine.errors import PlayError
 
 SIZE_LIMIT = 2**20
 DEPTH_LIMIT = 8
-ALIASED_LIMIT = 8 * SIZE_LIMIT  # for aliases times size, as any alias may stand for most of the file
+ALIASED_LIMIT = 8 * SIZE_LIMIT  # characters that all aliases together may stand for
 CURES = {"\t": "use spaces, not tabs", "\xa0": "use plain spaces, not no-break ones", "```": "remove the ``` lines"}
 NULLS = ("", "~", "null", "Null", "NULL")
+
+
+def _check_limits(text: str, name: object) -> None:
+    opened: list[tuple[str | None, int]] = []  # anchors, and where they begin once aliases are written out
+    sizes: dict[str | None, int] = {}
+    aliased = 0
+    for event in yaml.parse(text, yaml.CBaseLoader):
+        assert event.start_mark and event.end_mark
+        if isinstance(event, yaml.AliasEvent):
+            aliased += sizes.get(event.anchor, 0)
+        elif isinstance(event, yaml.NodeEvent):
+            opened.append((event.anchor, aliased + event.start_mark.index))
+        if isinstance(event, yaml.ScalarEvent | yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = aliased + event.end_mark.index - start
+        if len(opened) > DEPTH_LIMIT:
+            raise PlayError(f"{name} is nested more than {DEPTH_LIMIT} deep")
+        if aliased > ALIASED_LIMIT:
+            raise PlayError(f"{name} has aliases (*name) that stand for over {ALIASED_LIMIT >> 20} MiB of text")
 
 
 def compose(text: str, name: object) -> yaml.MappingNode:
     """The top mapping as nodes, which know their lines. No value is given a type: `no` and `5e-2` stay as typed."""
     try:
-        depth = aliases = 0
-        for event in yaml.parse(text, yaml.CBaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > DEPTH_LIMIT:
-                raise PlayError(f"{name} is nested more than {DEPTH_LIMIT} deep")
-            aliases += isinstance(event, yaml.AliasEvent)
-            if aliases * len(text) > ALIASED_LIMIT:
-                raise PlayError(f"{name} has too many aliases (*name) for a file of its size")
+        _check_limits(text, name)
         root = yaml.compose(text, yaml.CBaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0

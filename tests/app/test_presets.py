@@ -74,6 +74,11 @@ def test_any_settings_come_back(store, name, negative, stop, temperature):
     assert store.path.read_text("utf-8").startswith(HAND_EDITED)
 
 
+def test_many_presets_may_share_a_value_through_aliases(store):
+    store.path.write_text("a: {stop: &ends [x, y]}\n" + "".join(f"p{n}: {{stop: *ends}}\n" for n in range(2000)))
+    assert store.get("p1999").values == store.get("a").values == {"stop": ("x", "y")}
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
