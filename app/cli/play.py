@@ -37,9 +37,13 @@ def play(
         raise PlayError("The playground needs a terminal; in a pipe, use `gpt2-play generate`")
     store = Presets(presets)
     chosen = store.get(preset) if preset else None
-    with terminal.progress() as report:
-        report("Opening the session", None)  # a large one takes seconds
-        opened = Opened(Session.new(), SessionStore()) if new else open_session(session) if session else open_latest()
+    text = chosen.prompt if chosen and prompt is None else prompt
+    if new:
+        opened = Opened(Session.new() if text is None else Session.new(checked_text(text)), SessionStore())
+    else:
+        with terminal.progress() as report:
+            report("Opening the session", None)  # a large one takes seconds
+            opened = open_session(session) if session else open_latest()
     playground = Playground(Worker(Engines(engine.options)), opened, store, engine.options)
     try:
         setup = opened.session.setup
@@ -48,7 +52,7 @@ def play(
             setup.preset = chosen.name
             setup.is_edited = setup.settings != chosen.over(Settings(seed=setup.settings.seed))
         setup.is_edited |= bool(flags.keys() - {"seed"})
-        if (text := chosen.prompt if chosen and prompt is None else prompt) is not None:
+        if text is not None:
             playground.edit().set_prompt(checked_text(text))
         from ..ui.application import PlaygroundApp
 

@@ -77,12 +77,12 @@ def test_the_wheel_holds_the_whole_product_and_nothing_else(wheel):
 
 
 def test_type_a_prompt_and_watch_gpt2_stream(installed, terminal, cli):
-    terminal.start(installed, "--prompt", "", "--seed", 3, "-n", 8, "--device", "cpu")
+    terminal.start(installed, "--new", "--prompt", "", "--seed", 3, "-n", 8, "--device", "cpu")
     terminal.wait_for("Loaded in")
     terminal.tmux("send-keys", "The best thing about rain is", "C-g")
     screen = terminal.wait_for("14/1024 context")
     expected = cli("generate", "The best thing about rain is", "-s", 3, "-n", 8, "--device", "cpu").out.decode()
-    assert expected.split()[-1] in screen and "ms/token" in screen
+    assert expected.split()[-1] in screen and "ms/token" in screen and "prompt 2/2" not in screen
     terminal.tmux("send-keys", "C-q")
     terminal.wait_for("ended with 0")
     assert terminal.tmux("display", "-p", "#{alternate_on} #{mouse_any_flag}") == "0 0\n"
