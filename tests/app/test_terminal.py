@@ -77,16 +77,26 @@ def test_the_wheel_holds_the_whole_product_and_nothing_else(wheel):
 
 
 def test_type_a_prompt_and_watch_gpt2_stream(installed, terminal, cli):
-    terminal.start(installed, "--new", "--prompt", "", "--seed", 3, "-n", 8, "--device", "cpu")
+    terminal.start(installed, "--prompt", "", "--seed", 3, "-n", 8, "--device", "cpu")
     terminal.wait_for("Loaded in")
     terminal.tmux("send-keys", "The best thing about rain is", "C-g")
     screen = terminal.wait_for("14/1024 context")
     expected = cli("generate", "The best thing about rain is", "-s", 3, "-n", 8, "--device", "cpu").out.decode()
-    assert expected.split()[-1] in screen and "ms/token" in screen and "prompt 2/2" not in screen
+    assert expected.split()[-1] in screen and "ms/token" in screen
     terminal.tmux("send-keys", "C-q")
     terminal.wait_for("ended with 0")
     assert terminal.tmux("display", "-p", "#{alternate_on} #{mouse_any_flag}") == "0 0\n"
     assert open_latest().session.story.text() == "The best thing about rain is" + expected
+
+
+def test_a_new_session_holds_only_the_given_prompt(terminal):
+    terminal.start(sys.executable, "-m", "gpt2_play", "--new", "-p", "Rain is", "-n", 2, "--device", "cpu")
+    terminal.wait_for("Loaded in")
+    terminal.tmux("send-keys", "C-g")
+    terminal.wait_for("4/1024 context")
+    terminal.tmux("send-keys", "C-q")
+    terminal.wait_for("ended with 0")
+    assert [node.text for node in open_latest().session.story.tree.root.live_children] == ["Rain is"]
 
 
 def test_a_kill_in_mid_stream_loses_at_most_a_second(terminal):
