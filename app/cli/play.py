@@ -12,7 +12,7 @@ from ...engine.settings import Settings
 from ...engine.worker import Worker
 from ..state.playground import Playground
 from ..state.presets import Presets
-from ..state.session import Session, checked_text
+from ..state.session import EXAMPLE_PROMPT, Session, checked_text
 from ..state.session_store import Opened, SessionStore, open_latest, open_session
 from . import terminal
 from .options import Engine, ModelArgument, PresetName, PresetsFile, with_engine, with_settings
@@ -38,12 +38,13 @@ def play(
     store = Presets(presets)
     chosen = store.get(preset) if preset else None
     text = chosen.prompt if chosen and prompt is None else prompt
-    if new:
-        opened = Opened(Session.new() if text is None else Session.new(checked_text(text)), SessionStore())
-    else:
-        with terminal.progress() as report:
-            report("Opening the session", None)  # a large one takes seconds
-            opened = open_session(session) if session else open_latest()
+    opening = EXAMPLE_PROMPT if text is None else checked_text(text)
+    with terminal.progress() as report:
+        report("Opening the session", None)  # a large one takes seconds
+        if new:
+            opened = Opened(Session.new(opening), SessionStore())
+        else:
+            opened = open_session(session, opening) if session else open_latest(opening)
     playground = Playground(Worker(Engines(engine.options)), opened, store, engine.options)
     try:
         setup = opened.session.setup
@@ -53,7 +54,7 @@ def play(
             setup.is_edited = setup.settings != chosen.over(Settings(seed=setup.settings.seed))
         setup.is_edited |= bool(flags.keys() - {"seed"})
         if text is not None:
-            playground.edit().set_prompt(checked_text(text))
+            playground.edit().set_prompt(opening)
         from ..ui.application import PlaygroundApp
 
         setup.model = engine.chosen(name, setup.model)

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from ...engine.errors import PlayError
 from ...engine.storage import MEBIBYTE, read_text, replacing, sessions_folder
-from .session import Session
+from .session import EXAMPLE_PROMPT, Session
 from .session_format import Encoder, Snapshot, decode, title_of
 
 SIZE_LIMIT = 256 * MEBIBYTE  # some 600,000 tokens
@@ -83,12 +83,12 @@ class Opened(NamedTuple):
     notice: str | None = None
 
 
-def open_session(path: Path) -> Opened:
-    """The session in a file, or a new one that will be saved there."""
+def open_session(path: Path, prompt: str = EXAMPLE_PROMPT) -> Opened:
+    """The session in a file, or a new one with this prompt that will be saved there."""
     store = SessionStore(path)
     is_ours = store.take()
     try:
-        session = decode(read_text(path, SIZE_LIMIT), path) if path.exists() else Session.new()
+        session = decode(read_text(path, SIZE_LIMIT), path) if path.exists() else Session.new(prompt)
     except PlayError:
         store.close()
         raise
@@ -98,10 +98,10 @@ def open_session(path: Path) -> Opened:
     return Opened(session, store, f"{path.name} is open in another window or is read-only, so this is a copy of it")
 
 
-def open_latest() -> Opened:
+def open_latest(prompt: str = EXAMPLE_PROMPT) -> Opened:
     try:
         if listed := listed_sessions():
             return open_session(listed[0].path)
     except PlayError as error:
-        return Opened(Session.new(), SessionStore(), str(error))
-    return Opened(Session.new(), SessionStore())
+        return Opened(Session.new(prompt), SessionStore(), str(error))
+    return Opened(Session.new(prompt), SessionStore())

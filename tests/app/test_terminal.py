@@ -89,8 +89,9 @@ def test_type_a_prompt_and_watch_gpt2_stream(installed, terminal, cli):
     assert open_latest().session.story.text() == "The best thing about rain is" + expected
 
 
-def test_a_new_session_holds_only_the_given_prompt(terminal):
-    terminal.start(sys.executable, "-m", "gpt2_play", "--new", "-p", "Rain is", "-n", 2, "--device", "cpu")
+@pytest.mark.parametrize("flags", [["--new"], []], ids=["asked for", "first launch"])
+def test_a_new_session_holds_only_the_given_prompt(terminal, flags):
+    terminal.start(sys.executable, "-m", "gpt2_play", *flags, "-p", "Rain is", "-n", 2, "--device", "cpu")
     terminal.wait_for("Loaded in")
     terminal.tmux("send-keys", "C-g")
     terminal.wait_for("4/1024 context")
