@@ -5,8 +5,9 @@ from typing import Any
 import yaml
 
 from ...engine.errors import PlayError
+from ...engine.storage import MEBIBYTE
 
-SIZE_LIMIT = 2**20
+SIZE_LIMIT = MEBIBYTE
 DEPTH_LIMIT = 8
 ALIASED_LIMIT = 8 * SIZE_LIMIT  # characters that all aliases together may stand for
 CURES = {"\t": "use spaces, not tabs", "\xa0": "use plain spaces, not no-break ones", "```": "remove the ``` lines"}
@@ -29,7 +30,7 @@ def _check_limits(text: str, name: object) -> None:
         if len(opened) > DEPTH_LIMIT:
             raise PlayError(f"{name} is nested more than {DEPTH_LIMIT} deep")
         if aliased > ALIASED_LIMIT:
-            raise PlayError(f"{name} has aliases (*name) that stand for over {ALIASED_LIMIT >> 20} MiB of text")
+            raise PlayError(f"{name} has aliases (*name) that stand for over {ALIASED_LIMIT // MEBIBYTE} MiB of text")
 
 
 def compose(text: str, name: object) -> yaml.MappingNode:
