@@ -7,6 +7,14 @@ class PlayError(Exception):
     """Something the user can put right. The message is one line that names the cause."""
 
 
+class NotDownloaded(PlayError):
+    """A file named a model that is not on this disk, and nobody has agreed to fetch it."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is not on this disk, and is downloaded only if you ask for it")
+        self.name = name
+
+
 class Cancelled(Exception):
     """Raised by a `Report` to abandon the work that called it."""
 

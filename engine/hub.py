@@ -10,7 +10,7 @@ from typing import Any
 
 from .catalogue import KNOWN_MODELS, repository
 from .checkpoints import huggingface
-from .errors import Cancelled, PlayError, Report, describe
+from .errors import Cancelled, NotDownloaded, PlayError, Report, describe
 from .settings import suggestion
 from .storage import read_json
 
@@ -107,7 +107,7 @@ def _download(name: str, report: Report) -> Path:
     return config.parent
 
 
-def locate(name: str, report: Report) -> Path:
+def locate(name: str, report: Report, may_download: bool = True) -> Path:
     """A short name always means the hub's model, so a folder called `gpt2` is opened as `./gpt2`."""
     path = Path(name)
     if name.lower() not in KNOWN_MODELS:
@@ -115,4 +115,8 @@ def locate(name: str, report: Report) -> Path:
             return path
         if not HUB_ID.fullmatch(name) or name.endswith(FILE_ENDINGS):
             raise PlayError(f"There is no file or folder {name!r}, and it is not the name of a model")
-    return downloaded(name) or _download(name, report)
+    if folder := downloaded(name):
+        return folder
+    if not may_download:
+        raise NotDownloaded(name)
+    return _download(name, report)

@@ -22,7 +22,7 @@ from .tokenizing import files
 class LocalEngine:
     def __init__(self, model: Model, options: Options, report: Report) -> None:
         began = time.perf_counter()
-        checkpoint = open_checkpoint(hub.locate(model.name, report))
+        checkpoint = open_checkpoint(hub.locate(model.name, report, model.may_download))
         self.fingerprint = Fingerprint(checkpoint.files)
         tokenizer = files.for_model(checkpoint, model.tokenizer, report)
         backend = build_backend(checkpoint, self.fingerprint, len(tokenizer.pieces), options, report)
@@ -35,6 +35,7 @@ class LocalEngine:
             checkpoint.parameters,
             bool(tokenizer.chat_template),
             stops=tokenizer.stops,
+            notes=backend.notes,
         )
         self.model = LanguageModel(info, tokenizer, Predictor(backend), context)
         self._warm_up()

@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -26,6 +26,7 @@ class Model:
     name: str = "gpt2"  # a short name, a hub id, a path, or the server's name for it
     tokenizer: str | None = None
     remote: bool = False  # on the server in `Options`. Sessions store models, and must not be able to name a server.
+    may_download: bool = field(default=True, compare=False)  # not if a file named it, until the person agrees
 
     @classmethod
     def named(cls, name: str, tokenizer: str | None = None) -> "Model":
@@ -64,6 +65,7 @@ class ModelInfo:
     has_chat_template: bool = False
     load_ms: float = 0.0
     stops: frozenset[int] = frozenset()  # the tokens that end a text
+    notes: tuple[str, ...] = ()  # what was guessed or done without, to be told once
 
 
 class Alternative(NamedTuple):
@@ -324,6 +326,7 @@ class Coded:
 @dataclass(frozen=True)
 class Failed:
     message: str
+    missing: str | None = None  # the name of a model that would load if it might be downloaded
 
 
 @dataclass(frozen=True)

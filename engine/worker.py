@@ -7,7 +7,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from .engines import Engines
-from .errors import Cancelled, describe
+from .errors import Cancelled, NotDownloaded, describe
 from .protocol import Done, Event, Failed, Generated, Progress, Request
 from .streams import Steering, Steps
 
@@ -90,4 +90,4 @@ class Worker:
         try:
             return next(steps, [Done()])
         except BaseException as error:  # a panic in a Rust library is no Exception, and the app must live on
-            return [Failed(describe(error))]
+            return [Failed(describe(error), error.name if isinstance(error, NotDownloaded) else None)]

@@ -38,6 +38,12 @@ def _token(token: Token) -> dict[str, Any]:
     return {"id": token.id, "piece": _piece(token.piece), **numbers, **flags, "top": top}
 
 
+def _stored(made_with: Setup | Origin) -> dict[str, Any]:
+    content = asdict(made_with)
+    del content["model"]["may_download"]
+    return content
+
+
 def _dump(content: object) -> str:
     text = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
     return text.encode(errors="backslashreplace").decode()  # a path need not be UTF-8
@@ -60,9 +66,9 @@ class Snapshot:
             "format": FORMAT,
             "version": VERSION,
             "title": title[:TITLE_LENGTH],
-            "setup": asdict(session.setup),
+            "setup": _stored(session.setup),
             "heads": {"story": session.story.head.number, "chat": session.chat.head.number},
-            "columns": [{"setup": asdict(column.setup), "head": column.head.number} for column in session.columns],
+            "columns": [{"setup": _stored(column.setup), "head": column.head.number} for column in session.columns],
         }
         trees = {"story": session.story.tree, "chat": session.chat.tree}
         return cls(header, {name: _live(tree) for name, tree in trees.items()})
@@ -104,7 +110,7 @@ class Encoder:
             lines = [self._lines.get(node) or self._line(node) for node in nodes]
             bookmarks = _dump([node.number for node in nodes if node.is_bookmarked])
             parts += [f',\n"{name}":{{"bookmarks":{bookmarks},"nodes":[\n'.encode(), b",\n".join(lines), b"]}"]
-        return [*parts, f',\n"origins":{_dump([asdict(origin) for origin in self._origins])}}}\n'.encode()]
+        return [*parts, f',\n"origins":{_dump([_stored(origin) for origin in self._origins])}}}\n'.encode()]
 
 
 def _of(kind: Any, value: Any) -> Any:

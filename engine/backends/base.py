@@ -34,6 +34,7 @@ class Batch:
 class Backend(Protocol):
     description: str
     page_bytes: int
+    notes: tuple[str, ...]  # why it is not the one that was hoped for
 
     def begin(self, batch: Batch) -> Pending:
         """Start to fill the KV cache and compute logits [sequences * wanted, vocabulary padded with impossible tokens].

@@ -93,6 +93,8 @@ def _bucket(size: int) -> int:
 
 
 class TorchBackend:
+    notes: tuple[str, ...] = ()
+
     def __init__(
         self, checkpoint: Checkpoint, vocabulary: int, device: str, dtype: torch.dtype, report: Report
     ) -> None:

@@ -19,6 +19,8 @@ PAGES_AT_ONCE = 8  # large enough for huge pages; the system gives memory only t
 
 
 class CpuBackend:
+    notes: tuple[str, ...] = ()
+
     def __init__(self, config: Config, arrays: Arrays, packing: Packing, team: Team) -> None:
         self.description = f"cpu ×{team.threads}"
         self.page_bytes = config.layers * config.kv_heads * part_bytes(config.head_size)
