@@ -1,35 +1,30 @@
-"""A real llama-server, and a stand-in that answers as vLLM's source says it does."""
+"""The client, on a real llama-server and on stand-ins for other servers."""
 
-import json
 import math
-import shutil
-import threading
 
 import pytest
-from driving import playing
-from llama_server import free_port, llama_server
-from stand_in import serving
+import servers
+from llama_server import free_port
+from servers import FIRST, KEY, PROMPT
 
-from gpt2_play.app.state.session_store import open_latest
-from gpt2_play.engine.protocol import Model, Options
 from gpt2_play.engine.remote import client
-
-KEY = "sk-very-secret"
-PROMPT = "The lighthouse keeper opened the door and saw"
-SERVER = Model("", remote=True)
 
 
 @pytest.fixture(scope="module")
 def real():
-    if not shutil.which("llama-server"):
-        pytest.skip("llama-server is not on PATH")
-    with llama_server("--api-key", KEY, "-c", "1024", "-t", "1") as url:
+    with servers.real() as url:
         yield url
+
+
+@pytest.fixture
+def vllm():
+    with servers.vllm() as stand_in:
+        yield stand_in
 
 
 @pytest.fixture(autouse=True)
 def key(monkeypatch):
-    monkeypatch.setenv("GPT2_PLAY_API_KEY", KEY)
+    servers.set_key(monkeypatch)
 
 
 def test_greedy_text_and_odds_agree_with_the_local_engine(cli, real):
@@ -71,104 +66,6 @@ def test_what_the_real_server_refuses(cli, real, monkeypatch):
         cli(*arguments, "--server", real).assert_refused("unavailable")
     monkeypatch.setenv("GPT2_PLAY_API_KEY", "wrong")
     cli("generate", "a", "--server", real).assert_refused("401", "GPT2_PLAY_API_KEY")
-
-
-async def test_the_playground_on_a_real_server(real, home, tmp_path):
-    async with playing(SERVER, options=Options(device="cpu", server=real), temperature=0, max_tokens=6) as d:
-        assert "does not score prompts" in d.screen and d.odds.alternatives[0].piece == b" a"
-        await d.press("ctrl+g")
-        await d.to_text()
-        await d.press("left", "2")
-        assert "branch 2/2" in d.screen
-        await d.press("f9")
-        await d.answer("models server: gpt2")
-        assert d.session.columns[0].text() == d.session.columns[1].text() != PROMPT
-        await d.command("export")
-        await d.answer("out.json")
-        await d.press("f4", "h", "i", "enter")
-        assert len(d.session.chat.nodes) == 3 + 6
-    stored = [path.read_text("utf-8") for path in (*home.glob("sessions/*.json"), tmp_path / "out.json")]
-    assert len(stored) == 2 and not any(KEY in text or real in text for text in stored)
-    async with playing((opened := open_latest()).session.setup.model, opened=opened) as d:
-        assert "--server URL" in d.notices and d.session.story.text().startswith(PROMPT)
-
-
-def completion(text, tokens, finish=None, first_is_prompt=False):
-    tops = [{token: -1.0, " best": -0.5} for token in tokens]
-    logprobs = [-1.0] * len(tokens)
-    if first_is_prompt:
-        tops[0] = logprobs[0] = None
-    listed = {"text_offset": [0] * len(tokens), "token_logprobs": logprobs, "tokens": tokens, "top_logprobs": tops}
-    return {
-        "choices": [{"index": 0, "text": text, "logprobs": listed, "finish_reason": finish, "stop_reason": None}],
-        "usage": None,
-    }
-
-
-def chat_chunk(text, finish=None):
-    entry = {"token": text, "logprob": -1.0, "bytes": list(text.encode())}
-    return {
-        "choices": [
-            {
-                "index": 0,
-                "delta": {"content": text},
-                "logprobs": {"content": [entry | {"top_logprobs": [entry]}]},
-                "finish_reason": finish,
-            }
-        ]
-    }
-
-
-FIRST = completion(" one", [" one"])
-USAGE = {"choices": [], "usage": {"prompt_tokens": 1, "completion_tokens": 5}}
-WHOLE = [
-    FIRST,
-    completion(" two\u2028", [" two", "\u2028"]),
-    completion("", [""]),
-    completion("é", ["é"]),
-    completion("", ["</s>"], "stop"),
-    USAGE,
-]
-
-
-class Vllm:
-    def __init__(self):
-        self.bodies, self.script, self.status, self.hung_up = [], WHOLE, 200, threading.Event()
-
-    def __call__(self, request):
-        if request.path == "/v1/models":
-            request.begin()
-            request.wfile.write(
-                json.dumps({"data": [{"id": "big", "owned_by": "vllm", "max_model_len": 4096}]}).encode()
-            )
-            return
-        self.bodies.append(body := json.loads(request.rfile.read(int(request.headers["Content-Length"]))))
-        request.begin(self.status)
-        if self.status != 200:
-            request.wfile.write(
-                json.dumps({"error": {"message": f"{self.script} {request.headers['Authorization']}"}}).encode()
-            )
-            return
-        script = [chat_chunk("Hi"), chat_chunk("!", "stop")] if "messages" in body else self.script
-        if body.get("echo"):
-            script = [completion(body["prompt"], list(body["prompt"]), "length", first_is_prompt=True)]
-        elif body["max_tokens"] == 1:
-            script = [completion(" one", [" one"], "length")]
-        try:
-            for chunk in script:
-                if isinstance(chunk, float):
-                    threading.Event().wait(chunk)
-                else:
-                    request.wfile.write(f"data: {json.dumps(chunk, ensure_ascii=False)}\n\n".encode())
-            request.wfile.write(b"data: [DONE]\n\n" * (USAGE in script))
-        except ConnectionError:
-            self.hung_up.set()
-
-
-@pytest.fixture
-def vllm():
-    with serving(stand_in := Vllm()) as stand_in.url:
-        yield stand_in
 
 
 def test_the_reply_shape_of_vllm_and_every_setting_sent(cli, vllm):
@@ -214,15 +111,6 @@ def test_a_fault_in_mid_stream_keeps_the_text_so_far(cli, vllm, monkeypatch, the
     assert (result.status, result.out) == (1, b" one") and cause in result.err.decode()
 
 
-async def test_a_column_that_fails_leaves_the_others_running(vllm, tiny):
-    vllm.script = [FIRST, {"error": {"message": "out of memory"}}]
-    async with playing(tiny, options=Options("cpu", server=vllm.url), max_tokens=2000, ignore_eos=True) as d:
-        await d.press("f9")
-        await d.answer(f"models server:, {tiny}")
-        assert "out of memory" in d.notices
-        assert [column.outcome.finish for column in d.session.columns] == [None, "length"]
-
-
 def test_a_setting_that_servers_lack_is_refused(cli, vllm):
     cli("generate", "a", "--server", vllm.url, "--bos").assert_refused("start token is unavailable")
 
@@ -230,23 +118,3 @@ def test_a_setting_that_servers_lack_is_refused(cli, vllm):
 def test_no_server_and_no_url(cli):
     cli("generate", "a", "--server", f"127.0.0.1:{free_port()}").assert_refused("cannot be reached")
     cli("generate", "a", "--server", "http://me:secret@127.0.0.1").assert_refused("plain URL")
-
-
-async def test_prompt_scores_steering_cancelling_and_chat_on_vllm(vllm):
-    vllm.script = [FIRST, 0.02] * 1000
-    async with playing(SERVER, options=Options(server=vllm.url), prompt="abc", max_tokens=1000) as d:
-        story = d.session.story
-        assert [token.logprob for token in story.tokens] == [None, -1, -1]
-        await d.pilot.press("ctrl+g")
-        await d.until(lambda: len(story.nodes) > 2)
-        d.playground.change(story.setup.settings.changed({"top_k": 5}))
-        await d.until(lambda: story.head.origin.settings.top_k == 5 and vllm.hung_up.is_set())
-        assert next(body for body in vllm.bodies if body["top_k"] == 5)["prompt"].startswith("abc one one")
-        vllm.hung_up.clear()
-        await d.press("escape")
-        await d.until(vllm.hung_up.is_set)
-        await d.press("f4", "a", "enter", "ctrl+g")
-        continued = [body for body in vllm.bodies if "messages" in body and body["max_tokens"] > 1][-1]
-        assert (
-            continued["messages"][-1] == {"role": "assistant", "content": "Hi!"} and continued["continue_final_message"]
-        )

@@ -1,0 +1,77 @@
+"""The playground on a server."""
+
+import pytest
+import servers
+from driving import playing
+from servers import FIRST, KEY, PROMPT
+
+from gpt2_play.app.state.session_store import open_latest
+from gpt2_play.engine.protocol import Model, Options
+
+SERVER = Model("", remote=True)
+
+
+@pytest.fixture(scope="module")
+def real():
+    with servers.real() as url:
+        yield url
+
+
+@pytest.fixture
+def vllm():
+    with servers.vllm() as stand_in:
+        yield stand_in
+
+
+@pytest.fixture(autouse=True)
+def key(monkeypatch):
+    servers.set_key(monkeypatch)
+
+
+async def test_the_playground_on_a_real_server(real, home, tmp_path):
+    async with playing(SERVER, options=Options(device="cpu", server=real), temperature=0, max_tokens=6) as d:
+        assert "does not score prompts" in d.screen and d.odds.alternatives[0].piece == b" a"
+        await d.press("ctrl+g")
+        await d.to_text()
+        await d.press("left", "2")
+        assert "branch 2/2" in d.screen
+        await d.press("f9")
+        await d.answer("models server: gpt2")
+        assert d.session.columns[0].text() == d.session.columns[1].text() != PROMPT
+        await d.command("export")
+        await d.answer("out.json")
+        await d.press("f4", "h", "i", "enter")
+        assert len(d.session.chat.nodes) == 3 + 6
+    stored = [path.read_text("utf-8") for path in (*home.glob("sessions/*.json"), tmp_path / "out.json")]
+    assert len(stored) == 2 and not any(KEY in text or real in text for text in stored)
+    async with playing((opened := open_latest()).session.setup.model, opened=opened) as d:
+        assert "--server URL" in d.notices and d.session.story.text().startswith(PROMPT)
+
+
+async def test_a_column_that_fails_leaves_the_others_running(vllm, tiny):
+    vllm.script = [FIRST, {"error": {"message": "out of memory"}}]
+    async with playing(tiny, options=Options("cpu", server=vllm.url), max_tokens=2000, ignore_eos=True) as d:
+        await d.press("f9")
+        await d.answer(f"models server:, {tiny}")
+        assert "out of memory" in d.notices
+        assert [column.outcome.finish for column in d.session.columns] == [None, "length"]
+
+
+async def test_prompt_scores_steering_cancelling_and_chat_on_vllm(vllm):
+    vllm.script = [FIRST, 0.02] * 1000
+    async with playing(SERVER, options=Options(server=vllm.url), prompt="abc", max_tokens=1000) as d:
+        story = d.session.story
+        assert [token.logprob for token in story.tokens] == [None, -1, -1]
+        await d.pilot.press("ctrl+g")
+        await d.until(lambda: len(story.nodes) > 2)
+        d.playground.change(story.setup.settings.changed({"top_k": 5}))
+        await d.until(lambda: story.head.origin.settings.top_k == 5 and vllm.hung_up.is_set())
+        assert next(body for body in vllm.bodies if body["top_k"] == 5)["prompt"].startswith("abc one one")
+        vllm.hung_up.clear()
+        await d.press("escape")
+        await d.until(vllm.hung_up.is_set)
+        await d.press("f4", "a", "enter", "ctrl+g")
+        continued = [body for body in vllm.bodies if "messages" in body and body["max_tokens"] > 1][-1]
+        assert (
+            continued["messages"][-1] == {"role": "assistant", "content": "Hi!"} and continued["continue_final_message"]
+        )
