@@ -1,6 +1,8 @@
-"""A real llama-server, and a stand-in that answers as vLLM's source says it does."""
+"""A real llama-server, and stand-ins that answer as the source of vLLM, SGLang and Ollama says they do."""
 
 import json
+import math
+import re
 import shutil
 import threading
 from contextlib import contextmanager
@@ -18,11 +20,11 @@ def set_key(monkeypatch):
 
 
 @contextmanager
-def real():
+def real(*flags):
     """Yields the URL of a llama-server that has GPT-2 and wants the key."""
     if not shutil.which("llama-server"):
         pytest.skip("llama-server is not on PATH")
-    with llama_server("--api-key", KEY, "-c", "1024", "-t", "1") as url:
+    with llama_server("--api-key", KEY, "-c", "1024", "-t", "1", *flags) as url:
         yield url
 
 
@@ -101,4 +103,80 @@ class Vllm:
 @contextmanager
 def vllm():
     with serving(stand_in := Vllm()) as stand_in.url:
+        yield stand_in
+
+
+class Strict:
+    """A server that checks and caps requests as `kind` does, with a model whose odds are the same everywhere.
+
+    A prompt has a token for each character. Token n is " tn", and has rank n + 1.
+    """
+
+    CONTEXT, SPECIALS = 64, ("<|im_end|>", "<end_of_turn>", "[INST]", "<｜User｜>", "<extra_id_0>")
+    LOGPROBS = tuple(math.log(0.1 * 0.9**place) for place in range(40))
+
+    def __init__(self, kind):
+        self.kind, self.bodies = kind, []
+        self.draws = [0]  # over and over; None is end-of-text
+        self.has_tokenizer = kind in ("vllm", "sglang")
+
+    def __call__(self, request):
+        if request.path == "/v1/models":
+            limit = {"max_model_len": self.CONTEXT} if self.kind in ("vllm", "sglang") else {}
+            return self.answer(request, {"data": [{"id": "big", "owned_by": self.kind} | limit]})
+        body = json.loads(request.rfile.read(int(request.headers["Content-Length"])))
+        if request.path == "/tokenize":
+            pieces = re.findall("|".join(map(re.escape, (*self.SPECIALS, "<think>", "<table>"))) + "|.", body["prompt"])
+            return self.answer(request, {"tokens": list(map(hash, pieces))}, 200 if self.has_tokenizer else 404)
+        self.bodies.append(body)
+        taken = len(body.get("prompt") or "".join(message["content"] for message in body["messages"]))
+        if problem := self.problem(body, taken):
+            return self.answer(request, {"object": "error", "message": problem}, 400)
+        request.begin()
+        chunks = [{"choices": [choice]} for choice in self.choices(body)]
+        for chunk in (*chunks, {"choices": [], "usage": {"prompt_tokens": taken}}):
+            request.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+        return request.wfile.write(b"data: [DONE]\n\n")
+
+    def answer(self, request, content, status=200):
+        request.begin(status)
+        request.wfile.write(json.dumps(content).encode())
+
+    def problem(self, body, taken):
+        if self.kind == "sglang" and body["top_k"] == 0:
+            return "top_k must be -1 (disable), or at least 1, got 0."
+        if body.get("min_tokens", 0) > body["max_tokens"]:
+            return "min_tokens must be less than or equal to max_tokens"
+        if taken + body["max_tokens"] + (self.kind == "sglang") > self.CONTEXT:
+            return f"This model's maximum context length is {self.CONTEXT} tokens."
+        return None
+
+    def choices(self, body):
+        for step in range(body["max_tokens"]):
+            drawn = self.draws[step % len(self.draws)]
+            if drawn is None and step < body.get("min_tokens", 0):
+                drawn = 0
+            if drawn is None and not body.get("ignore_eos"):
+                yield {"text": "", "finish_reason": "stop"}
+                return
+            ending = "length" if step + 1 == body["max_tokens"] else None
+            yield ({"text": ""} if drawn is None else self.choice(body, drawn)) | {"finish_reason": ending}
+
+    def choice(self, body, drawn):
+        """vLLM keeps the drawn token first and the likeliest after it, and cuts that list."""
+        is_chat = "messages" in body
+        asked = body["top_logprobs"] if is_chat else body["logprobs"]
+        listed = list(dict.fromkeys([drawn, *range(asked)] if self.kind == "vllm" else range(asked)))
+        text, logprob = f" t{drawn}", self.LOGPROBS[drawn]
+        if is_chat:
+            top = [{"token": f" t{each}", "logprob": self.LOGPROBS[each]} for each in listed[:asked]]
+            entry = {"token": text, "logprob": logprob, "top_logprobs": top}
+            return {"delta": {"content": text}, "logprobs": {"content": [entry]}}
+        top = {f" t{each}": self.LOGPROBS[each] for each in listed}
+        return {"text": text, "logprobs": {"tokens": [text], "token_logprobs": [logprob], "top_logprobs": [top]}}
+
+
+@contextmanager
+def strict(kind):
+    with serving(stand_in := Strict(kind)) as stand_in.url:
         yield stand_in

@@ -1,8 +1,10 @@
 """Talking to one server over HTTP. The API key lives here, and nothing that leaves this file holds it."""
 
+import ipaddress
 import json
 import os
 import queue
+import re
 import ssl
 import threading
 import time
@@ -24,6 +26,37 @@ HINTS = {
     404: "it has no such model or path; check --server and --model",
     429: "it is busy or a rate limit is reached; try again soon",
 }
+TOO_LONG = re.compile(r"context (length|size)|max_model_len|maximum model length", re.IGNORECASE)
+
+
+class Refusal(PlayError):
+    """The server answered, and said no."""
+
+
+class TooLong(Refusal):
+    """The text, or the text and the length that was asked for, do not fit the server's context."""
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified  # servers print 0.0.0.0 as their address
+
+
+def address(typed: str, has_key: bool) -> httpx.URL:
+    """The server's root. With no scheme typed, a key that leaves this machine goes over HTTPS."""
+    has_scheme = "://" in typed
+    try:
+        url = httpx.URL(typed if has_scheme else f"http://{typed}")
+        if not has_scheme and has_key and not _is_loopback(url.host):
+            url = httpx.URL(f"https://{typed}")
+    except httpx.InvalidURL as error:
+        raise PlayError("--server needs a URL such as http://localhost:8000") from error
+    if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query:
+        raise PlayError(f"--server needs a plain URL such as http://localhost:8000; a key goes in {KEY_VARIABLE}")
+    return url.copy_with(path=url.path.rstrip("/").removesuffix("/v1") + "/")
 
 
 def _said(body: Any) -> str:
@@ -35,30 +68,28 @@ def _said(body: Any) -> str:
 
 class Client:
     def __init__(self, url: str) -> None:
-        try:
-            parsed = httpx.URL(url if "://" in url else f"http://{url}")
-        except httpx.InvalidURL as error:
-            raise PlayError("--server needs a URL such as http://localhost:8000") from error
-        if parsed.scheme not in ("http", "https") or not parsed.host or parsed.userinfo or parsed.query:
-            raise PlayError(f"--server needs a plain URL such as http://localhost:8000; a key goes in {KEY_VARIABLE}")
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise PlayError(f"{KEY_VARIABLE} holds a character that cannot be sent")
-        self.host = parsed.netloc.decode()
+        root = address(url, bool(self._key))
+        self.host = root.netloc.decode()
+        self._if_unreachable = "is it running?"
+        if root.scheme == "https" and "://" not in url:
+            self._if_unreachable = f"HTTPS was tried, to protect the key; to send it in clear, type http://{url}"
         # No proxy from the environment and no redirects, so the key and the text go to this server alone.
         self._http = httpx.Client(
-            base_url=str(parsed).rstrip("/").removesuffix("/v1") + "/v1",
+            base_url=root,
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
             timeout=httpx.Timeout(STALL_SECONDS, connect=CONNECT_SECONDS),
             verify=ssl.create_default_context(),
             trust_env=False,
         )
 
-    def failure(self, problem: str, body: Any = "") -> PlayError:
+    def failure(self, problem: str, body: Any = "", kind: type[PlayError] = PlayError) -> PlayError:
         said = _said(body).replace(self._key, "[key]") if self._key else _said(body)
-        if "context" in said.lower() and ("length" in said or "size" in said):
-            problem = "finds the text too long for its context; shorten the text or the length"
-        return PlayError(f"The server {self.host} {problem}" + (f" ({said[:300]})" if said else ""))
+        if TOO_LONG.search(said):
+            problem, kind = "finds the text too long for its context; shorten the text", TooLong
+        return kind(f"The server {self.host} {problem}" + (f" ({said[:300]})" if said else ""))
 
     @contextmanager
     def _exchange(self, method: str, path: str, body: object = None) -> Iterator[httpx.Response]:
@@ -68,10 +99,11 @@ class Client:
                     said = next(response.iter_text(), "")
                     hint = f": {HINTS[response.status_code]}" if response.status_code in HINTS else ""
                     is_json = said.startswith("{") and said.rstrip().endswith("}")
-                    raise self.failure(f"answered {response.status_code}{hint}", json.loads(said) if is_json else said)
+                    problem = f"answered {response.status_code}{hint}"
+                    raise self.failure(problem, json.loads(said) if is_json else said, Refusal)
                 yield response
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise self.failure("cannot be reached; is it running?", error) from None
+            raise self.failure(f"cannot be reached; {self._if_unreachable}", error) from None
         except httpx.TimeoutException:
             raise self.failure(f"has sent nothing for {STALL_SECONDS} seconds") from None
         except httpx.HTTPError:
@@ -81,6 +113,10 @@ class Client:
 
     def get(self, path: str) -> Any:
         with self._exchange("GET", path) as response:
+            return json.loads(response.read())
+
+    def post(self, path: str, body: object) -> Any:
+        with self._exchange("POST", path, body) as response:
             return json.loads(response.read())
 
     def chunks(self, path: str, body: object) -> Iterator[Any]:
@@ -96,7 +132,12 @@ class Client:
                         return
                     if field in (b"data", b"error"):
                         chunk = json.loads(value)
-                        if field == b"error" or "error" in chunk or chunk.get("object") == "error":
+                        if (
+                            field == b"error"
+                            or not isinstance(chunk, dict)
+                            or chunk.get("error")
+                            or chunk.get("object") == "error"
+                        ):
                             raise self.failure("reported an error", chunk)
                         yield chunk
 
@@ -104,9 +145,9 @@ class Client:
 class Stream:
     """A reply, read by a thread of its own so that the worker never waits on the network."""
 
-    def __init__(self, client: Client, path: str, body: object, inbox: "Inbox") -> None:
+    def __init__(self, chunks: Iterator[Any], inbox: "Inbox") -> None:
         self.is_closed = False
-        threading.Thread(target=self._read, args=(client.chunks(path, body), inbox), name="stream", daemon=True).start()
+        threading.Thread(target=self._read, args=(chunks, inbox), name="stream", daemon=True).start()
 
     def close(self) -> None:
         self.is_closed = True

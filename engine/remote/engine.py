@@ -9,7 +9,6 @@ from typing import Any
 
 from ..errors import PlayError, Report
 from ..protocol import (
-    RECORDED_ALTERNATIVES,
     Event,
     Inspect,
     Inspected,
@@ -30,10 +29,12 @@ from ..protocol import (
 from ..settings import Settings, suggestion
 from ..streams import Outlet, Steering, Steps
 from . import replies, requests
-from .client import Client, Inbox, Stream
+from .client import Client, Inbox, Stream, TooLong
+from .specials import SpecialTokens
 
 VOCABULARY = "server"
 PATIENCE = 0.02  # seconds that one step waits for the network
+BROKEN_ENDINGS = ("abort", "error", "content_filter")
 
 
 def _arrivals(inbox: Inbox) -> Iterator[tuple[Stream, float, Any] | None]:
@@ -56,6 +57,8 @@ class _Lane:
     outlet: Outlet
     written: bytes = b""  # by this run
     counted: int = 0  # tokens that the server says it has made for the open stream
+    is_count_exact: bool = True
+    fault: str | None = None  # raised once the tokens that came with it are out
 
 
 class RemoteEngine:
@@ -67,17 +70,26 @@ class RemoteEngine:
         began, self._client = time.perf_counter(), Client(server)
         report(f"Connecting to {self._client.host}", None)
         try:
-            served = {str(entry["id"]): entry for entry in self._client.get("models")["data"]}
+            served = {str(entry["id"]): entry for entry in self._client.get("v1/models")["data"]}
             self._name = model.name or next(iter(served))
         except (LookupError, TypeError, StopIteration):
             raise self._client.failure("lists no models") from None
         if self._name not in served:
             raise self._client.failure(f"has no model {self._name!r}; {suggestion(self._name, served)}")
         entry = served[self._name]
-        self._kind, facts = entry.get("owned_by", ""), entry.get("meta") or {}
-        context, load_ms = entry.get("max_model_len") or facts.get("n_ctx"), 1e3 * (time.perf_counter() - began)
-        named = replace(model, name=self._name)
-        self.info = ModelInfo(named, self._client.host, VOCABULARY, context, facts.get("n_params"), True, load_ms)
+        facts = entry["meta"] if isinstance(entry.get("meta"), dict) else {}
+        self._kind = str(entry.get("owned_by"))
+        self._specials = SpecialTokens(self._client, self._kind, self._name)
+        self.info = ModelInfo(
+            replace(model, name=self._name),
+            self._client.host,
+            VOCABULARY,
+            context=replies.count(entry.get("max_model_len")) or replies.count(facts.get("n_ctx")) or None,
+            parameters=replies.count(facts.get("n_params"), limit=2**63),
+            has_chat_template=True,
+            load_ms=1e3 * (time.perf_counter() - began),
+            notes=requests.NOTES.get(self._kind, requests.UNKNOWN_KIND_NOTES),
+        )
 
     def is_stale(self) -> bool:
         return True
@@ -89,7 +101,7 @@ class RemoteEngine:
             prompt = (*lane.prompt, Text(lane.written.decode(errors="replace")))
             left = replace(lane.settings, max_tokens=max(lane.settings.max_tokens - lane.outlet.count, 1))
             lane.counted = 0
-            lanes[Stream(self._client, *requests.completion(self._kind, self._name, prompt, left), inbox)] = lane
+            lanes[Stream(self._chunks(*requests.completion(self._kind, self._name, prompt, left)), inbox)] = lane
 
         try:
             for number, row in rows.items():
@@ -102,6 +114,8 @@ class RemoteEngine:
                 arrival = next(arrivals)
                 yield self._advance(lanes[arrival[0]], *arrival[1:]) if arrival and arrival[0] in lanes else []
                 for stream, lane in list(lanes.items()):
+                    if lane.fault:
+                        raise self._client.failure(lane.fault)
                     settings = steering.settings.get(lane.number, lane.settings)
                     if not lane.outlet.is_open or settings != lane.settings:  # a server is steered by asking again
                         stream.close()
@@ -116,54 +130,81 @@ class RemoteEngine:
             for stream in lanes:
                 stream.close()
 
-    def _read(self, chunk: Any) -> tuple[list[Token], str | None]:
-        """A chunk's tokens, and why the reply ended if it did."""
-        if isinstance(chunk, PlayError):
-            raise chunk
-        if chunk is None:
+    def _chunks(self, path: str, body: dict[str, Any]) -> Iterator[Any]:
+        """A reply's chunks. This waits on the network, so it runs on a stream's thread."""
+        for message in body.get("messages", ()):
+            self._specials.check(message["content"])
+        has_begun = False
+        try:
+            for chunk in self._client.chunks(path, body):
+                has_begun = True
+                yield chunk
+        except TooLong:
+            # vLLM and SGLang refuse a length that might not fit, where llama-server writes what does.
+            room = None if has_begun or body["max_tokens"] <= 1 else self._room(path, body)
+            if room is None:
+                raise
+            yield from self._client.chunks(path, requests.with_length(body, min(room, body["max_tokens"])))
+
+    def _room(self, path: str, body: dict[str, Any]) -> int | None:
+        """The tokens that fit after a prompt. Asking for one has the server count it, and cache it for what follows."""
+        if self.info.context is None:
+            return None
+        spare = 1 if self._kind == requests.SGLANG else 0  # some versions refuse to fill the last place
+        for chunk in self._client.chunks(path, requests.with_length(body, 1)):
+            if isinstance(usage := chunk.get("usage"), dict) and (taken := replies.count(usage.get("prompt_tokens"))):
+                return max(self.info.context - taken - spare, 1)
+        return None
+
+    def _read(self, arrived: Any) -> replies.Chunk:
+        if isinstance(arrived, PlayError):
+            raise arrived
+        if arrived is None:
             raise self._client.failure("ended its reply before it was whole")
         try:
-            choice = (chunk["choices"] or [{}])[0]
-            text, tokens = (
-                replies.text_of(choice),
-                replies.listed_tokens(choice.get("logprobs") or {}, RECORDED_ALTERNATIVES),
-            )
+            return replies.parse(arrived)
         except (AttributeError, LookupError, TypeError, ValueError):
             raise self._client.failure("sent a reply in a shape that is not known here") from None
-        if text and not tokens:
-            raise self._client.failure("sends no log-probabilities, and the playground needs them")
-        return replies.spelling(tokens, text), choice.get("finish_reason")
 
-    def _advance(self, lane: _Lane, at: float, chunk: Any) -> list[Event]:
-        tokens, ending = self._read(chunk)
-        timings, usage, events = chunk.get("timings") or {}, None, []
-        counted = timings.get("predicted_n", lane.counted + len(tokens))
-        if "cache_n" in timings:
-            usage = Usage(timings["cache_n"] + timings["prompt_n"] + counted, timings["cache_n"])
-        if (joined := counted - lane.counted - len(tokens)) > 0:
-            # llama-server joins the tokens of one character, and gives the odds of only the last.
+    def _advance(self, lane: _Lane, at: float, arrived: Any) -> list[Event]:
+        chunk = self._read(arrived)
+        tokens, usage, events = chunk.tokens, None, []
+        if chunk.generated is None:
+            counted = lane.counted + len(tokens)
+            lane.is_count_exact &= chunk.has_token_bounds
+        else:
+            counted = chunk.generated
+        if chunk.cached is not None and chunk.prefilled is not None:
+            usage = Usage(chunk.cached + chunk.prefilled + counted, chunk.cached)
+        unlisted = counted - lane.counted - len(tokens)
+        if unlisted > 0:  # llama-server joins the tokens of one character, and gives the odds of only the last
             tokens = [Token(None, token.piece) for token in tokens]
-            lane.outlet.count += joined
+        lane.outlet.count += unlisted
         lane.counted = counted
         for token in tokens:
             if lane.outlet.is_open:
                 lane.written += token.piece
                 events += lane.outlet.push(token, lane.settings, usage, at=at)
-        if ending and lane.outlet.is_open:
-            if ending == "length" and lane.outlet.count < lane.settings.max_tokens:
-                raise self._client.failure("has filled its context, so the text cannot go on")
-            events += lane.outlet.close("length" if ending == "length" else "eos")
+        if chunk.ending and lane.outlet.is_open:
+            is_short = lane.is_count_exact and lane.outlet.count < lane.settings.max_tokens
+            if chunk.ending in BROKEN_ENDINGS:
+                lane.fault = f"broke off its reply ({chunk.ending})"
+            elif chunk.ending == "length" and is_short:
+                lane.fault = "has filled its context, so the text cannot go on"
+            else:
+                events += lane.outlet.close("length" if chunk.ending == "length" else "eos")
         return events
 
-    def _collect(self, path: str, body: object) -> Generator[list[Event], None, list[Token]]:
+    def _collect(self, path: str, body: dict[str, Any]) -> Generator[list[Event], None, list[Token]]:
         inbox, tokens = Inbox(), []
-        stream = Stream(self._client, path, body, inbox)
+        stream = Stream(self._chunks(path, body), inbox)
         try:
             for arrival in _arrivals(inbox):
-                more, ending = self._read(arrival[2]) if arrival else ([], None)
-                tokens += more
-                if ending:
-                    break
+                if arrival:
+                    chunk = self._read(arrival[2])
+                    tokens += chunk.tokens
+                    if chunk.ending:
+                        break
                 yield []
         finally:
             stream.close()
@@ -176,6 +217,8 @@ class RemoteEngine:
             yield [Inspected(tokens[0].top if tokens else ())]
         elif isinstance(query, ScoreSpan):
             tokens = yield from self._collect(*requests.echo(self._kind, self._name, query.prompt))
+            if b"".join(token.piece for token in tokens) != requests.plain_text(query.prompt).encode():
+                raise PlayError("The odds of typed text are unavailable: this server does not score prompts")
             before = len(requests.plain_text(query.prompt[:-1]).encode())
             ends = list(accumulate(len(token.piece) for token in tokens))
             if before and before not in ends:

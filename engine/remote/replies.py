@@ -1,60 +1,130 @@
-"""Tokens from the two shapes in which servers report log-probabilities.
+"""What a server's chunks say. Every number is checked here, and one that cannot be right becomes None.
 
-llama-server always, and vLLM in chats:  {"content": [{"token", "bytes", "logprob", "top_logprobs": [the same]}]}
-vLLM's completions:                      {"tokens": [...], "token_logprobs": [...], "top_logprobs": [{token: logprob}]}
+Log-probabilities come in two shapes:
+llama-server, and all chats:  {"content": [{"token", "bytes", "logprob", "top_logprobs": [the same]}]}
+other completions:            {"tokens": [...], "token_logprobs": [...], "top_logprobs": [{token: logprob}]}
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
-from ..protocol import Alternative, Token
+from ..protocol import RECORDED_ALTERNATIVES, Alternative, Token
 
-
-def _alternative(entry: dict[str, Any]) -> Alternative:
-    piece = bytes(entry["bytes"]) if entry.get("bytes") is not None else entry["token"].encode(errors="replace")
-    return Alternative(entry.get("id"), piece, -9999.0 if entry["logprob"] is None else float(entry["logprob"]))
-
-
-def _token(own: Alternative, others: list[Alternative], asked: int) -> Token:
-    top = sorted(others, key=lambda each: -each.logprob)
-    place = next((place for place, each in enumerate(top) if (each.id, each.logprob) == (own.id, own.logprob)), None)
-    rank = place + 1 if place is not None and place < asked else None  # one past those asked for may lie anywhere
-    return Token(own.id, own.piece, own.logprob, rank=rank, top=tuple(top if place is not None else [*top, own]))
+ASKED_ALTERNATIVES = RECORDED_ALTERNATIVES + 1  # vLLM's chat gives one place to the sampled token, whatever its rank
+PLACEHOLDER = -9999.0  # what vLLM and OpenAI write for minus infinity; llama-server writes -3.4e38 or null
+ROUNDING = 1e-3  # a log-probability may be this far above 0; more means that it is something else, such as a logit
+LONGEST_TOKEN = 64  # bytes that a token whose name is not its text may stand for
 
 
-def listed_tokens(logprobs: dict[str, Any], asked: int) -> list[Token]:
+class Chunk(NamedTuple):
+    tokens: list[Token]
+    ending: str | None  # why the reply ended, in the server's word
+    has_token_bounds: bool  # text that came with no list of tokens is taken as one, and may be several
+    # llama-server's running counts
+    generated: int | None
+    prefilled: int | None
+    cached: int | None
+
+
+def count(value: object, limit: int = 2**31) -> int | None:
+    return value if type(value) is int and 0 <= value < limit else None
+
+
+def _logprob(value: object) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return min(float(value), 0.0) if PLACEHOLDER < value <= ROUNDING else None  # NaN fails the comparison too
+
+
+def _bare(entry: dict[str, Any]) -> Token:
+    given = entry.get("bytes")
+    if isinstance(given, list) and all(count(byte, 256) is not None for byte in given):
+        piece = bytes(given)
+    else:
+        piece = entry["token"].encode(errors="replace")
+    return Token(count(entry.get("id")), piece, _logprob(entry.get("logprob")))
+
+
+def _rank(own: Alternative, others: list[Alternative], has_gaps: bool) -> int | None:
+    """Known only if no token that was left out of the list can be likelier than this one."""
+    is_above_the_last = any(each.logprob <= own.logprob for each in others)
+    unlisted_share = 1 - sum(math.exp(each.logprob) for each in (own, *others))
+    if (is_above_the_last and not has_gaps) or unlisted_share <= math.exp(own.logprob):
+        return 1 + sum(each.logprob > own.logprob for each in others)
+    return None
+
+
+def _token(entry: dict[str, Any], listed: list[dict[str, Any]], may_have_gaps: bool = False) -> Token:
+    token = _bare(entry)
+    top = [Alternative(each.id, each.piece, each.logprob) for each in map(_bare, listed) if each.logprob is not None]
+    top.sort(key=lambda each: -each.logprob)
+    # Some builds of llama-server give a drafted token no alternatives, and a log-probability of 0 that means nothing.
+    if token.logprob is None or (token.logprob == 0 and not listed):
+        return Token(token.id, token.piece, top=tuple(top[:RECORDED_ALTERNATIVES]))
+    twins = [each for each in top if (each.id, each.logprob) == (token.id, token.logprob)]
+    own = min(twins, key=lambda each: each.piece != token.piece, default=Alternative(*token[:2], token.logprob))
+    others = [each for each in top if each is not own]
+    rank = _rank(own, others, has_gaps=may_have_gaps or len(top) < len(listed))
+    best = sorted([own, *others], key=lambda each: -each.logprob)[:RECORDED_ALTERNATIVES]
+    return token._replace(rank=rank, top=tuple(best if own in best else [*best, own]))
+
+
+def _listed_tokens(logprobs: dict[str, Any]) -> list[Token]:
     if "tokens" not in logprobs:
-        entries = logprobs.get("content") or []
-        return [_token(_alternative(each), list(map(_alternative, each["top_logprobs"])), asked) for each in entries]
-    tokens = []
-    for text, logprob, top in zip(
-        logprobs["tokens"], logprobs["token_logprobs"], logprobs["top_logprobs"], strict=True
-    ):
-        own = _alternative({"token": text, "logprob": logprob})
-        others = [_alternative({"token": other, "logprob": odds}) for other, odds in (top or {}).items()]
-        tokens.append(Token(None, own.piece) if logprob is None else _token(own, others, asked))
+        return [_token(entry, entry.get("top_logprobs") or []) for entry in logprobs.get("content") or []]
+    names, tokens = logprobs["tokens"], []
+    tops = logprobs.get("top_logprobs") or [None] * len(names)
+    for name, logprob, top in zip(names, logprobs["token_logprobs"], tops, strict=True):
+        listed = [{"token": other, "logprob": value} for other, value in (top or {}).items()]
+        # Tokens that have the same name share one key.
+        tokens.append(_token({"token": name, "logprob": logprob}, listed, len(listed) < ASKED_ALTERNATIVES))
     return tokens
 
 
-def spelling(tokens: list[Token], text: str) -> list[Token]:
+def _place(name: bytes, text: bytes, start: int, slack: int) -> tuple[int, int] | None:
+    """Where a token lies in the text: at `start`, or up to `slack` bytes on."""
+    # SentencePiece's names may lack a token's leading space, or have one that the start of a text lacks.
+    for piece in (name, b" " + name, name.removeprefix(b" ")):
+        if name and (piece or start == 0) and text.startswith(piece, start):
+            return start, start + len(piece)
+    found = text.find(name, start, start + slack + len(name)) if name else -1
+    return (found, found + len(name)) if found >= 0 else None
+
+
+def _spelling(tokens: list[Token], text: bytes) -> list[Token]:
     """The tokens with pieces that join to `text`, which is what counts.
 
     A server's name for a token can differ from its text: a part of a character has none, and nor has end-of-text.
+    What lies between two tokens that are found goes to the last of those between them.
     """
-    rest, spelt = text.encode(errors="replace"), []
-    for place, token in enumerate(tokens, 1):
-        if place == len(tokens):
-            piece = rest
+    starts, end, unplaced = [], 0, 0
+    for token in tokens:
+        if place := _place(token.piece, text, end, unplaced * LONGEST_TOKEN):
+            (start, end), unplaced = place, 0
         else:
-            piece = next((each for each in (token.piece, b" " + token.piece) if rest.startswith(each)), b"")
-        rest = rest[len(piece) :]
-        spelt.append(token._replace(piece=piece))
-    return spelt
+            start, unplaced = end, unplaced + 1
+        starts.append(start)
+    ends = [*starts[1:], len(text)]
+    return [token._replace(piece=text[start:end]) for token, start, end in zip(tokens, starts, ends, strict=False)]
 
 
-def text_of(choice: dict[str, Any]) -> str:
+def _text(choice: dict[str, Any]) -> bytes:
     """A reasoning model's thoughts are tokens like any other."""
     delta = choice.get("delta") or {}
-    return str(
-        choice.get("text")
-        or (delta.get("reasoning_content") or delta.get("reasoning") or "") + (delta.get("content") or "")
+    thoughts = delta.get("reasoning_content") or delta.get("reasoning") or ""
+    return str(choice.get("text") or thoughts + (delta.get("content") or "")).encode(errors="replace")
+
+
+def parse(chunk: Any) -> Chunk:
+    """Raises AttributeError, LookupError, TypeError or ValueError for a shape that is not known."""
+    choice, timings = (chunk["choices"] or [{}])[0], chunk.get("timings") or {}
+    text, listed = _text(choice), _listed_tokens(choice.get("logprobs") or {})
+    is_bare = bool(text) and not listed
+    return Chunk(
+        tokens=[Token(None, text)] if is_bare else _spelling(listed, text),
+        ending=choice.get("finish_reason"),
+        has_token_bounds=not is_bare,
+        generated=count(timings.get("predicted_n")),
+        prefilled=count(timings.get("prompt_n")),
+        cached=count(timings.get("cache_n")),
     )

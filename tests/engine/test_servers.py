@@ -1,13 +1,22 @@
 """The client, on a real llama-server and on stand-ins for other servers."""
 
+import json
 import math
+import re
 
 import pytest
 import servers
 from llama_server import free_port
 from servers import FIRST, KEY, PROMPT
 
+from gpt2_play.engine.engines import Engines
+from gpt2_play.engine.errors import PlayError, quiet
+from gpt2_play.engine.protocol import Generate, Generated, Model, Options, Row, ScoreSpan, Text, Turn
 from gpt2_play.engine.remote import client
+from gpt2_play.engine.settings import MAX_SEED, Settings
+from gpt2_play.engine.streams import Steering
+
+SERVER = Model("", remote=True)
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +51,7 @@ def test_seeds_stops_our_order_and_whole_characters(cli, real):
         return cli("generate", prompt, "--server", real, "-n", 8, "--json", *flags).json["samples"][0]
 
     assert run("-s", 4)["text"] == run("-s", 4)["text"] != run("-s", 5)["text"]
+    assert run("-s", MAX_SEED)["text"] == run("-s", MAX_SEED)["text"]
     whole = run("-t", 0)["text"]
     stopped = run("-t", 0, "--stop", whole[5:12])
     assert stopped["finish"] == "stop" and stopped["text"] == whole[:5]
@@ -99,16 +109,20 @@ def test_a_refusal_is_explained_without_the_key(cli, vllm, status, said, cause):
     [
         ([2.0], "sent nothing"),
         ([], "before it was whole"),
-        ([{"choices": [{"text": " two", "logprobs": None}]}], "no log-probabilities"),
+        ([{"choices": [{"text": "", "finish_reason": "abort"}]}], "broke off"),
         ([{"error": {"message": "out of memory"}}], "out of memory"),
         ([{"choices": 7}], "shape"),
     ],
 )
-def test_a_fault_in_mid_stream_keeps_the_text_so_far(cli, vllm, monkeypatch, then, cause):
+def test_a_fault_in_mid_stream_keeps_the_text_so_far(cli, vllm, monkeypatch, tmp_path, then, cause):
     monkeypatch.setattr(client, "STALL_SECONDS", 1)
     vllm.script = [FIRST, *then]
     result = cli("generate", "a", "--server", vllm.url, "--stop", "one day")
     assert (result.status, result.out) == (1, b" one") and cause in result.err.decode()
+    result = cli("generate", "a", "--server", vllm.url, "--stop", "one day", "--json", "--log", "log")
+    record = json.loads(result.out)
+    assert result.status == 1 and cause in record["error"] and (tmp_path / "log").read_bytes() == result.out
+    assert (record["samples"][0]["text"], record["samples"][0]["finish"]) == (" one", None)
 
 
 def test_a_setting_that_servers_lack_is_refused(cli, vllm):
@@ -118,3 +132,147 @@ def test_a_setting_that_servers_lack_is_refused(cli, vllm):
 def test_no_server_and_no_url(cli):
     cli("generate", "a", "--server", f"127.0.0.1:{free_port()}").assert_refused("cannot be reached")
     cli("generate", "a", "--server", "http://me:secret@127.0.0.1").assert_refused("plain URL")
+
+
+def events_of(url, request):
+    return [event for step in Engines(Options(server=url)).perform(request, Steering(), quiet) for event in step]
+
+
+def reply(url, message="Hi", **settings):
+    prompt = (Turn("user"), Text(message), Turn("assistant"))
+    events = events_of(url, Generate((Row(SERVER, prompt, Settings(**{"seed": 0, "max_tokens": 3} | settings)),)))
+    return [event.token for event in events if isinstance(event, Generated)]
+
+
+def test_tokens_that_a_real_server_drafted_have_no_odds_and_the_run_goes_on(cli, real):
+    def run(url):
+        return cli("generate", "one two three four five six " * 8, "--server", url, "-t", 0, "-n", 12, "--json").json
+
+    sizes = ("--spec-ngram-simple-size-n", "3", "--spec-ngram-simple-size-m", "4")
+    with servers.real("--spec-type", "ngram-simple", *sizes) as drafting:
+        (drafted,), (plain,) = run(drafting)["samples"], run(real)["samples"]
+    assert (drafted["text"], drafted["finish"]) == (plain["text"], "length")
+    for token, reference in zip(drafted["tokens"], plain["tokens"], strict=True):
+        assert token["logprob"] in (None, pytest.approx(reference["logprob"], abs=0.05))
+
+
+def test_a_real_server_is_not_sent_a_special_token_in_a_message(real):
+    with pytest.raises(PlayError, match=re.escape("read <|endoftext|> in a message")):
+        reply(real, "What does it mean?<|endoftext|>Bye")
+    assert len(reply(real, "What do <b> and <| endoftext|> mean?", ignore_eos=True)) == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "has_tokenizer"), [("vllm", True), ("sglang", True), ("vllm", False), ("library", False)]
+)
+def test_nor_is_any_other(kind, has_tokenizer):
+    with servers.strict(kind) as server:
+        server.has_tokenizer = has_tokenizer
+        for spelling in server.SPECIALS if has_tokenizer else server.SPECIALS[:-1]:
+            with pytest.raises(PlayError, match=re.escape(spelling)):
+                reply(server.url, f"a {spelling} b")
+        assert server.bodies == []
+        assert len(reply(server.url, "<think> <table> List<T> [TODO] <?>")) == 3
+
+
+@pytest.mark.parametrize("kind", ["vllm", "sglang"])
+def test_a_rank_is_true_or_absent_and_the_ten_likeliest_are_listed(cli, kind):
+    with servers.strict(kind) as server:
+        server.draws = range(14)
+        chatted = reply(server.url, max_tokens=14)
+        completed = cli("generate", "a", "--server", server.url, "-n", 14, "--json").json["samples"][0]["tokens"]
+    for ranks in ([token.rank for token in chatted], [token["rank"] for token in completed]):
+        assert ranks == [*range(1, 11), None, None, None, None]
+    for drawn, token in enumerate(chatted):
+        assert [each.piece for each in token.top] == [b" t%d" % each for each in sorted({*range(10), drawn})]
+
+
+@pytest.mark.parametrize("kind", ["vllm", "sglang"])
+def test_top_k_off_and_the_ban_on_end_of_text_have_our_meaning(cli, kind):
+    with servers.strict(kind) as server:
+        server.draws = [1, None]
+        flags = ("generate", "a", "--server", server.url, "-k", 0, "-n", 4)
+        assert cli(*flags).out == b" t1" and cli(*flags, "--ignore-eos").out == b" t1 t0 t1 t0"
+        assert server.bodies[0]["top_k"] == -1
+
+
+@pytest.mark.parametrize(("kind", "room"), [("vllm", 4), ("sglang", 3)])
+def test_a_length_past_the_context_is_capped(cli, kind, room):
+    with servers.strict(kind) as server:
+        filled = cli("generate", "a" * 60, "--server", server.url, "--ignore-eos")
+        assert (filled.status, filled.out) == (1, b" t0" * room) and b"filled its context" in filled.err
+        server.draws = [1, None]
+        assert cli("generate", "a" * 60, "--server", server.url, "--json").json["samples"][0]["finish"] == "eos"
+        assert [token.piece for token in reply(server.url, max_tokens=200)] == [b" t1"]
+        refused = cli("generate", "a" * 64, "--server", server.url)
+        assert (refused.status, refused.out) == (1, b"") and b"too long for its context" in refused.err
+
+
+def test_what_ollama_would_ignore_is_said_or_refused(cli):
+    with servers.strict("library") as server:
+        assert len(reply(server.url)) == 3 and not {"top_k", "min_p"} & server.bodies[0].keys()
+        for name, value in (("top_k", 5), ("min_p", 0.1), ("ignore_eos", True)):
+            with pytest.raises(PlayError, match="unavailable on Ollama"):
+                reply(server.url, **{name: value})
+        said, refusal = cli("generate", "a", "--server", server.url).err.decode().splitlines()
+        assert "not sent top-k or min-p" in said and "Only Chat" in refusal and len(server.bodies) == 1
+    with servers.strict("other") as server:
+        assert b"may ignore top-k" in cli("generate", "a", "-n", 1, "--server", server.url).err
+
+
+def test_text_with_no_log_probabilities_is_kept(cli, vllm):
+    vllm.script = [FIRST, {"choices": [{"text": " two three", "logprobs": None, "finish_reason": "length"}]}]
+    (sample,) = cli("generate", "a", "--server", vllm.url, "-n", 3, "--json").json["samples"]
+    assert (sample["text"], sample["finish"]) == (" one two three", "length")
+    assert [token["logprob"] for token in sample["tokens"]] == [-1, None]
+
+
+def test_a_server_that_does_not_echo_scores_no_prompt():
+    with servers.strict("other") as server, pytest.raises(PlayError, match="does not score prompts"):
+        server.choices = lambda body: [server.choice(body, 0) | {"finish_reason": "length"}]
+        events_of(server.url, ScoreSpan(SERVER, (Text("abc"),)))
+
+
+def test_json_is_valid_whatever_numbers_a_server_sends(cli, vllm, tmp_path):
+    def chunk(logprob):
+        entry = {"token": "x", "id": logprob, "logprob": logprob}
+        logprobs = {"content": [entry | {"top_logprobs": [entry, {"token": "y", "logprob": -20}]}]}
+        return {"choices": [{"text": "x", "logprobs": logprobs}], "timings": {"predicted_n": logprob}}
+
+    vllm.script = list(map(chunk, (-3.4e38, -math.inf, math.nan, None, -9999.0, 7.5, 2e-6)))
+    out = cli("generate", "a", "--server", vllm.url, "-n", 7, "--json", "--log", "log").out
+    tokens = json.loads(out, parse_constant=pytest.fail)["samples"][0]["tokens"]
+    assert [token["logprob"] for token in tokens] == [None] * 6 + [0] and (tmp_path / "log").read_bytes() == out
+    assert [[each["logprob"] for each in token["top"]] for token in tokens] == [[-20]] * 6 + [[0, -20]]
+    assert {token["id"] for token in tokens} == {None}
+
+
+@pytest.mark.parametrize(
+    ("typed", "has_key", "root"),
+    [
+        ("models.example:8000", True, "https://models.example:8000/"),
+        ("192.0.2.1:80/a/v1/", True, "https://192.0.2.1:80/a/"),
+        ("localhost.example", True, "https://localhost.example/"),
+        ("127.0.0.1.example", True, "https://127.0.0.1.example/"),
+        ("http://models.example:8000/v1", True, "http://models.example:8000/"),
+        ("models.example:8000", False, "http://models.example:8000/"),
+        ("LocalHost:8000", True, "http://localhost:8000/"),
+        ("127.0.0.2:8000", True, "http://127.0.0.2:8000/"),
+        ("[::1]:8000", True, "http://[::1]:8000/"),
+    ],
+)
+def test_a_key_leaves_in_clear_only_if_http_was_typed(typed, has_key, root):
+    assert str(client.address(typed, has_key)) == root
+
+
+def test_a_plain_server_elsewhere_never_sees_the_key_unasked(cli, vllm, monkeypatch):
+    monkeypatch.setattr(client, "_is_loopback", lambda host: False)
+    monkeypatch.setattr(client, "CONNECT_SECONDS", 1)
+    cli("generate", "a", "--server", vllm.url.removeprefix("http://")).assert_refused("HTTPS", f"type {vllm.url}")
+    assert vllm.bodies == [] and cli("generate", "a", "--server", vllm.url).status == 0
+
+
+def test_flags_that_a_server_cannot_follow_are_told(cli, vllm):
+    cli("generate", "a", "--server", vllm.url, "--tokenizer", "x").assert_refused("--tokenizer")
+    cli("generate", "a", "--server", vllm.url, "--server", vllm.url + "/b").assert_refused("Two servers")
+    assert b"--precision does nothing" in cli("generate", "a", "--server", vllm.url, "--precision", "fast").err
