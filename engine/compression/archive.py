@@ -7,8 +7,10 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from .. import hub
 from ..errors import PlayError, Report
 from ..local import LocalEngine
+from ..protocol import Model
 from ..storage import MEBIBYTE
 from ..tokenizing.base import Tokenizer
 from . import coder
@@ -54,8 +56,12 @@ def compress(engine: LocalEngine, content: bytes, report: Report) -> bytes:
         (CRLF * is_crlf, len(tokens), coded) if tokens and len(coded) < len(content) else (STORED, 0, content)
     )
     model = engine.info.model
-    flags |= LOCAL_MODEL * Path(model.name).is_absolute()
-    name = model.label.encode(errors="replace")[:255]  # of a path only its end, as archives are passed around
+    if Path(model.name).is_absolute():
+        flags |= LOCAL_MODEL
+        recorded = model.label  # of a path only its end, as archives are passed around
+    else:
+        recorded = hub.lasting_name(model.name)
+    name = recorded.encode(errors="replace")[:255]
     header = HEADER.pack(
         MAGIC, VERSION, ARITHMETIC, flags, weights_hash(engine), len(content), count, zlib.crc32(content), len(name)
     )
@@ -86,6 +92,14 @@ class Archive:
             raise PlayError("The archive's header is damaged")
         name, body = content[HEADER.size :][:name_size], content[HEADER.size + name_size : -4]
         return cls(flags, weights, length, tokens, checksum, name.decode(errors="replace"), body)
+
+    def hub_model(self) -> Model:
+        """The model that the archive names. Anyone may have written that, so it is never a path or a download."""
+        if self.flags & LOCAL_MODEL:
+            raise PlayError(f"The archive was made with the local model {self.model}; give its path with --model")
+        if not hub.is_hub_name(self.model):
+            raise PlayError(f"The archive names {self.model!r}, which is no hub model; name its model with --model")
+        return Model(self.model, may_download=False)
 
     def decompress(self, engine: LocalEngine | None, report: Report) -> bytes:
         """A stored archive needs no engine."""

@@ -1,52 +1,201 @@
 """Downloading, against a stand-in for the hub."""
 
-import hashlib
-import json
+import io
 import os
+import shutil
+import struct
+import subprocess
+import sys
+import threading
+import time
+import zlib
 
 import pytest
 import support
+from hub_stand_in import Hub
+from huggingface_hub import constants, hf_api
 from llama_server import free_port
 from stand_in import serving
 
+from gpt2_play.app.cli.main import run
+from gpt2_play.engine.catalogue import KNOWN_MODELS, PINS
+from gpt2_play.engine.compression.archive import HEADER
+from gpt2_play.engine.errors import Cancelled, NotDownloaded, PlayError, quiet
+from gpt2_play.engine.hub import downloaded, lasting_name, locate
+
+GPT2 = KNOWN_MODELS["gpt2"].repository
+TEXT = b"a" * 300
+
+
+def point_at(url, monkeypatch):
+    monkeypatch.setattr(constants, "ENDPOINT", url)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}")
+    monkeypatch.setattr(hf_api.api, "endpoint", url)
+
 
 @pytest.fixture
-def hub(tiny):
-    state = {"is_cut": False, "requests": 0}
-
-    def respond(request):
-        state["requests"] += 1
-        file = tiny / request.path.rpartition("/")[2]
-        if "/us/tiny" not in request.path:
-            request.begin(404, X_Error_Code="RepoNotFound")
-        elif "/api/" in request.path:
-            request.begin()
-            files = [{"rfilename": each.name} for each in tiny.iterdir()]
-            request.wfile.write(json.dumps({"id": "us/tiny", "siblings": files}).encode())
-        else:
-            content = file.read_bytes()
-            request.begin(X_Repo_Commit="a" * 40, ETag=hashlib.sha1(content).hexdigest(), Content_Length=len(content))
-            if request.command == "GET":
-                request.wfile.write(content[: 0 if state["is_cut"] and file.suffix == ".safetensors" else None])
-
-    with serving(respond) as url:
-        yield url, state
+def hub(tiny, tmp_path, monkeypatch):
+    """It has us/tiny, and this process has an empty cache and knows no other hub."""
+    with serving(stand_in := Hub()) as stand_in.url:
+        stand_in.cache, stand_in.first = tmp_path / "hub", stand_in.commit("us/tiny", tiny)
+        point_at(stand_in.url, monkeypatch)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(stand_in.cache))
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        monkeypatch.setenv("HF_XET_CACHE", str(tmp_path / "xet"))
+        yield stand_in
 
 
-def generate(model, url, folder):
-    environment = os.environ | {"HF_ENDPOINT": url, "HF_HOME": str(folder), "HF_HUB_DISABLE_XET": "1"}
-    return support.command("generate", "a", "-m", model, "-n", 3, "-s", 0, env=environment)
+@pytest.fixture(scope="module")
+def sharded(tmp_path_factory):
+    return support.save(support.random_gpt2(n_layer=3), tmp_path_factory.mktemp("sharded"), max_shard_size="100KB")
 
 
-def test_an_interrupted_download_is_told_then_finished_and_then_needs_no_network(hub, tmp_path):
-    url, state = hub
-    state["is_cut"] = True
-    generate("us/tiny", url, tmp_path).assert_refused("Cannot download us/tiny", "try again")
-    state["is_cut"] = False
-    first, requests = generate("us/tiny", url, tmp_path), state["requests"]
-    assert first.status == 0 and generate("us/tiny", url, tmp_path).out == first.out and state["requests"] == requests
+def weights(folder):
+    return {each.name: each.read_bytes() for each in folder.glob("*.safetensors")}
 
 
-def test_a_missing_model_and_no_network(hub, tmp_path):
-    generate("gpt2-medum", hub[0], tmp_path).assert_refused("gpt2-medum", "did you mean gpt2-medium")
-    generate("gpt2", f"http://127.0.0.1:{free_port()}", tmp_path).assert_refused("Cannot download gpt2", "network")
+def test_an_interrupted_download_is_told_then_finished_and_then_needs_no_network(cli, hub, monkeypatch):
+    def generate():
+        return cli("generate", "a", "-m", "us/tiny", "-n", 3, "-s", 0)
+
+    monkeypatch.setattr("huggingface_hub.file_download.time", type("Impatient", (), {"sleep": float}))
+    hub.weights = "cut"
+    generate().assert_refused("Cannot download us/tiny", "try again")
+    hub.weights = "whole"
+    first, requests = generate(), hub.requests
+    assert first.status == 0 and generate().out == first.out and hub.requests == requests
+
+
+def test_a_missing_model_or_revision_and_no_network(cli, hub, monkeypatch):
+    cli("info", "us/gpt2-medum").assert_refused("gpt2-medum", "did you mean gpt2-medium")
+    cli("info", "us/tiny@nope").assert_refused("no branch, tag or commit 'nope'")
+    cli("info", "us/tiny@a/../../b").assert_refused("not the name of a model")
+    point_at(f"http://127.0.0.1:{free_port()}", monkeypatch)
+    cli("info", "gpt2").assert_refused("Cannot download gpt2", "network")
+
+
+def test_the_files_that_shape_a_prompt_come_too_and_an_adapter_is_refused_first(hub, tiny):
+    hub.commit("us/tiny", tiny, special_tokens_map={}, chat_template={"chat_template": ""})
+    assert {"special_tokens_map.json", "chat_template.json"} < {
+        each.name for each in locate("us/tiny", quiet).iterdir()
+    }
+    hub.commit("us/tuned", tiny, adapter_config={})
+    hub.fetched.clear()
+    with pytest.raises(PlayError, match="adapter_config.json"):
+        locate("us/tuned", quiet)
+    assert hub.fetched == []
+
+
+def test_a_model_with_no_tokenizer_is_whole_too(hub):
+    del hub.commits["us/tiny", hub.first]["vocab.json"]
+    assert locate("us/tiny", quiet) == downloaded("us/tiny")
+
+
+def test_a_revision_is_a_branch_or_a_commit(hub, tiny, sharded):
+    hub.commit("us/tiny", sharded, "steps/2")
+    for name, folder in (("us/tiny@steps/2", sharded), (f"us/tiny@{hub.first}", tiny), ("us/tiny", tiny)):
+        assert weights(locate(name, quiet)) == weights(folder) == weights(downloaded(name))
+
+
+def test_a_short_name_keeps_its_commit_when_the_hub_moves_on(hub, tiny, sharded):
+    assert PINS.keys() == KNOWN_MODELS.keys()
+    hub.commit(GPT2, tiny, commit=PINS["gpt2"])
+    newer = hub.commit(GPT2, sharded)
+    assert weights(locate("GPT2", quiet)) == weights(tiny) and lasting_name("gpt2") == "gpt2"
+    assert weights(locate("gpt2@main", quiet)) == weights(sharded)
+    # A cache that was filled with no pin is used as it is, and its archives say which commit that was.
+    shutil.rmtree(downloaded("gpt2"))
+    requests = hub.requests
+    assert locate("gpt2", quiet).name == newer and lasting_name("gpt2") == f"gpt2@{newer}" and hub.requests == requests
+
+
+def renamed(archive, name):
+    start = HEADER.size + archive[HEADER.size - 1]
+    content = archive[: HEADER.size - 1] + bytes([len(name)]) + name.encode() + archive[start:-4]
+    return content + struct.pack("<I", zlib.crc32(content))
+
+
+def test_an_archive_opens_on_a_new_machine_after_the_hub_has_moved_but_only_when_asked(cli, hub, sharded):
+    archive, name = cli("compress", "-m", "us/tiny", stdin=TEXT).out, f"us/tiny@{hub.first}"
+    assert cli("decompress", stdin=archive).out == TEXT == cli("decompress", stdin=renamed(archive, "us/tiny")).out
+    shutil.rmtree(hub.cache)
+    hub.commit("us/tiny", sharded)
+    requests = hub.requests
+    for flags in ([], ["--tokenizer", sharded], ["-m", ""]):
+        cli("decompress", *flags, stdin=archive).assert_refused(f"add -m {name}")
+    assert hub.requests == requests and cli("decompress", "-m", name, stdin=archive).out == TEXT
+
+
+def test_a_terminal_is_asked(cli, hub, tmp_path, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    def decompress(answer):
+        monkeypatch.setattr(sys, "stdin", Terminal(answer))
+        monkeypatch.setattr(sys, "stderr", screen := Terminal())
+        status = run(["decompress", "a.g2p"])
+        assert "us/tiny@" in screen.getvalue() and "[y/N]" in screen.getvalue()
+        return status
+
+    (tmp_path / "a.g2p").write_bytes(cli("compress", "-m", "us/tiny", stdin=TEXT).out)
+    shutil.rmtree(hub.cache)
+    requests = hub.requests
+    assert [decompress(answer) for answer in ("", "\n", "no\n")] == [1, 1, 1] and hub.requests == requests
+    assert decompress("Y\n") == 0 and (tmp_path / "a").read_bytes() == TEXT
+
+
+def test_an_archive_cannot_name_a_path(cli, hub, tiny, tmp_path):
+    archive = cli("compress", "-m", "us/tiny", stdin=TEXT).out
+    shutil.copytree(tiny, tmp_path / "some" / "folder")
+    for name in (str(tiny), "./some/folder", "some/../some/folder", "~", "server:big", "", "a; b"):
+        cli("decompress", stdin=renamed(archive, name)).assert_refused("no hub model")
+    cli("decompress", stdin=renamed(archive, "some/folder")).assert_refused("not on this disk")
+    with pytest.raises(NotDownloaded):
+        locate("some/folder", quiet, may_download=False)
+
+
+@pytest.fixture(params=["http", "xet"])
+def transport(request, hub, monkeypatch):
+    if request.param == "xet":
+        pytest.importorskip("hf_xet")
+    hub.has_xet = request.param == "xet"
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", not hub.has_xet)
+
+
+def test_one_steady_bar_for_all_the_shards(hub, sharded, transport):
+    hub.commit("us/tiny", sharded)
+    reports = []
+    assert weights(locate("us/tiny", lambda *report: reports.append(report))) == weights(sharded)
+    activities, shares = zip(*(report for report in reports if report[1] is not None), strict=True)
+    assert len(set(activities)) == 1 and list(shares) == sorted(shares) and 0.5 < shares[-1] <= 1
+    assert ("xet" in hub.fetched) == hub.has_xet
+
+
+def test_a_download_stops_at_once_and_can_be_begun_again(hub, tiny, transport):
+    def cancel_once_it_flows(activity, done):
+        if {"xet", "model.safetensors"} & set(hub.fetched):
+            cancelled_at.append(time.monotonic())
+            raise Cancelled
+
+    hub.weights, cancelled_at = "slow", []
+    with pytest.raises(Cancelled):
+        locate("us/tiny", cancel_once_it_flows)
+    assert time.monotonic() - cancelled_at[0] < 3 and downloaded("us/tiny") is None
+    if hub.has_xet:
+        support.until(lambda: "download" not in [thread.name for thread in threading.enumerate()], 5)
+    hub.weights = "whole"
+    assert weights(locate("us/tiny", quiet)) == weights(tiny)
+
+
+def test_a_download_needs_no_real_stderr_where_processes_are_spawned(hub):
+    """Textual's stderr has the file number -1."""
+    program = """
+import io, multiprocessing, sys
+from gpt2_play.engine import errors, hub
+multiprocessing.set_start_method("spawn")
+sys.stderr = type("Captured", (io.StringIO,), {"fileno": lambda self: -1})()
+print(hub.locate("us/tiny", errors.quiet).name)
+"""
+    environment = os.environ | {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(hub.cache)}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True).strip() == hub.first
