@@ -20,6 +20,7 @@ def main() -> None:
     gc.set_threshold(COLLECT_EVERY)
     sys.setswitchinterval(SWITCH_EVERY)
     sys.unraisablehook = _exit_if_interrupted
+    sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]  # as stdout is
     try:
         from .app.cli.main import run
 

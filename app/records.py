@@ -1,9 +1,15 @@
 """The JSON that the command line prints and the playground exports."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
 from ..engine.protocol import Score, Token
+
+
+def dumps(content: object) -> str:
+    """Python would write NaN and Infinity, which are not JSON."""
+    return json.dumps(content, allow_nan=False)
 
 
 def text_of(piece: bytes) -> str:

@@ -5,17 +5,20 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...engine.engines import Engines, load_for_archives
-from ...engine.errors import PlayError, Report
+from ...engine.engines import load_for_archives
+from ...engine.errors import PlayError, quiet
 from ...engine.protocol import Coded, DecodeMessage, EncodeMessage, Model
 from ...engine.storage import read_limited, replacing
 from .. import display
 from . import terminal
 from .options import Engine, with_engine
+
+if TYPE_CHECKING:
+    from ...engine.local import LocalEngine
 
 SUFFIX = ".g2p"
 
@@ -24,10 +27,37 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", help="- is stdout
 Force = Annotated[bool, typer.Option("--force", help="Replace the output if it is there.")]
 
 
+def _load(engine: Engine, model: Model) -> "LocalEngine":
+    unused = ["backend", "precision"] if engine.device == "cpu" else ["device", "backend", "precision"]
+    engine.tell_unused(unused, "compression always runs on the CPU kernels, with an arithmetic of its own")
+    with terminal.progress() as report:
+        loaded = load_for_archives(model, engine.options, report)
+    terminal.tell_notes(loaded.info)
+    return loaded
+
+
+def _download_if_agreed(name: str) -> None:
+    """An archive's model is fetched only on the person's word."""
+    from ...engine import hub
+
+    if hub.downloaded(name):
+        return
+    missing = f"The archive needs the model {name}, which is not on this disk"
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise PlayError(f"{missing}; to download it, add -m {name}")
+    print(f"{missing}.\nDownload it from the Hugging Face hub? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise PlayError("Nothing was downloaded or written")
+    with terminal.progress() as report:
+        hub.download(name, report)
+
+
 def _message(engine: Engine, request: EncodeMessage | DecodeMessage, file: Path | None, output: Path | None) -> Coded:
     if file or output:
         raise PlayError("--text takes no file and no --output")
-    (coded,) = terminal.perform(Engines(engine.options), request)
+    from ...engine.compression import messages
+
+    (coded,) = (event for events in messages.answer(_load(engine, request.model), request) for event in events)
     assert isinstance(coded, Coded)
     return coded
 
@@ -48,7 +78,7 @@ def _check_writable(source: Path, target: Path, force: bool) -> None:
         raise PlayError(f"Cannot write to the folder {target.parent}")
 
 
-def _convert(source: Path, target: Path, force: bool, limit: int, convert: Callable[[bytes, Report], bytes]) -> None:
+def _convert(source: Path, target: Path, force: bool, limit: int, convert: Callable[[bytes], bytes]) -> None:
     if source == terminal.STDIO:
         content = read_limited(sys.stdin.buffer, "The input", limit)
     else:
@@ -57,8 +87,7 @@ def _convert(source: Path, target: Path, force: bool, limit: int, convert: Calla
     if target != terminal.STDIO:
         _check_writable(source, target, force)
     began = time.monotonic()
-    with terminal.progress() as report:
-        result = convert(content, report)
+    result = convert(content)
     if target == terminal.STDIO:
         terminal.write(result.decode(errors="surrogateescape"))
     else:
@@ -95,8 +124,10 @@ def compress(
     if target == terminal.STDIO and sys.stdout.isatty():
         raise PlayError("An archive is not written to a terminal; name a file with -o")
 
-    def convert(content: bytes, report: Report) -> bytes:
-        return archive.compress(load_for_archives(engine.chosen(), engine.options, report), content, report)
+    def convert(content: bytes) -> bytes:
+        loaded = _load(engine, engine.chosen())
+        with terminal.progress() as report:
+            return archive.compress(loaded, content, report)
 
     _convert(source, target, force, archive.SIZE_LIMIT, convert)
 
@@ -121,13 +152,15 @@ def decompress(
     if output is None and source != terminal.STDIO and source.suffix.lower() != SUFFIX:
         raise PlayError(f"{source} does not end in {SUFFIX}, so name the output with -o")
 
-    def convert(content: bytes, report: Report) -> bytes:
+    def convert(content: bytes) -> bytes:
         parsed = archive.Archive.parse(content)
         if parsed.flags & archive.STORED:
-            return parsed.decompress(None, report)
-        if parsed.flags & archive.LOCAL_MODEL and not engine.model:
-            raise PlayError(f"The archive was made with the local model {parsed.model}; give its path with --model")
-        model = engine.chosen(otherwise=Model(parsed.model))
-        return parsed.decompress(load_for_archives(model, engine.options, report), report)
+            return parsed.decompress(None, quiet)
+        model = engine.chosen(otherwise=None if any(engine.models or ()) else parsed.hub_model())
+        if not model.may_download:
+            _download_if_agreed(model.name)
+        loaded = _load(engine, model)
+        with terminal.progress() as report:
+            return parsed.decompress(loaded, report)
 
     _convert(source, output or source.with_suffix(""), force, archive.ARCHIVE_LIMIT, convert)

@@ -1,7 +1,6 @@
 """`gpt2-play generate`."""
 
 import codecs
-import json
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -15,6 +14,7 @@ from ...engine.engines import Engines
 from ...engine.errors import PlayError
 from ...engine.protocol import (
     MAX_ROWS,
+    Finish,
     Finished,
     Generate,
     Generated,
@@ -31,7 +31,17 @@ from ...engine.settings import Settings
 from .. import display, records
 from ..state.presets import Preset, Presets
 from . import terminal
-from .options import AsJson, Engine, FromFile, PresetName, PresetsFile, parse_ids, with_engine, with_settings
+from .options import (
+    RUNNING_FLAGS,
+    AsJson,
+    Engine,
+    FromFile,
+    PresetName,
+    PresetsFile,
+    parse_ids,
+    with_engine,
+    with_settings,
+)
 
 
 @dataclass
@@ -39,10 +49,18 @@ class Sample:
     seed: int | None
     tokens: list[Token] = field(default_factory=list)
     usage: Usage | None = None
-    finished: Finished | None = None
+    timing: Timing = Timing(0.0, None)  # noqa: RUF009  (it is immutable)
+    finish: Finish | None = None
 
     def text(self) -> str:
         return records.text_of_tokens(self.tokens)
+
+
+@dataclass
+class Result:
+    started: Started
+    samples: list[Sample]
+    failure: PlayError | None  # what cut it short, after some tokens had come
 
 
 def _prompt(text: str | None, file: Path | None, ids: str | None, continuation: str | None, preset: Preset) -> Prompt:
@@ -56,9 +74,10 @@ def _prompt(text: str | None, file: Path | None, ids: str | None, continuation: 
     return (first,) if continuation is None else (first, Tokens(parse_ids(continuation)))
 
 
-def _stream(engines: Engines, rows: tuple[Row, ...], is_shown: bool, echo: bool) -> tuple[Started, list[Sample]]:
+def _stream(engines: Engines, rows: tuple[Row, ...], is_shown: bool, echo: bool) -> Result:
     """The first sample is printed as it comes, and the others when they are whole."""
     samples, started = [Sample(row.settings.seed) for row in rows], None
+    failure = None
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def opening(number: int) -> str:
@@ -74,16 +93,19 @@ def _stream(engines: Engines, rows: tuple[Row, ...], is_shown: bool, echo: bool)
             elif isinstance(event, Generated):
                 samples[event.row].tokens.append(event.token)
                 samples[event.row].usage = event.usage
+                samples[event.row].timing = event.timing
                 if event.row == 0 and not event.token.ends:
                     show(decoder.decode(event.token.piece))
             elif isinstance(event, Finished):
-                samples[event.row].finished = event
-    except PlayError:
-        show(_rest(decoder, samples, opening) if samples[0].tokens else "")
-        raise
+                samples[event.row].finish = event.reason
+                samples[event.row].timing = event.timing
+    except PlayError as error:
+        if not any(sample.tokens for sample in samples):
+            raise
+        failure = error
     show(_rest(decoder, samples, opening))
     assert started
-    return started, samples
+    return Result(started, samples, failure)
 
 
 def _rest(decoder: codecs.IncrementalDecoder, samples: list[Sample], opening: Callable[[int], str]) -> str:
@@ -91,9 +113,10 @@ def _rest(decoder: codecs.IncrementalDecoder, samples: list[Sample], opening: Ca
     return decoder.decode(b"", final=True) + others + "\n" * (sys.stdout.isatty() or len(samples) > 1)
 
 
-def _record(started: Started, settings: Settings, samples: list[Sample]) -> dict[str, Any]:
+def _record(result: Result, settings: Settings) -> dict[str, Any]:
+    started, samples = result.started, result.samples
     timing = _timing(samples)
-    return {
+    record = {
         "model": started.info.model.name,
         "settings": asdict(settings),
         "prompt_ids": started.prompt_ids,
@@ -101,7 +124,7 @@ def _record(started: Started, settings: Settings, samples: list[Sample]) -> dict
             {
                 "seed": sample.seed,
                 "text": sample.text(),
-                "finish": sample.finished and sample.finished.reason,
+                "finish": sample.finish,
                 "dropped_tokens": sample.usage.dropped if sample.usage else 0,
                 "tokens": [records.generated_token(token) for token in sample.tokens],
             }
@@ -109,13 +132,12 @@ def _record(started: Started, settings: Settings, samples: list[Sample]) -> dict
         ],
         "timing": {"load_ms": started.info.load_ms, **timing._asdict(), "tokens_per_second": timing.tokens_per_second},
     }
+    return record | {"error": str(result.failure)} if result.failure else record
 
 
 def _timing(samples: list[Sample]) -> Timing:
     """That of the sample that took the most steps."""
-    longest = max(samples, key=lambda sample: len(sample.tokens))
-    assert longest.finished
-    return longest.finished.timing
+    return max(samples, key=lambda sample: len(sample.tokens)).timing
 
 
 def _summary(started: Started, samples: list[Sample]) -> str:
@@ -148,12 +170,22 @@ def generate(
     settings = chosen.over(Settings()).changed(flags).seeded()
     if settings.negative and settings.cfg == 1:
         terminal.note("The negative prompt does nothing while --cfg is 1")
+    if presets and not preset:
+        terminal.note("--presets does nothing without --preset")
+    if echo and as_json:
+        terminal.note("--echo does nothing with --json")
+    if engine.server:
+        engine.tell_unused(RUNNING_FLAGS, "the server runs the model")
     spans, model = _prompt(prompt, file, prompt_ids, continuation_ids, chosen), engine.chosen()
     rows = tuple(Row(model, spans, settings.seeded(offset)) for offset in range(samples))
     with log.open("ab", buffering=0) if log else nullcontext() as log_file:  # opened first, so a bad path costs no run
-        started, made = _stream(Engines(engine.options), rows, not as_json, echo)
+        engines = Engines(engine.options)
+        terminal.load(engines, model)
+        result = _stream(engines, rows, not as_json, echo)
         if log_file:
-            log_file.write(json.dumps(_record(started, settings, made)).encode() + b"\n")
+            log_file.write(records.dumps(_record(result, settings)).encode() + b"\n")
     if as_json:
-        terminal.write_json(_record(started, settings, made))
-    terminal.note(_summary(started, made))
+        terminal.write_json(_record(result, settings))
+    if result.failure:
+        raise result.failure
+    terminal.note(_summary(result.started, result.samples))

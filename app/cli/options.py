@@ -2,8 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,9 +12,12 @@ import typer
 from ...engine.errors import PlayError
 from ...engine.protocol import Model, Options
 from ...engine.settings import SPECS, Settings, flag
+from ...engine.storage import typed_path
+from . import terminal
 
 Command = Callable[..., None]
 MOST_THREADS = 256
+RUNNING_FLAGS = ("device", "backend", "threads", "precision")  # how a model is run on this machine
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 FromFile = Annotated[Path | None, typer.Option("--file", "-f", help="Read the text from a file; - is stdin.")]
@@ -29,11 +32,13 @@ PresetsFile = Annotated[
 class Engine:
     """Wherever a model runs."""
 
-    model: Annotated[
-        str | None, typer.Option("--model", "-m", metavar="NAME|PATH", help="The model; gpt2 unless given.")
+    # These three are lists, as a flag that takes one value would drop all but the last without a word.
+    models: Annotated[
+        list[str] | None, typer.Option("--model", "-m", metavar="NAME|PATH", help="The model; gpt2 unless given.")
     ] = None
-    tokenizer: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The tokenizer, if it is not beside the model.")
+    tokenizers: Annotated[
+        list[str] | None,
+        typer.Option("--tokenizer", metavar="PATH", help="The tokenizer, if it is not beside the model."),
     ] = None
     device: Annotated[
         Literal["auto", "cpu", "cuda", "mps"], typer.Option(help="auto takes a CUDA GPU if there is one.")
@@ -45,19 +50,49 @@ class Engine:
     precision: Annotated[Literal["faithful", "fast"], typer.Option(help="fast has 8-bit weights and rougher odds.")] = (
         "faithful"
     )
-    server: Annotated[str | None, typer.Option(metavar="URL", help="Use a vLLM or llama.cpp server.")] = None
+    servers: Annotated[
+        list[str] | None, typer.Option("--server", metavar="URL", help="Use a llama.cpp, vLLM or SGLang server.")
+    ] = None
 
     @property
     def options(self) -> Options:
         return Options(self.device, self.backend, self.threads, self.precision, self.server)
 
+    @property
+    def server(self) -> str | None:
+        return _only("servers", self.servers or ())
+
+    @property
+    def tokenizer(self) -> str | None:
+        return _only("tokenizers", self.tokenizers or ())
+
     def chosen(self, argument: str | None = None, otherwise: Model | None = None) -> Model:
-        if argument and self.model and argument != self.model:
-            raise PlayError(f"Two models are named, {argument} and {self.model}; leave one out")
-        name, otherwise = argument or self.model, otherwise or Model()
+        name = _only("models", [argument, *(self.models or ())])
         if self.server:
+            if self.tokenizer:
+                raise PlayError("A server uses its own tokenizer; leave out --tokenizer")
             return Model(name or "", remote=True)
-        return Model.named(name or otherwise.name, self.tokenizer) if name or self.tokenizer else otherwise
+        if name:
+            return Model.named(name, self.tokenizer)
+        model = otherwise or Model()
+        return replace(model, tokenizer=str(typed_path(self.tokenizer))) if self.tokenizer else model
+
+    def each_chosen(self) -> dict[str, Model]:
+        """Every model, by the name that was typed, for a command that takes several."""
+        return {name: replace(self, models=[name]).chosen() for name in self.models or [""]}
+
+    def tell_unused(self, names: Iterable[str], reason: str) -> None:
+        """Say which of these flags were given, and so do nothing."""
+        for name in names:
+            if getattr(self, name) != getattr(Engine(), name):
+                terminal.note(f"{flag(name)} does nothing here: {reason}")
+
+
+def _only(things: str, given: Iterable[str | None]) -> str | None:
+    names = list(dict.fromkeys(name for name in given if name))
+    if len(names) > 1:
+        raise PlayError(f"Two {things} are named, {names[0]} and {names[1]}; leave one out")
+    return names[0] if names else None
 
 
 def _setting_flags() -> list[inspect.Parameter]:

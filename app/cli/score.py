@@ -1,18 +1,18 @@
 """`gpt2-play score`."""
 
-import json
+import gc
 import shutil
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated
 
 import typer
 
 from ...engine.engines import Engines
 from ...engine.errors import PlayError
-from ...engine.protocol import FileScored, ScoreFile, Token
+from ...engine.protocol import FileScored, Options, ScoreFile, Token
 from ...engine.streams import Steering
 from .. import display, records
 from . import terminal
@@ -21,10 +21,53 @@ from .options import AsJson, Engine, with_engine
 
 def _listed(token: Token, as_json: bool, is_first: bool) -> str:
     if as_json:
-        return ", " * (not is_first) + json.dumps(records.scored_token(token))
-    heading = "id\tlogprob\trank\tentropy\ttext\n" * is_first
+        return ("" if is_first else ", ") + records.dumps(records.scored_token(token))
+    heading = "id\tlogprob\trank\tentropy\ttext\n" if is_first else ""
     numbers = f"{token.id}\t{token.logprob:.4f}\t{token.rank}\t{token.entropy:.4f}"
     return f"{heading}{numbers}\t{display.token_label(token.piece)}\n"
+
+
+def _rereadable(file: Path, scratch: Path) -> Path:
+    """A pipe can be read only once, so what it holds is copied to a file."""
+    if file != terminal.STDIO and not file.exists():
+        raise PlayError(f"There is no file {file}")
+    if file != terminal.STDIO and not file.is_fifo():
+        return file
+    copy = scratch / ("stdin" if file == terminal.STDIO else file.name)
+    with nullcontext(sys.stdin.buffer) if file == terminal.STDIO else file.open("rb") as pipe, copy.open("wb") as kept:
+        shutil.copyfileobj(pipe, kept)
+    return copy
+
+
+def _measure(options: Options, request: ScoreFile, listing: IO[str] | None, as_json: bool) -> FileScored:
+    """The last event, which has the totals. Every scored token is written to `listing`."""
+    engines, is_first = Engines(options), True
+    terminal.load(engines, request.model)
+    with terminal.progress() as report:
+        for (last,) in engines.perform(request, Steering(), report):
+            assert isinstance(last, FileScored)
+            report("Scoring", last.done)
+            for token in last.tokens:
+                if listing and token.logprob is not None:
+                    listing.write(_listed(token, as_json, is_first))
+                    is_first = False
+    assert isinstance(last, FileScored)
+    return last
+
+
+def _copy_out(listing: IO[str] | None) -> None:
+    if listing:
+        listing.seek(0)
+        while part := listing.read(2**16):
+            terminal.write(part)
+
+
+def _write_json(scored: FileScored, listing: IO[str] | None) -> None:
+    summary = records.dumps(records.score(scored.info.model.name, scored.score))
+    if listing:
+        terminal.write(summary.removesuffix("}") + ', "tokens": [')
+        _copy_out(listing)
+    terminal.write("]}" if listing else summary)
 
 
 @with_engine
@@ -37,34 +80,31 @@ def score(
     tokens: Annotated[bool, typer.Option("--tokens", help="List every scored token.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Measure how well a model predicts a file."""
-    with ExitStack() as stack:
-        # Both the input and the list of tokens wait on disk, so memory stays flat, and a failure prints nothing.
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        listing, has_listed = stack.enter_context((scratch / "tokens").open("w+", encoding="utf-8")), False
-        if file == terminal.STDIO:
-            with (file := scratch / "stdin").open("wb") as copy:
-                shutil.copyfileobj(sys.stdin.buffer, copy)
-        if not file.exists():
-            raise PlayError(f"There is no file {file}")
-        with terminal.progress() as report:
-            for events in Engines(engine.options).perform(
-                ScoreFile(engine.chosen(), file, window, stride, bos), Steering(), report
-            ):
-                (last,) = events
-                assert isinstance(last, FileScored)
-                report("Scoring", last.done)
-                for token in last.tokens if tokens else ():
-                    if token.logprob is not None:
-                        listing.write(_listed(token, as_json, not has_listed))
-                        has_listed = True
-        assert isinstance(last, FileScored)
-        totals, summary = last.score, json.dumps(records.score(last.info.model.name, last.score))
-        terminal.write(summary[:-1] + ', "tokens": [' * tokens if as_json else "")
-        listing.seek(0)
-        while part := listing.read(2**16):
-            terminal.write(part)
-    terminal.write("]" * tokens + "}\n" if as_json else " · ".join(display.score_facts(totals)) + "\n")
-    terminal.note(
-        f"{last.info.model.label} · {last.info.runs_on} · {totals.scored_tokens / totals.seconds:,.0f} tokens/s"
-    )
+    """Measure how well a model predicts a file. Repeat -m to compare several."""
+    models, speeds = engine.each_chosen(), list[str]()
+    are_several = len(models) > 1
+    width = max(map(len, models))
+    # Both the input and the list of tokens wait on disk, so memory stays flat, and a model that fails prints nothing.
+    with tempfile.TemporaryDirectory() as scratch:
+        file = _rereadable(file, Path(scratch))
+        try:
+            for name, model in models.items():
+                if speeds:
+                    gc.collect()  # the model before this one refers to itself
+                with tempfile.TemporaryFile("w+", encoding="utf-8") if tokens else nullcontext() as listing:
+                    scored = _measure(engine.options, ScoreFile(model, file, window, stride, bos), listing, as_json)
+                    if as_json:
+                        if are_several:
+                            terminal.write(",\n " if speeds else "[")
+                        _write_json(scored, listing)
+                    else:
+                        _copy_out(listing)
+                        title = f"{display.one_line(name):<{width}}  " if are_several else ""
+                        terminal.write(title + " · ".join(display.score_facts(scored.score)) + "\n")
+                rate = scored.score.scored_tokens / scored.score.seconds
+                speeds.append(f"{model.label} · {scored.info.runs_on} · {rate:,.0f} tokens/s")
+        finally:
+            if as_json and speeds:
+                terminal.write("]\n" if are_several else "\n")
+    for line in speeds:
+        terminal.note(line)

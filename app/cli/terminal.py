@@ -1,6 +1,5 @@
 """The command line's input and output: results on stdout, and everything else on stderr."""
 
-import json
 import sys
 import time
 from collections.abc import Iterator
@@ -9,9 +8,10 @@ from pathlib import Path
 
 from ...engine.engines import Engines
 from ...engine.errors import PlayError, Report
-from ...engine.protocol import MAX_PROMPT_BYTES, Event, Generated, Progress, Request
+from ...engine.protocol import MAX_PROMPT_BYTES, Event, Generated, Load, Loaded, Model, ModelInfo, Progress, Request
 from ...engine.storage import decode_text, read_limited, read_text
 from ...engine.streams import Steering
+from .. import records
 from ..display import bar, duration, one_line, visible
 
 STDIO = Path("-")
@@ -36,11 +36,16 @@ def write(text: str) -> None:
 
 
 def write_json(content: object) -> None:
-    write(json.dumps(content) + "\n")
+    write(records.dumps(content) + "\n")
 
 
 def note(text: str) -> None:
     print(one_line(text), file=sys.stderr)
+
+
+def tell_notes(info: ModelInfo) -> None:
+    for text in info.notes:
+        note(text)
 
 
 class _ProgressLine:
@@ -92,3 +97,11 @@ def perform(engines: Engines, request: Request) -> Iterator[Event]:
                     line(event.activity, event.done)
     finally:
         line.clear()
+
+
+def load(engines: Engines, model: Model) -> ModelInfo:
+    """Load a model, and tell what there is to know about it before any result."""
+    (loaded,) = perform(engines, Load(model))
+    assert isinstance(loaded, Loaded)
+    tell_notes(loaded.info)
+    return loaded.info

@@ -1,13 +1,16 @@
 import json
+import os
 import subprocess
 import sys
+import threading
+from dataclasses import replace
 
 import pytest
 import support
 
 from gpt2_play.app.cli import main, terminal
 from gpt2_play.app.display import token_label
-from gpt2_play.engine import engines
+from gpt2_play.engine import engines, local
 from gpt2_play.engine.settings import SPECS, flag
 
 
@@ -95,12 +98,72 @@ def test_flags_override_the_preset_and_the_preset_the_defaults(cli, home, tiny):
         (["generate", "a", "--wrong"], ["--wrong", "--help"]),
         (["generate", "a", "--precision", "fast", "--backend", "torch"], ["CPU kernels"]),
         (["generate", "a\udcffb"], ["UTF-8"]),
+        (["generate", "a", "-m", "gpt2", "-m", "distilgpt2"], ["Two models", "gpt2 and distilgpt2"]),
+        (["compress", "--text", "a", "-m", "gpt2", "-m", "distilgpt2"], ["Two models"]),
+        (["tokenize", "a", "-m", "gpt2", "-m", "distilgpt2"], ["Two models"]),
+        (["info", "gpt2", "-m", "gpt2", "-m", "distilgpt2"], ["Two models"]),
+        (["bench", "-m", "gpt2", "-m", "distilgpt2"], ["Two models"]),
+        (["score", "-", "-m", "a", "--tokenizer", "b", "-m", "c", "--tokenizer", "d"], ["Two tokenizers"]),
         (["generat", "a"], ["did you mean generate"]),
         ([], ["needs a terminal"]),
     ],
 )
 def test_a_mistake_gets_one_line(cli, arguments, words):
     cli(*arguments).assert_refused(*words)
+
+
+@pytest.fixture(scope="module")
+def other_tiny(tmp_path_factory):
+    return support.save(support.random_gpt2(n_layer=1), tmp_path_factory.mktemp("other"))
+
+
+def test_score_takes_several_models(cli, tiny, other_tiny):
+    def score(*flags):
+        return cli("score", "-", *flags, stdin=b"Some words to score.")
+
+    def timeless(record):
+        return record | {"seconds": 0}
+
+    both = ("-m", tiny, "-m", other_tiny)
+    for flags in (["--json"], ["--json", "--tokens"]):
+        alone = [timeless(score("-m", model, *flags).json) for model in (tiny, other_tiny)]
+        assert list(map(timeless, score(*both, *flags).json)) == alone and alone[0]["loss"] != alone[1]["loss"]
+    lines = [line.split(maxsplit=1) for line in score(*both).out.decode().splitlines(keepends=True)]
+    assert lines == [[str(model), score("-m", model).out.decode()] for model in (tiny, other_tiny)]
+    broken = score("-m", tiny, "-m", "./absent", "--json")
+    assert broken.status == 1 and [record["model"] for record in json.loads(broken.out)] == [str(tiny)]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes here")
+def test_several_models_score_the_same_pipe(cli, tiny, other_tiny, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=("abcd",), daemon=True).start()
+    assert [each["scored_tokens"] for each in cli("score", pipe, "-m", tiny, "-m", other_tiny, "--json").json] == [3, 3]
+
+
+def test_every_command_tells_a_model_s_notes_once(cli, tiny, monkeypatch):
+    load = local.LocalEngine.__init__
+
+    def load_with_notes(self, *arguments):
+        load(self, *arguments)
+        self.info = replace(self.info, notes=("A guess", "Another\nguess"))
+
+    def run(*arguments, stdin=b"a" * 200):
+        result = cli(*arguments, "-m", tiny, stdin=stdin)
+        assert [line for line in result.err.decode().splitlines() if "guess" in line] == ["A guess", "Another↵guess"]
+        return result.out
+
+    monkeypatch.setattr(local.LocalEngine, "__init__", load_with_notes)
+    run("generate", "--samples", 2, "-n", 2)
+    run("score", "-")
+    assert run("decompress", stdin=run("compress")) == b"a" * 200
+    assert run("decompress", "--text", run("compress", "--text", "abc").decode()) == b"abc"
+
+
+def test_stderr_is_utf_8_under_any_code_page(tiny):
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    result = support.command("compress", "-m", tiny, "--precision", "fast", input=b"a" * 200, env=environment)
+    assert "200 → " in result.err.decode() and "--precision does nothing" in result.err.decode()
 
 
 def test_a_prompt_past_the_limit_is_refused(cli):
