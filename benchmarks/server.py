@@ -26,7 +26,7 @@ def main():
             ours.append([event for events in steps for event in events][-1].timing.ms_per_token)
             # The same request, whose reply is only stored. The last chunk has the server's own clock.
             path, body = requests.completion(requests.LLAMA_CPP, "", PROMPT, settings)
-            last = httpx.post(f"{url}/v1/{path}", json=body, timeout=60, trust_env=False).text.split("data: ")[-2]
+            last = httpx.post(f"{url}/{path}", json=body, timeout=60, trust_env=False).text.split("data: ")[-2]
             timings = json.loads(last)["timings"]
             bare.append(timings["predicted_ms"] / (timings["predicted_n"] - 1))
     ours, bare = statistics.median(ours), statistics.median(bare)
