@@ -156,7 +156,7 @@ def decompress(
         parsed = archive.Archive.parse(content)
         if parsed.flags & archive.STORED:
             return parsed.decompress(None, quiet)
-        model = engine.chosen(otherwise=None if any(engine.models or ()) else parsed.hub_model())
+        model = engine.chosen(otherwise=None if engine.model else parsed.hub_model())
         if not model.may_download:
             _download_if_agreed(model.name)
         loaded = _load(engine, model)

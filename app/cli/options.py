@@ -59,6 +59,10 @@ class Engine:
         return Options(self.device, self.backend, self.threads, self.precision, self.server)
 
     @property
+    def model(self) -> str | None:
+        return _only("models", self.models or ())
+
+    @property
     def server(self) -> str | None:
         return _only("servers", self.servers or ())
 
@@ -67,7 +71,7 @@ class Engine:
         return _only("tokenizers", self.tokenizers or ())
 
     def chosen(self, argument: str | None = None, otherwise: Model | None = None) -> Model:
-        name = _only("models", [argument, *(self.models or ())])
+        name = _only("models", [argument, self.model])
         if self.server:
             if self.tokenizer:
                 raise PlayError("A server uses its own tokenizer; leave out --tokenizer")
