@@ -1,11 +1,13 @@
 """Logits for any list of tokens, at the cost of only what is new."""
 
+import contextlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from .backends.base import MAX_TOKENS, Backend, Batch, Floats, Pending
 from .kv_cache import Ids, KvCache
+from .sampling.sampler import NotFinite, check_finite
 
 Result = TypeVar("Result")
 
@@ -13,7 +15,7 @@ LOGITS_KEPT = 48  # positions; enough that sliders and a nearby cursor only reru
 
 
 class Predictor:
-    """Its texts must fit the model's context."""
+    """Its texts must fit the model's context. The logits that it gives are finite."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -32,6 +34,7 @@ class Predictor:
         unknown = self._unknown(texts)
         if unknown and all(held >= len(ids) - 1 for ids, held in zip(unknown, self.cache.keep(unknown), strict=True)):
             self._anticipated = unknown, self._begin(unknown, 1, wanted=1)
+        self.cache.expect(texts)
 
     def prefill(self, texts: Sequence[Ids]) -> Iterator[float]:
         """Compute all but the last chunk of long texts, yielding each one's share done, so that the caller can stop."""
@@ -40,11 +43,13 @@ class Predictor:
                 self._collect()
                 self.cache.keep(texts)
                 self._run([ids[: held + MAX_TOKENS]], MAX_TOKENS, wanted=0)
-                yield (held + MAX_TOKENS) / len(ids)
+                with self.cache.pausing(texts):
+                    yield (held + MAX_TOKENS) / len(ids)
 
     def logits(self, texts: Sequence[Ids]) -> list[Floats]:
         """The logits after each text. Those that lack only their last token are rows of one pass."""
         self._collect()
+        self.cache.arrived(texts)
         if unknown := self._unknown(texts):
             self._compute(unknown)
         for ids in texts:
@@ -61,7 +66,9 @@ class Predictor:
             start = min(*self.cache.keep([ids]), first - 1)
             end = min(start + MAX_TOKENS, len(ids) - 1)
             wanted = max(end - (first - 1), 0)
-            yield self._run([ids[:end]], end - start, wanted)
+            chunk = self._run([ids[:end]], end - start, wanted)
+            with self.cache.pausing([ids]):
+                yield chunk
             first += wanted
 
     def _unknown(self, texts: Sequence[Ids]) -> list[Ids]:
@@ -83,7 +90,8 @@ class Predictor:
         """Wait for the pass that was anticipated, if any. Only then may the cache change."""
         if self._anticipated:
             (texts, pending), self._anticipated = self._anticipated, None
-            self._recent.update(zip(texts, self._guarded(pending), strict=True))
+            with contextlib.suppress(NotFinite):  # it may be another job's, which will meet it when it asks
+                self._recent.update(zip(texts, self._guarded(pending), strict=True))
 
     def _run(self, texts: list[Ids], new: int, wanted: int) -> Floats:
         return self._guarded(self._begin(texts, new, wanted))
@@ -95,11 +103,18 @@ class Predictor:
             pages, starts = [self.cache.claim(ids) for ids in texts], [len(ids) - new for ids in texts]
             return self.backend.begin(Batch([ids[-new:] for ids in texts], starts, pages, wanted))
 
-        return self._guarded(begin)
+        pending = self._guarded(begin)
+
+        def wait() -> Floats:
+            logits = pending()
+            check_finite(logits)
+            return logits
+
+        return wait
 
     def _guarded(self, work: Callable[[], Result]) -> Result:
         try:
             return work()
         except BaseException:
-            self.forget()  # pages were claimed and never filled
+            self.forget()  # pages were claimed and never filled, or hold what is not a number
             raise

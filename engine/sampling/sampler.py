@@ -18,7 +18,17 @@ from .kernels import Ids
 COLDEST = 1e-6  # a lower temperature is greedy
 ROUNDING = 1e-6  # odds that add up to top-p but for rounding have reached it
 LONGEST_SHORTLIST = 128  # for a top-k up to this, picking the best first is quicker than weighing every token
-NOT_A_NUMBER = "The model's output is not a number; its weights are damaged, or overflow on this device"
+
+
+class NotFinite(PlayError):
+    def __init__(self) -> None:
+        super().__init__("The model's output is not a number; its weights are damaged, or overflow on this device")
+
+
+def check_finite(logits: Floats) -> None:
+    """The kernels pass over a NaN as if its token could not occur, and would draw from the others."""
+    if not np.isfinite(logits).all():
+        raise NotFinite
 
 
 def best_ids(values: Floats, count: int) -> list[int]:
@@ -34,7 +44,7 @@ class Odds:
         self.logits = logits
         self.normaliser, self.entropy = kernels.survey(logits)
         if not math.isfinite(self.entropy):
-            raise PlayError(NOT_A_NUMBER)
+            raise NotFinite
 
     def logprob(self, token: int) -> float:
         return min(self.logits.item(token) - self.normaliser, 0.0)
@@ -95,9 +105,10 @@ def _all_ids(count: int) -> Ids:
 
 def _guided(logits: Floats, negative: Floats, scale: float) -> Floats:
     """Log-probabilities are logits plus a constant, which the softmax removes, so logits mix just as well."""
-    mixed = logits - negative
-    mixed *= np.float32(scale)
-    mixed += negative
+    with np.errstate(over="ignore", invalid="ignore"):  # the result is checked
+        mixed = logits - negative
+        mixed *= np.float32(scale)
+        mixed += negative
     return mixed
 
 
@@ -120,6 +131,7 @@ class Distribution:
     ) -> None:
         self._banned = stops if settings.ignore_eos else ()
         self.guided = logits if negative is None else _guided(logits, negative, settings.cfg)
+        check_finite(self.guided)
         self.scores = _penalised(self.guided, settings, text, self._banned)
 
         cause, count = ("temperature", 1) if settings.temperature < COLDEST else ("top-k", settings.top_k)
@@ -134,7 +146,7 @@ class Distribution:
             self._stages.append((name, self.kept))
         self._mass = self.kept.mass()
         if not self._mass or ids[0] >= len(logits):
-            raise PlayError(NOT_A_NUMBER)
+            raise NotFinite
 
     def draw(self, seed: int, position: int) -> int:
         """The noise depends only on seed, position and token, so runs that share a seed part only where they must."""

@@ -123,3 +123,23 @@ def test_logits_that_are_not_numbers_are_an_error(bad):
     for top_k in (0, 40):
         with pytest.raises(PlayError, match="not a number"):
             shaped([bad] * 64, top_k=top_k)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"top_k": 5}, {"top_k": 200}, {"top_p": 0.5}, {"min_p": 0.1}, {"temperature": 0}, {"presence_penalty": 1}],
+    ids=str,
+)
+def test_one_bad_logit_stops_the_draw_under_any_filter_and_in_either_row_of_cfg(bad, settings):
+    good = padded(np.random.default_rng(0).normal(0, 2, 500))
+    spoilt = good.copy()
+    spoilt[123] = bad
+    for logits, negative, cfg in [(spoilt, None, 1), (spoilt, good, 0), (good, spoilt, 0.5), (good, spoilt, 2)]:
+        with pytest.raises(PlayError, match="not a number"):
+            Distribution(logits, negative, Settings().changed(OFF | settings | {"cfg": cfg}), [123], ())
+
+
+def test_guidance_that_overflows_is_an_error():
+    with pytest.raises(PlayError, match="not a number"):
+        Distribution(padded([1, 2, 3]), padded([1, 2e38, 3]), Settings(cfg=3), [], ())
