@@ -10,8 +10,8 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from .backends.choice import default_threads
 from .backends.cpu.backend import CpuBackend
+from .backends.machine import default_threads
 from .errors import PlayError, Report
 from .jit import long_kernel
 from .local import LocalEngine

@@ -7,11 +7,24 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from ..checkpoints.model import Config
+
 Floats = NDArray[np.float32]
 Pending = Callable[[], Floats]  # waits for a pass, and gives its logits
 
 PAGE = 64  # positions in a page of the KV cache
 MAX_TOKENS = 256  # in one pass; a longer prefill goes in chunks, between which it can be cancelled
+WORKING_PAGES = 16  # a model is loaded only where there is room for a text of this many, or for its whole context
+
+
+def working_pages(config: Config) -> int:
+    return min(-(-config.context // PAGE), WORKING_PAGES)
+
+
+def working_bytes(config: Config, page_bytes: int) -> int:
+    """The memory that a model needs beside its weights: the pages of a text, and the rows of one pass."""
+    widest = config.vocabulary + 4 * (config.width + config.hidden)
+    return working_pages(config) * page_bytes + 4 * MAX_TOKENS * widest
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,14 @@ class Batch:
 
     def positions(self) -> list[int]:
         return [start + offset for start in self.starts for offset in range(self.length)]
+
+
+class Unusable(Exception):
+    """The GPU cannot run this model. The message is a clause that says why."""
+
+
+class Absent(Unusable):
+    """There is no such GPU, which is nothing to remark on unless it was asked for."""
 
 
 class Backend(Protocol):

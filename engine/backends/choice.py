@@ -1,87 +1,96 @@
 """Choosing and building the backend for a model."""
 
 import ctypes
-import os
 import sys
-
-import psutil
 
 from ..checkpoints.digest import Fingerprint
 from ..checkpoints.model import Checkpoint
-from ..errors import PlayError, Report
+from ..errors import PlayError, Report, describe
 from ..protocol import Options
-from .base import Backend
-
-MOST_THREADS = 16  # by default; beyond them memory is the limit, and steps only get harder to share
-
-
-def default_threads() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else MOST_THREADS
-    return min(psutil.cpu_count(logical=False) or 1, allowed, MOST_THREADS)
+from ..weights import folding_bytes
+from .base import Absent, Backend, Unusable
+from .machine import default_threads, require_memory, usable_cores
 
 
-def _has_cuda() -> bool:
+def _has_cuda_driver() -> bool:
+    """Without one, the seconds that importing torch takes are spared."""
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
-        return False  # without a driver, spare the seconds that importing torch takes
-    import torch
-
-    return torch.cuda.is_available()
+        return False
+    return True
 
 
-def _check_memory(checkpoint: Checkpoint, bytes_per_weight: int, available: int, where: str) -> None:
-    config = checkpoint.config
-    needed = bytes_per_weight * checkpoint.parameters + 3 * 4 * config.vocabulary * config.width  # the head, unpacked
-    if needed > available:
-        raise PlayError(
-            f"This model needs about {needed / 1e9:.1f} GB of {where}, and {available / 1e9:.1f} GB are free; "
-            "choose a smaller one, or run it on a server and use --server"
-        )
-
-
-def _cpu_backend(
+def _cpu_kernels(
     checkpoint: Checkpoint, fingerprint: Fingerprint, vocabulary: int, options: Options, report: Report
 ) -> Backend:
     from .cpu import packing
-    from .cpu.backend import CpuBackend
+    from .cpu.backend import CpuBackend, needed_bytes
     from .cpu.team import team
     from .cpu.weight_cache import packed_weights
 
-    _check_memory(checkpoint, 2, psutil.virtual_memory().available, "memory")
     report("Reading weights", None)
     chosen = packing.choose(options.precision, fingerprint.digest)
+    require_memory(needed_bytes(checkpoint.config, chosen))
     arrays = packed_weights(checkpoint, fingerprint, vocabulary, chosen, report)
     report("Compiling kernels (slow only the first time)", None)
     backend = CpuBackend(checkpoint.config, arrays, chosen, team(options.threads or default_threads()))
-    backend.description += " · fast (8-bit)" if options.precision == "fast" else ""
+    if options.precision == "fast":
+        backend.description += " · fast (8-bit)"
     return backend
 
 
-def _torch_backend(checkpoint: Checkpoint, vocabulary: int, device: str, options: Options, report: Report) -> Backend:
+def _start_torch(options: Options, report: Report) -> None:
     report("Starting torch", None)
     import torch
 
-    from .torch_backend import TorchBackend
+    torch.set_num_threads(options.threads or min(torch.get_num_threads(), usable_cores()))
 
-    if device != "cpu" and not getattr(torch, device).is_available():
-        raise PlayError(f"torch finds no {device.upper()} device here; use --device cpu")
-    if options.precision == "fast":
-        raise PlayError(
-            "--precision fast is a mode of the CPU kernels; add --device cpu, and leave out --backend torch"
-        )
-    if options.threads:
-        torch.set_num_threads(options.threads)
-    dtype = torch.float32 if device == "cpu" else torch.float16
-    free = torch.cuda.mem_get_info()[0] if device == "cuda" else psutil.virtual_memory().available
-    _check_memory(checkpoint, dtype.itemsize, free, "GPU memory" if device == "cuda" else "memory")
-    return TorchBackend(checkpoint, vocabulary, device, dtype, report)
+
+def _torch_on_cpu(checkpoint: Checkpoint, vocabulary: int, options: Options, report: Report) -> Backend:
+    _start_torch(options, report)
+    import torch
+
+    from .recipes import FLOAT32
+    from .torch_backend import TorchBackend, needed_bytes
+    from .torch_weights import load_weights
+
+    config = checkpoint.config
+    require_memory(needed_bytes(config, FLOAT32) + folding_bytes(config))
+    return TorchBackend(load_weights(checkpoint, vocabulary, torch.device("cpu"), FLOAT32, report))
+
+
+def _torch_on_gpu(
+    checkpoint: Checkpoint, fingerprint: Fingerprint, vocabulary: int, options: Options, report: Report
+) -> Backend:
+    try:
+        _start_torch(options, report)
+    except (ImportError, OSError) as error:  # such as CUDA libraries that do not match
+        raise Unusable(f"torch does not start ({describe(error)})") from error
+    from . import gpu
+
+    return gpu.start(options.device, checkpoint, fingerprint, vocabulary, report)
 
 
 def build_backend(
     checkpoint: Checkpoint, fingerprint: Fingerprint, vocabulary: int, options: Options, report: Report
 ) -> Backend:
-    device = options.device if options.device != "auto" else "cuda" if _has_cuda() else "cpu"
-    if device != "cpu" or options.backend == "torch":
-        return _torch_backend(checkpoint, vocabulary, device, options, report)
-    return _cpu_backend(checkpoint, fingerprint, vocabulary, options, report)
+    asks_for_gpu = options.device not in ("auto", "cpu")
+    if options.precision == "fast" and (asks_for_gpu or options.backend == "torch"):
+        raise PlayError("--precision fast is a mode of the CPU kernels; leave out --device and --backend")
+    prefers_gpu = options.device == "auto" and options.precision == "faithful"
+    notes: tuple[str, ...] = ()
+    if asks_for_gpu or (prefers_gpu and _has_cuda_driver()):
+        try:
+            return _torch_on_gpu(checkpoint, fingerprint, vocabulary, options, report)
+        except Unusable as reason:
+            if asks_for_gpu:
+                raise PlayError(f"The GPU cannot be used: {reason}; use --device cpu") from reason
+            if not isinstance(reason, Absent):
+                notes = (f"Running on the CPU, as the GPU cannot be used: {reason}",)
+    if options.backend == "torch":
+        backend = _torch_on_cpu(checkpoint, vocabulary, options, report)
+    else:
+        backend = _cpu_kernels(checkpoint, fingerprint, vocabulary, options, report)
+    backend.notes = notes
+    return backend

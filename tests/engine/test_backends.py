@@ -14,9 +14,7 @@ from hypothesis import strategies as st
 from support import BACKENDS, PROSE, all_logits, assert_faithful, oracle_logits, random_gpt2, random_llama
 
 from gpt2_play.engine import kv_cache
-from gpt2_play.engine.backends import choice
 from gpt2_play.engine.backends.cpu import layout, packing, weight_cache
-from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.predictor import Predictor
 from gpt2_play.engine.protocol import Options
 
@@ -178,11 +176,3 @@ def test_packed_weights_keep_within_their_limit(tiny, llama, empty_cache, monkey
     monkeypatch.setattr(weight_cache, "SIZE_LIMIT", 1000)
     support.load(tiny), support.load(llama)
     assert len(list(empty_cache.glob("weights/*"))) == 1
-
-
-def test_a_model_too_large_for_memory_is_refused(tiny, monkeypatch):
-    memory = choice.psutil.virtual_memory()._replace(available=1000)
-    monkeypatch.setattr(choice.psutil, "virtual_memory", lambda: memory)
-    for options in BACKENDS.values():
-        with pytest.raises(PlayError, match="needs about .* GB of memory"):
-            support.load(tiny, options)

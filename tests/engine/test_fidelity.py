@@ -8,7 +8,9 @@ import support
 import torch
 from support import BACKENDS, PROSE, all_logits, assert_faithful, generate, oracle, oracle_logits
 
+from gpt2_play.engine.backends.recipes import FLOAT16
 from gpt2_play.engine.backends.torch_backend import TorchBackend
+from gpt2_play.engine.backends.torch_weights import load_weights
 from gpt2_play.engine.checkpoints.formats import open_checkpoint
 from gpt2_play.engine.errors import quiet
 from gpt2_play.engine.hub import locate
@@ -38,7 +40,8 @@ def test_ids_and_odds_match(name, backend):
 @pytest.mark.parametrize("name", ["smollm2", "gpt2"])
 def test_the_float16_recipe_of_the_gpu_passes_the_gate(name):
     ids, logits = reference(name)
-    backend = TorchBackend(open_checkpoint(locate(name, quiet)), logits.shape[1], "cpu", torch.float16, quiet)
+    checkpoint = open_checkpoint(locate(name, quiet))
+    backend = TorchBackend(load_weights(checkpoint, logits.shape[1], torch.device("cpu"), FLOAT16, quiet))
     assert_faithful(
         logits[:48], np.concatenate(list(Predictor(backend).along(tuple(ids[:49]), 1)))[:, : logits.shape[1]]
     )

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from ... import transformer
 from ...checkpoints.model import Config
 from ...weights import rotations
-from ..base import Batch, Floats, Pending
+from ..base import Batch, Floats, Pending, working_bytes
 from .attention import part_bytes
 from .layout import aligned
-from .packing import Packing
+from .packing import Packing, packed_bytes
 from .program import Program, Recorder, Workspace
 from .team import Team
 from .weight_cache import Arrays, is_table
@@ -18,12 +18,22 @@ PROGRAMS_KEPT = 64
 PAGES_AT_ONCE = 8  # large enough for huge pages; the system gives memory only to those that are written
 
 
+def _page_bytes(config: Config) -> int:
+    return config.layers * config.kv_heads * part_bytes(config.head_size)
+
+
+def needed_bytes(config: Config, packing: Packing) -> int:
+    """The memory that a packed model takes, with a text to work on. Its tables are mapped, and take none."""
+    matrices = sum(packed_bytes(shape, packing.bits(name)) for name, shape in config.matrices().items())
+    return matrices + working_bytes(config, _page_bytes(config))
+
+
 class CpuBackend:
     notes: tuple[str, ...] = ()
 
     def __init__(self, config: Config, arrays: Arrays, packing: Packing, team: Team) -> None:
         self.description = f"cpu ×{team.threads}"
-        self.page_bytes = config.layers * config.kv_heads * part_bytes(config.head_size)
+        self.page_bytes = _page_bytes(config)
         self._config, self._arrays, self._packing, self._team = config, arrays, packing, team
         self._space = Workspace(config, len(arrays["head.bias"]), team.threads)
         self._programs: dict[tuple[int, int, int], Program] = {}

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from ...checkpoints.model import Checkpoint
 from ...errors import Report
-from ...weights import folded, ordered_sum
+from ...weights import column_sums, folded, folding_bytes, ordered_sum
 from ..base import Floats
+from ..machine import require_memory
 from .layout import FORMATS, GROUP, LONGEST, LONGEST_NARROW, PANEL, SHORT_MAX, SMALLEST_SCALE, Run, whole_groups
 
 ROWS_AT_ONCE = 256  # keeps the temporaries in the processor's cache
@@ -108,6 +109,28 @@ def _rows(table: Floats) -> tuple[NDArray[np.int16], Floats]:
     return integers, scales
 
 
+def packed_bytes(shape: tuple[int, int], bits: int) -> int:
+    outputs, inputs = map(whole_groups, shape)
+    scale_bits = 16 * outputs * inputs // GROUP
+    return (bits * outputs * inputs + scale_bits) // 8 + 4 * (outputs + inputs)
+
+
+def _matrix(checkpoint: Checkpoint, name: str, vocabulary: int, bits: int) -> Iterator[tuple[str, NDArray[Any]]]:
+    weight, bias = folded(checkpoint, name, vocabulary)
+    if name == "head" and bits < 16:
+        yield from zip(("table.head", "table.head.scales"), _rows(weight), strict=True)
+    # Columns and activations meet halfway, so that neither side's outliers set the other's scale.
+    mean_squares = column_sums(weight, np.square) / np.float32(len(weight))
+    balance = np.maximum(np.sqrt(np.sqrt(mean_squares)), np.float32(1e-6))
+    weight /= balance
+    starts = range(0, len(weight), ROWS_AT_ONCE)
+    panels = [_panels(_padded(weight[at : at + ROWS_AT_ONCE]), bits) for at in starts]
+    del weight  # before the panels are copied into one array
+    yield f"{name}.weights", np.concatenate(panels)
+    yield f"{name}.bias", _padded(bias)
+    yield f"{name}.balance", _padded(balance)
+
+
 def pack(
     checkpoint: Checkpoint, vocabulary: int, packing: Packing, report: Report
 ) -> Iterator[tuple[str, NDArray[Any]]]:
@@ -116,17 +139,10 @@ def pack(
     done, everything = 0, sum(outputs * inputs for outputs, inputs in matrices.values())
     for name, (outputs, inputs) in matrices.items():
         report("Packing weights", done / everything)
+        # Asked each time, since a caller that has nowhere to write the arrays keeps them all.
+        require_memory(folding_bytes(checkpoint.config), "to be packed")
+        yield from _matrix(checkpoint, name, vocabulary, packing.bits(name))
         done += outputs * inputs
-        weight, bias = folded(checkpoint, name, vocabulary)
-        if name == "head" and packing.head < 16:
-            yield from zip(("table.head", "table.head.scales"), _rows(weight), strict=True)
-        # Columns and activations meet halfway, so that neither side's outliers set the other's scale.
-        balance = np.maximum(np.sqrt(np.sqrt(ordered_sum(weight * weight) / np.float32(len(weight)))), np.float32(1e-6))
-        weight /= balance
-        chunks = (_padded(weight[at : at + ROWS_AT_ONCE]) for at in range(0, len(weight), ROWS_AT_ONCE))
-        yield f"{name}.weights", np.concatenate([_panels(chunk, packing.bits(name)) for chunk in chunks])
-        yield f"{name}.bias", _padded(bias)
-        yield f"{name}.balance", _padded(balance)
     yield from zip(("table.embedding", "table.embedding.scales"), _rows(checkpoint.read("embedding")), strict=True)
     if "positions" in checkpoint.tensors:
         yield "table.positions", checkpoint.read("positions")

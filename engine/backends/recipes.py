@@ -1,0 +1,77 @@
+"""Which matrices torch keeps in float16, and the proof that none of their products can overflow.
+
+The residual stream, the norms, the activations and the head are always float32.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..checkpoints.model import Config
+
+CEILING = 60_000  # float16 ends at 65,504, and rounding needs some room
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    halved: tuple[str, ...]  # kinds of matrix. Attention and the KV cache go with "qkv".
+
+    def dtype(self, matrix: str) -> torch.dtype:
+        return torch.float16 if matrix.rpartition(".")[2] in self.halved else torch.float32
+
+
+FLOAT16 = Recipe("float16", ("qkv", "mix", "up", "down"))
+FLOAT32_ATTENTION = Recipe("float16, float32 attention", ("mix", "up", "down"))  # for large queries and keys
+FLOAT32 = Recipe("float32", ())
+LADDER = (FLOAT16, FLOAT32_ATTENTION, FLOAT32)  # a GPU uses the first that passes the probe
+
+
+class OutOfRange(Exception):
+    """Some text might overflow this recipe."""
+
+
+class Bounds:
+    """The largest size that any text can give each channel. It must be shown the matrices in the order of the pass.
+
+    A norm's output is no longer than the root of the width, which bounds the product after it. Attention averages
+    values, and no activation is larger than its input, or than the product of its two. That bounds the next product.
+    """
+
+    def __init__(self, config: Config, recipe: Recipe) -> None:
+        self._config, self._recipe = config, recipe
+        self._outputs = torch.zeros(0)  # the bounds of the last matrix
+
+    def headroom(self, name: str, weight: Tensor, bias: Tensor) -> float:
+        """The power of two by which a matrix's inputs and bias must be divided, and its outputs multiplied again."""
+        kind = name.rpartition(".")[2]
+        if not self._recipe.halved or kind == "head":
+            return 1.0
+        follows_norm = kind in ("qkv", "up")
+        if follows_norm:
+            self._outputs = math.sqrt(self._config.width) * weight.norm(dim=1) + bias.abs()
+            peak = math.sqrt(2) * self._outputs.max().item()  # RoPE can turn two channels into one
+        else:
+            inputs = self._attended() if kind == "mix" else self._activated()
+            self._outputs = weight.abs() @ inputs + bias.abs()
+            peak = torch.cat([inputs, self._outputs]).max().item()
+        if self._recipe.dtype(name) == torch.float32:
+            return 1.0
+        # Only a product that is added to the float32 stream can be multiplied again.
+        limit = CEILING if follows_norm else math.inf
+        if not peak < limit or weight.abs().max() > CEILING:
+            raise OutOfRange(f"{name} might overflow float16")
+        return 2.0 ** math.ceil(math.log2(max(peak / CEILING, 1)))
+
+    def _attended(self) -> Tensor:
+        config = self._config
+        values = self._outputs.view(-1, config.head_size)[-config.kv_heads :]
+        return values.repeat_interleave(config.heads // config.kv_heads, dim=0).flatten()
+
+    def _activated(self) -> Tensor:
+        if self._config.activation != "swiglu":
+            return self._outputs
+        gates, values = self._outputs.chunk(2)
+        return gates * values
