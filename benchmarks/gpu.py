@@ -41,8 +41,9 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             torch.manual_seed(0)
             save(build(), Path(folder))
+            product = Product(folder, Options(device=given.device, backend="torch"))
             engines = {
-                "gpt2-play": Product(folder, Options(device=given.device, backend="torch")),
+                f"gpt2-play, {product.engine.info.runs_on}": product,  # names the recipe that the probe chose
                 "transformers": Transformers(folder, device=given.device),
                 "transformers, compiled": Transformers(folder, device=given.device, is_compiled=True),
             }

@@ -15,7 +15,7 @@ from .backends.machine import default_threads
 from .errors import PlayError, Report
 from .jit import long_kernel
 from .local import LocalEngine
-from .protocol import Finished, Model, Options, Row, Timing, Tokens
+from .protocol import Finished, Model, ModelInfo, Options, Row, Timing, Tokens
 from .settings import Settings
 from .simd import LANES, load, splat, total
 from .streams import Steering
@@ -56,7 +56,7 @@ def memory_bandwidth(size: int, threads: int) -> float:
     return max(rates)
 
 
-def measure(model: Model, options: Options, report: Report) -> Figures:
+def measure(model: Model, options: Options, report: Report) -> tuple[ModelInfo, Figures]:
     if model.remote:
         raise PlayError("bench measures this machine; `generate --server` prints a server's timing")
     engine, process, chance = LocalEngine(model, options, report), psutil.Process(), random.Random(0)
@@ -88,6 +88,6 @@ def measure(model: Model, options: Options, report: Report) -> Figures:
         reached = backend.streamed_bytes / per_token[short] / 1e6
         bandwidth = memory_bandwidth(backend.streamed_bytes, options.threads or default_threads())
     info = engine.info
-    return Figures(
+    return info, Figures(
         model.label, info.runs_on, info.load_ms, ttft, per_token, batches, max(memory) / 1e6, reached, bandwidth
     )

@@ -12,7 +12,8 @@ def bench(engine: Engine, as_json: AsJson = False) -> None:
     from ...engine.benchmark import measure
 
     with terminal.progress() as report:
-        figures = measure(engine.chosen(), engine.options, report)
+        info, figures = measure(engine.chosen(), engine.options, report)
+    terminal.tell_notes(info)
     if as_json:
         terminal.write_json(asdict(figures))
         return
