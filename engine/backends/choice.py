@@ -29,12 +29,13 @@ def _cpu_kernels(
     from .cpu.team import team
     from .cpu.weight_cache import packed_weights
 
+    report("Compiling kernels (slow only the first time)", None)
+    threads = team(options.threads or default_threads())  # first, so that the compiler's memory counts as taken
     report("Reading weights", None)
     chosen = packing.choose(options.precision, fingerprint.digest)
     require_memory(needed_bytes(checkpoint.config, chosen))
     arrays = packed_weights(checkpoint, fingerprint, vocabulary, chosen, report)
-    report("Compiling kernels (slow only the first time)", None)
-    backend = CpuBackend(checkpoint.config, arrays, chosen, team(options.threads or default_threads()))
+    backend = CpuBackend(checkpoint.config, arrays, chosen, threads)
     if options.precision == "fast":
         backend.description += " · fast (8-bit)"
     return backend
