@@ -19,7 +19,15 @@ from .storage import cache_folder
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 ENGINE = Path(__file__).parent
-KERNEL_SOURCES = ("jit.py", "simd.py", "backends/cpu/*.py", "sampling/kernels.py", "compression/kernels.py")
+# Every file with a kernel, and every file from which one takes a constant, since constants are compiled in.
+KERNEL_SOURCES = (
+    "jit.py",
+    "simd.py",
+    "backends/base.py",
+    "backends/cpu/*.py",
+    "sampling/kernels.py",
+    "compression/kernels.py",
+)
 # No fastmath: a result must not depend on the processor, and fused or reordered arithmetic would.
 OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 

@@ -3,29 +3,37 @@
 import time
 from dataclasses import replace
 
-from . import hub
 from .backends.choice import build_backend
 from .checkpoints.digest import Fingerprint
-from .checkpoints.formats import open_checkpoint
-from .errors import Report
+from .errors import PlayError, Report
 from .generation import generate
 from .inspection import SpanScorer, inspect, tokenize
 from .language_model import LanguageModel
+from .opening import open_model
 from .predictor import Predictor
 from .protocol import Inspect, Model, ModelInfo, Options, Query, Row, ScoreSpan, Tokenize, Tokens
 from .scoring import score_file
 from .settings import Settings
 from .streams import Steering, Steps
-from .tokenizing import files
 
 
 class LocalEngine:
     def __init__(self, model: Model, options: Options, report: Report) -> None:
         began = time.perf_counter()
-        checkpoint = open_checkpoint(hub.locate(model.name, report, model.may_download))
+        checkpoint, tokenizer = open_model(model, report, for_archives=options.precision == "archive")
+        if tokenizer.chat_template:
+            from . import templates
+
+            templates.warm_up()
+        self._sources = checkpoint.sources
         self.fingerprint = Fingerprint(checkpoint.files)
-        tokenizer = files.for_model(checkpoint, model.tokenizer, report)
-        backend = build_backend(checkpoint, self.fingerprint, len(tokenizer.pieces), options, report)
+        self._sources.check_unchanged()  # so the fingerprint is of the files whose headers were read
+        try:
+            backend = build_backend(checkpoint, self.fingerprint, len(tokenizer.pieces), options, report)
+        except (PlayError, OSError):
+            self._sources.check_unchanged()  # the likelier cause of what looks like damage
+            raise
+        self._sources.check_unchanged()
         context = checkpoint.config.context
         info = ModelInfo(
             model,
@@ -35,7 +43,7 @@ class LocalEngine:
             checkpoint.parameters,
             bool(tokenizer.chat_template),
             stops=tokenizer.stops,
-            notes=backend.notes,
+            notes=(*checkpoint.notes, *tokenizer.notes, *backend.notes),
         )
         self.model = LanguageModel(info, tokenizer, Predictor(backend), context)
         self._warm_up()
@@ -51,7 +59,7 @@ class LocalEngine:
         self.model.predictor.forget()
 
     def is_stale(self) -> bool:
-        return self.fingerprint.has_changed()
+        return self._sources.first_changed() is not None
 
     def generate(self, rows: dict[int, Row], steering: Steering, asked_at: float) -> Steps:
         return generate(self.model, rows, steering, asked_at)

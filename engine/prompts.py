@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from .errors import PlayError
 from .kv_cache import Ids
 from .protocol import Prompt, Role, Span, Text, Tokens, Turn, messages
 from .tokenizing.base import Tokenizer
@@ -14,9 +15,13 @@ class Encoded(NamedTuple):
     stops: tuple[str, ...] = ()  # of the chat format
 
 
+def _has_own_ids(tokenizer: Tokenizer, span: Span) -> bool:
+    return isinstance(span, Tokens) and span.vocabulary in (None, tokenizer.fingerprint)
+
+
 def _span_ids(tokenizer: Tokenizer, span: Span, specials: bool, opening: bool) -> list[int]:
     assert not isinstance(span, Turn)
-    if isinstance(span, Tokens) and span.vocabulary in (None, tokenizer.fingerprint):
+    if isinstance(span, Tokens) and _has_own_ids(tokenizer, span):
         tokenizer.check(span.ids)
         return list(span.ids)
     return tokenizer.encode(span.text, specials, opening)
@@ -25,10 +30,10 @@ def _span_ids(tokenizer: Tokenizer, span: Span, specials: bool, opening: bool) -
 def _chat_opening(
     tokenizer: Tokenizer, history: list[tuple[Role, list[Text | Tokens]]]
 ) -> tuple[list[int], tuple[str, ...]]:
-    from . import chat  # jinja2 is slow to import
+    from . import chat  # it brings the means to run a process, which nothing else needs
 
     def body(spans: list[Text | Tokens]) -> str | list[int]:
-        if all(isinstance(span, Text) for span in spans):
+        if not any(_has_own_ids(tokenizer, span) for span in spans):
             return "".join(span.text for span in spans)
         ids = [token for span in spans for token in _span_ids(tokenizer, span, False, False)]
         return ids[:-1] if ids and ids[-1] in tokenizer.stops else ids  # the template ends the turn
@@ -50,6 +55,8 @@ def encode_prompt(tokenizer: Tokenizer, prompt: Prompt, bos: bool) -> Encoded:
         first, *rest = prompt
         ids, stops = _span_ids(tokenizer, first, True, True), ()
         is_exact = isinstance(first, Tokens) and first.vocabulary is None  # ids that the user gave
+        if tokenizer.prompt_flaw and ids and not is_exact:
+            raise PlayError(tokenizer.prompt_flaw)
         last_span = int(bos or not ids or (tokenizer.adds_start and not is_exact))
         ids = [tokenizer.start] * last_span + ids
     continuation = len(ids)

@@ -5,11 +5,13 @@ import re
 import struct
 import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from .checkpoints.sources import refuse_lfs_pointer
 from .errors import PlayError
 from .language_model import LanguageModel
 from .protocol import FileScored, Score, ScoreFile
@@ -19,10 +21,24 @@ from .tokenizing.base import Tokenizer
 LONGEST_DEFAULT_WINDOW = 2048
 READ_AT_ONCE = 2**16
 LONGEST_UNBROKEN = 2**22  # characters with no space between words, after which the text is cut anyway
-LAST_WORD_BREAK = re.compile(r"(?s).*\S(?= \S)")  # no tokenizer joins a word to the space after it
+WORD_END = re.compile(r"\S(?= \S)")
+AROUND_A_CUT = 256  # characters on either side that are encoded to try it; more than any token has
+CUTS_TRIED = 32
 LLMC_TOKEN_FILES = {20240520: "<u2", 20240801: "<u4"}  # by magic number
 
 Stretches = Iterator[tuple[list[int], float]]  # ids, and the share of the file that has been read
+
+
+def _clean_cut(text: str, tokenizer: Tokenizer) -> int:
+    """A place near the end where the text can be cut without changing a token, or 0. Some tokens span a space."""
+    first = max(AROUND_A_CUT, len(text) - READ_AT_ONCE - AROUND_A_CUT)
+    word_ends = [match.end() for match in WORD_END.finditer(text, first, max(len(text) - AROUND_A_CUT, 0))]
+    encode = partial(tokenizer.encode, opening=False)
+    for cut in reversed(word_ends[-CUTS_TRIED:]):
+        before, after = text[cut - AROUND_A_CUT : cut], text[cut : cut + AROUND_A_CUT]
+        if encode(before) + encode(after) == encode(before + after):
+            return cut
+    return 0
 
 
 def _text_ids(path: Path, tokenizer: Tokenizer) -> Stretches:
@@ -31,17 +47,19 @@ def _text_ids(path: Path, tokenizer: Tokenizer) -> Stretches:
         while more := file.read(READ_AT_ONCE):
             if "\0" in more:
                 raise PlayError(f"{path} holds NUL bytes, so it is binary or UTF-16; save it as UTF-8")
-            whole_words = LAST_WORD_BREAK.match(more)
-            cut = whole_words.end() if whole_words else len(more) if len(pending) > LONGEST_UNBROKEN else 0
+            pending += more
+            cut = _clean_cut(pending, tokenizer)
+            if not cut and len(pending) > LONGEST_UNBROKEN:
+                cut = len(pending)
             if cut:
-                yield tokenizer.encode(pending + more[:cut], opening=opening), raw.tell() / size if size else 0.0
-                pending, opening = "", False
-            pending += more[cut:]
+                yield tokenizer.encode(pending[:cut], opening=opening), raw.tell() / size if size else 0.0
+                pending, opening = pending[cut:], False
     yield tokenizer.encode(pending, opening=opening), 1.0
 
 
 def _stored_ids(path: Path, tokenizer: Tokenizer) -> Stretches:
     """nanoGPT's token files are bare uint16. llm.c's have a header of 256 int32: magic, version, count."""
+    refuse_lfs_pointer(path)
     size = path.stat().st_size
     with path.open("rb") as file:
         magic, _, count = struct.unpack("<3i", file.read(12).ljust(12, b"\0"))

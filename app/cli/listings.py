@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...engine.engines import load
-from ...engine.errors import PlayError, Report
+from ...engine.errors import PlayError
 from ...engine.protocol import Model
 from ...engine.settings import flag
 from .. import display
@@ -21,13 +21,42 @@ if TYPE_CHECKING:
     from ...engine.tokenizing.base import Tokenizer
 
 
-def _open(model: Model, report: Report) -> tuple["Checkpoint", "Tokenizer"]:
-    from ...engine import hub
-    from ...engine.checkpoints.formats import open_checkpoint
-    from ...engine.tokenizing import files
+def _open(model: Model) -> tuple["Checkpoint", "Tokenizer"]:
+    from ...engine.opening import open_model
 
-    checkpoint = open_checkpoint(hub.locate(model.name, report))
-    return checkpoint, files.for_model(checkpoint, model.tokenizer, report)
+    with terminal.progress() as report:
+        checkpoint, tokenizer = open_model(model, report)
+    for note in (*checkpoint.notes, *tokenizer.notes):
+        terminal.note(note)
+    return checkpoint, tokenizer
+
+
+def _served_facts(model: Model, engine: Engine) -> dict[str, object]:
+    with terminal.progress() as report:
+        served = load(model, engine.options, report).info
+    for note in served.notes:
+        terminal.note(note)
+    return {
+        "model": served.model.name,
+        "server": served.runs_on,
+        "context": served.context,
+        "parameters": served.parameters,
+    }
+
+
+def _local_facts(model: Model) -> dict[str, object]:
+    checkpoint, tokenizer = _open(model)
+    return {
+        "model": model.name,
+        "format": checkpoint.format,
+        "path": str(checkpoint.files[0]),
+        "parameters": checkpoint.parameters,
+        **asdict(checkpoint.config),
+        "training_step": checkpoint.step,
+        "tokenizer": tokenizer.name,
+        "tokens": len(tokenizer.pieces),
+        "chat_template": bool(tokenizer.chat_template),
+    }
 
 
 @with_engine
@@ -44,8 +73,7 @@ def tokenize(
     if engine.server:
         raise PlayError("Tokenizing is unavailable on a server; name a local model that has the same tokenizer")
     given = terminal.given_text(text, file)
-    with terminal.progress() as report:
-        _, tokenizer = _open(engine.chosen(), report)
+    _, tokenizer = _open(engine.chosen())
     # As in a prompt, a typed special token is one. In a file it is plain text.
     ids = list(parse_ids(given)) if decode else tokenizer.encode(given, specials=text not in (None, "-"))
     tokenizer.check(ids)
@@ -65,22 +93,7 @@ def tokenize(
 def info(engine: Engine, name: ModelArgument = None, as_json: AsJson = False) -> None:
     """Describe a model: its format, shape, size and tokenizer."""
     model = engine.chosen(name)
-    facts: dict[str, object]
-    with terminal.progress() as report:
-        if model.remote:
-            served = load(model, engine.options, report).info
-            facts = {
-                "model": served.model.name,
-                "server": served.runs_on,
-                "context": served.context,
-                "parameters": served.parameters,
-            }
-        else:
-            checkpoint, tokenizer = _open(model, report)
-            facts = {"model": model.name, "format": checkpoint.format, "path": str(checkpoint.files[0])}
-            facts |= {"parameters": checkpoint.parameters, **asdict(checkpoint.config)}
-            facts |= {"training_step": checkpoint.step, "tokenizer": tokenizer.name, "tokens": len(tokenizer.pieces)}
-            facts["chat_template"] = bool(tokenizer.chat_template)
+    facts = _served_facts(model, engine) if model.remote else _local_facts(model)
     if as_json:
         terminal.write_json(facts)
         return

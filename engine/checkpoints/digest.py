@@ -2,43 +2,52 @@
 
 import contextlib
 import hashlib
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from ..errors import PlayError
 from ..storage import cache_folder, write_file
+from .sources import changed, stamp
+
+
+def _checked(answer: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(answer) + answer
 
 
 class Fingerprint:
     def __init__(self, files: Sequence[Path]) -> None:
         self._files = files
-        self._state = self._current_state()
-
-    def _current_state(self) -> str:
-        # No program can set ctime back, so a file that was written to never looks as it did.
-        states = ((path.resolve(), path.stat()) for path in self._files)
-        return repr([(path, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in states])
-
-    def has_changed(self) -> bool:
-        return not all(path.exists() for path in self._files) or self._current_state() != self._state
+        self._stamps = [stamp(path) for path in files]
 
     def check_unchanged(self) -> None:
-        if self.has_changed():
-            raise PlayError(f"{self._files[0]} changed while it was being read; open it again")
+        for path, known in zip(self._files, self._stamps, strict=True):
+            if stamp(path) != known:
+                raise changed(path)
+
+    def remembered(self, question: str, work_out: Callable[[], str]) -> str:
+        """An answer that takes long and depends only on the files. It is kept on disk for as long as they last."""
+        key = repr((question, self._stamps))
+        note = cache_folder() / "digests" / hashlib.sha256(key.encode()).hexdigest()[:24]
+        with contextlib.suppress(OSError):
+            content = note.read_bytes()
+            if content == _checked(content[8:]):
+                return content[8:].decode()
+        answer = work_out()
+        self.check_unchanged()
+        with contextlib.suppress(PlayError):
+            write_file(note, _checked(answer.encode()))
+        return answer
 
     @cached_property
     def digest(self) -> str:
         """The SHA-256 of the files, one after another."""
-        note = cache_folder() / "digests" / hashlib.sha256(self._state.encode()).hexdigest()[:24]
-        with contextlib.suppress(OSError, ValueError):
-            if len(known := bytes.fromhex(note.read_text("ascii"))) == 32:
-                return known.hex()
+        return self.remembered("sha256", self._sha256)
+
+    def _sha256(self) -> str:
         running = hashlib.sha256()
         for path in self._files:
             with path.open("rb") as file:
                 hashlib.file_digest(file, lambda: running)
-        self.check_unchanged()
-        with contextlib.suppress(PlayError):
-            write_file(note, running.hexdigest().encode())
         return running.hexdigest()

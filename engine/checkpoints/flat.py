@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..errors import PlayError
 from .model import Config, Shape, Tensor
+from .sources import changed
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def size(entries: Iterable[Entry]) -> int:
 def _read(path: Path, offset: int, entry: Entry) -> NDArray[Any]:
     content = np.fromfile(path, np.uint8, entry.size, offset=offset)
     if len(content) < entry.size:
-        raise PlayError(f"{path} changed while it was being read; open it again")
+        raise changed(path)
     if not entry.group:
         bits = content.view(np.uint16).astype(np.uint32) << 16 if entry.is_bfloat16 else content
         return bits.view(np.float32).reshape(entry.shape)

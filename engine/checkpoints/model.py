@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import PlayError
+from .sources import Sources, changed
 
 Activation = Literal["gelu_tanh", "gelu_erf", "relu", "swiglu"]
 Shape = tuple[int, ...]
@@ -50,6 +51,8 @@ class Config:
             value = getattr(self, name)
             if type(value) is not int or not 1 <= value <= limit:
                 raise PlayError(f"its {name} is {value!r}, which is not from 1 to {limit:,}")
+        if not 0 <= self.epsilon < math.inf:
+            raise PlayError(f"the epsilon of its norms is {self.epsilon}")
         if self.heads % self.kv_heads:
             raise PlayError(f"its {self.heads} heads cannot share {self.kv_heads} key/value heads evenly")
         if self.rope_base is not None and (self.head_size % 2 or not self.rope_base > 0):
@@ -95,6 +98,7 @@ def norm_before(matrix: str) -> str | None:
 class Tensor:
     shape: Shape
     read: Callable[[], NDArray[Any]]
+    dtype: str | None = None  # as it is stored, where the file has a choice of any
 
     def transposed(self) -> "Tensor":
         return Tensor(self.shape[::-1], lambda: self.read().T)
@@ -123,6 +127,10 @@ class Checkpoint:
     tensors: Mapping[str, Tensor]
     step: int | None = None  # of training
     dataset: str | None = None
+    is_tied: bool = False  # its head is said to be its embedding
+    notes: tuple[str, ...] = ()  # what was guessed
+    flaw: str | None = None  # why it would give other odds than its makers', though it would run
+    sources: Sources = field(default_factory=Sources)
 
     def __post_init__(self) -> None:
         config = self.config
@@ -137,16 +145,19 @@ class Checkpoint:
             if name in self.tensors and self.tensors[name].shape != expected:
                 raise PlayError(f"its {name} has the shape {self.tensors[name].shape}, where {expected} is expected")
             if name not in self.tensors and not name.endswith(".bias") and name != "head.weight":
-                raise PlayError(f"it has no {name}")
+                raise PlayError(self.flaw or f"it has no {name}")
         if unused := sorted(set(self.tensors) - set(shapes)):
-            raise PlayError(f"its config has no place for the weight {unused[0]}")
+            raise PlayError(self.flaw or f"its config has no place for the weight {unused[0]}")
 
     @property
     def parameters(self) -> int:
         return sum(math.prod(tensor.shape) for tensor in self.tensors.values())
 
     def read(self, name: str) -> NDArray[np.float32]:
-        values = np.asarray(self.tensors[name].read(), np.float32)
+        tensor = self.tensors[name]
+        values = np.asarray(tensor.read(), np.float32)
+        if values.shape != tensor.shape:
+            raise changed(self.files[0])
         if not np.isfinite(values).all():
             raise PlayError(f"{self.files[0]} is damaged: its {name} holds NaN or infinity")
         return values

@@ -1,7 +1,8 @@
 """Translating the weight names of other projects into ours."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from ..errors import PlayError
 from .model import Config, Tensor, stacked
@@ -9,38 +10,52 @@ from .model import Config, Tensor, stacked
 WRAPPERS = re.compile(r"^(_orig_mod\.|module\.|transformer\.|model\.)+")
 LAYER = re.compile(r"(?:h|layers)\.(\d+)\.(.+)")
 NOT_WEIGHTS = re.compile(r".*\.attn\.(masked_)?bias|.*\.inv_freq")  # causal masks, and RoPE's constants
+FLOATS = ("float64", "float32", "float16", "bfloat16")
 
-GPT2 = {
-    "wte.weight": "embedding",
-    "wpe.weight": "positions",
-    "ln_1": "attention_norm",
-    "attn.c_attn": "qkv",
-    "attn.c_proj": "mix",
-    "ln_2": "mlp_norm",
-    "mlp.c_fc": "up",
-    "mlp.c_proj": "down",
-    "ln_f": "final_norm",
-    "lm_head": "head",
-}
-LLAMA = {
-    "embed_tokens.weight": "embedding",
-    "input_layernorm": "attention_norm",
-    "self_attn.q_proj": "query",
-    "self_attn.k_proj": "key",
-    "self_attn.v_proj": "value",
-    "self_attn.o_proj": "mix",
-    "post_attention_layernorm": "mlp_norm",
-    "mlp.gate_proj": "gate",
-    "mlp.up_proj": "gated",
-    "mlp.down_proj": "down",
-    "norm": "final_norm",
-    "lm_head": "head",
-}
+
+class Naming(NamedTuple):
+    layers: str  # what comes before a layer's number
+    parts: Mapping[str, str]  # ours, by theirs
+
+
+GPT2 = Naming(
+    "h",
+    {
+        "wte.weight": "embedding",
+        "wpe.weight": "positions",
+        "ln_1": "attention_norm",
+        "attn.c_attn": "qkv",
+        "attn.c_proj": "mix",
+        "ln_2": "mlp_norm",
+        "mlp.c_fc": "up",
+        "mlp.c_proj": "down",
+        "ln_f": "final_norm",
+        "lm_head": "head",
+    },
+)
+LLAMA = Naming(
+    "layers",
+    {
+        "embed_tokens.weight": "embedding",
+        "input_layernorm": "attention_norm",
+        "self_attn.q_proj": "query",
+        "self_attn.k_proj": "key",
+        "self_attn.v_proj": "value",
+        "self_attn.o_proj": "mix",
+        "post_attention_layernorm": "mlp_norm",
+        "mlp.gate_proj": "gate",
+        "mlp.up_proj": "gated",
+        "mlp.down_proj": "down",
+        "norm": "final_norm",
+        "lm_head": "head",
+    },
+)
+GPT2_BIASED = ("attention_norm", "qkv", "mix", "mlp_norm", "up", "down", "final_norm")
 FUSED = {"qkv": ("query", "key", "value"), "up": ("gate", "gated")}
 
 
-def renamed(tensors: Mapping[str, Tensor], names: Mapping[str, str]) -> dict[str, Tensor]:
-    ours = {}
+def renamed(tensors: Mapping[str, Tensor], naming: Naming) -> dict[str, Tensor]:
+    ours, names = {}, naming.parts
     for theirs, tensor in tensors.items():
         name = WRAPPERS.sub("", theirs)
         if NOT_WEIGHTS.fullmatch(name):
@@ -53,6 +68,29 @@ def renamed(tensors: Mapping[str, Tensor], names: Mapping[str, str]) -> dict[str
             raise PlayError(f"it has the weight {theirs}, which this architecture does not use")
         ours[prefix + (names.get(name) or f"{names[module]}.{kind}")] = tensor
     return ours
+
+
+def dtype_flaw(stored: Mapping[str, Tensor]) -> str | None:
+    """Integers and 8-bit floats stand for nothing without scales that we do not have."""
+    for name, tensor in stored.items():
+        if tensor.dtype not in FLOATS and not NOT_WEIGHTS.fullmatch(name):
+            return f"its weight {name} has the dtype {tensor.dtype}; only {', '.join(FLOATS)} are supported"
+    return None
+
+
+def bias_flaw(renamed: Mapping[str, Tensor], config: Config, naming: Naming, biased: Collection[str]) -> str | None:
+    """A bias that is missing or too many, by its name in the file."""
+    for theirs, part in naming.parts.items():
+        if part in ("final_norm", "head"):
+            spellings = {f"{part}.bias": f"{theirs}.bias"}
+        else:
+            spellings = {f"{n}.{part}.bias": f"{naming.layers}.{n}.{theirs}.bias" for n in range(config.layers)}
+        for ours, spelling in spellings.items():
+            if part in biased and ours not in renamed:
+                return f"it has no {spelling}"
+            if part not in biased and ours in renamed:
+                return f"it has the weight {spelling}, which its config does not call for"
+    return None
 
 
 def fused(tensors: Mapping[str, Tensor], config: Config) -> dict[str, Tensor]:

@@ -6,11 +6,14 @@ from ..errors import PlayError
 from . import names, pickles
 from .model import Checkpoint, Config
 
+GUESSED_GELU = "A nanoGPT file does not name its GELU; the exact one is assumed, as in nanoGPT since May 2023"
+
 
 def read(path: Path, header: bytes) -> Checkpoint | None:
     if not header.startswith(pickles.SIGNATURES):
         return None
-    saved = pickles.load(path)
+    file = pickles.TorchFile(path)
+    saved = file.content
     arguments, training = saved.get("model_args"), saved.get("config")
     if not isinstance(arguments, dict) or not isinstance(saved.get("model"), dict):
         raise PlayError(
@@ -21,9 +24,19 @@ def read(path: Path, header: bytes) -> Checkpoint | None:
     keys = ("vocab_size", "block_size", "n_layer", "n_embd", "n_head")
     if missing := [key for key in keys if not isinstance(arguments.get(key), int)]:
         raise PlayError(f"its model_args have no {missing[0]}")
-    # The file does not say which GELU it was trained with. nanoGPT has used the exact one since May 2023.
     config = Config.gpt2(*(arguments[key] for key in keys), activation="gelu_erf")
-    tensors = names.renamed(pickles.tensors(saved["model"]), names.GPT2)
-    tensors.pop("head.weight", None)  # tied to the embedding
+    stored = file.tensors(saved["model"])
+    tensors = names.renamed(stored, names.GPT2)
+    biased = names.GPT2_BIASED if arguments.get("bias", "final_norm.bias" in tensors) else ()
     dataset = training.get("dataset") if isinstance(training, dict) else None
-    return Checkpoint("nanoGPT", (path,), config, tensors, saved.get("iter_num"), dataset and str(dataset))
+    return Checkpoint(
+        "nanoGPT",
+        (path,),
+        config,
+        tensors,
+        step=saved.get("iter_num"),
+        dataset=dataset and str(dataset),
+        is_tied=True,
+        notes=(GUESSED_GELU,),
+        flaw=names.dtype_flaw(stored) or names.bias_flaw(tensors, config, names.GPT2, biased),
+    )

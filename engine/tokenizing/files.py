@@ -1,23 +1,27 @@
 """Finding and reading the tokenizer of a model."""
 
-import json
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from .. import hub
 from ..checkpoints.model import Checkpoint
-from ..errors import PlayError, Report
-from ..storage import MEBIBYTE, read_json, read_limited, read_text
-from . import gpt2
-from .base import Tokenizer, fingerprint
+from ..checkpoints.sources import Sources
+from ..errors import NotDownloaded, PlayError, Report
+from ..storage import MEBIBYTE, read_json, read_limited
+from . import folder, gpt2
+from .base import Tokenizer
 from .characters import CharacterTokenizer
 from .llama2c import Llama2cTokenizer
 
 LLMC_MAGIC = struct.pack("<I", 20240328)
 SIZE_LIMIT = 128 * MEBIBYTE
 MOST_PADDING = 512  # rows that a model may have beyond its tokenizer's, to make a round number
+NAMES = ("tokenizer.json", "vocab.json", "meta.pkl", "gpt2_tokenizer.bin", "tokenizer.bin")
+GUESSED = "No tokenizer lies with this model, so GPT-2's is assumed; if it has its own, name that with --tokenizer"
+
+JsonReader = Callable[[Path, Sources], Tokenizer]
 
 
 def _llmc(content: bytes) -> Tokenizer:
@@ -32,116 +36,101 @@ def _llmc(content: bytes) -> Tokenizer:
     return gpt2.Gpt2Tokenizer(pieces)
 
 
-def _optional_json(path: Path) -> dict[str, Any]:
-    return read_json(path) if path.exists() else {}
+def in_folder(place: Path, sources: Sources) -> list[Path]:
+    own_vocabularies = sorted(place.glob("tok[0-9]*.bin"))  # as llama2.c names them
+    return [path for path in (*(place / name for name in NAMES), *own_vocabularies) if sources.has(path)]
 
 
-def _as_gpt2(vocabulary: Any, added: set[str]) -> Tokenizer | None:
-    if not isinstance(vocabulary, dict) or len(vocabulary) != gpt2.SIZE or not added <= {gpt2.END_OF_TEXT}:
-        return None
-    pieces = [gpt2.byte_level_piece(spelling) for spelling in sorted(vocabulary, key=vocabulary.__getitem__)]
-    return gpt2.Gpt2Tokenizer(pieces) if fingerprint(pieces) == gpt2.FINGERPRINT else None
+def of_dataset(checkpoint: Checkpoint) -> list[Path]:
+    """nanoGPT writes out/ckpt.pt and data/DATASET/meta.pkl."""
+    if not checkpoint.dataset:
+        return []
+    out = checkpoint.files[0].parent
+    metas = (root / "data" / Path(checkpoint.dataset).name / "meta.pkl" for root in (out.parent, out))
+    return [path for path in metas if checkpoint.sources.has(path)]
 
 
-def _described(folder: Path, added: dict[str, int]) -> dict[str, Any]:
-    """The `tokenizer.json` that the older pair of files stands for."""
-    import tokenizers
-
-    built = tokenizers.ByteLevelBPETokenizer(str(folder / "vocab.json"), str(folder / "merges.txt"))
-    built.add_special_tokens([gpt2.END_OF_TEXT] * (gpt2.END_OF_TEXT in built.get_vocab()))
-    built.add_special_tokens(sorted(added, key=added.__getitem__))
-    description: dict[str, Any] = json.loads(built.to_str())
-    return description
-
-
-def _huggingface(path: Path) -> Tokenizer:
-    folder, given = path.parent, read_json(path)
-    config = _optional_json(folder / "tokenizer_config.json")
-    if is_whole := isinstance(given.get("model"), dict):
-        added = {token["content"]: token["id"] for token in given.get("added_tokens", [])}
-    else:
-        added = _optional_json(folder / "added_tokens.json")
-    vocabulary = given["model"].get("vocab") if is_whole else given
-    tokenizer = None if config.get("add_prefix_space") else _as_gpt2(vocabulary, set(added))
-    if tokenizer is None:
-        from .huggingface import HuggingFaceTokenizer
-
-        if not is_whole and not (folder / "merges.txt").exists():
-            raise PlayError("merges.txt is missing")
-        tokenizer = HuggingFaceTokenizer(given if is_whole else _described(folder, added))
-    _configure(tokenizer, folder, config)
-    return tokenizer
-
-
-def _configure(tokenizer: Tokenizer, folder: Path, config: dict[str, Any]) -> None:
-    """Apply what the folder's other files say about special tokens and chat."""
-    for key, value in config.items():
-        spelling = value.get("content") if isinstance(value, dict) else value
-        if key.endswith("_token") and isinstance(spelling, str):
-            tokenizer.template_tokens[key] = spelling
-    of_model = _optional_json(folder / "config.json") | _optional_json(folder / "generation_config.json")
-
-    def ids(role: str) -> list[int]:
-        numbered = of_model.get(f"{role}_id")
-        named = tokenizer.specials.get(tokenizer.template_tokens.get(role, ""))
-        listed = [named, *(numbered if isinstance(numbered, list) else [numbered])]
-        return [token for token in listed if isinstance(token, int) and 0 <= token < len(tokenizer.pieces)]
-
-    tokenizer.stops |= frozenset(ids("eos_token"))
-    if not tokenizer.adds_start:
-        tokenizer.start = [*ids("bos_token"), *sorted(tokenizer.stops), 0][0]
-        tokenizer.adds_start = bool(config.get("add_bos_token"))
-    template = config.get("chat_template")
-    if (separate := folder / "chat_template.jinja").exists():
-        template = read_text(separate, MEBIBYTE)
-    elif isinstance(template, list):
-        template = {each["name"]: each["template"] for each in template}.get("default")
-    tokenizer.chat_template = template
-
-
-def _in_folder(folder: Path) -> Iterator[Path]:
-    names = ("tokenizer.json", "vocab.json", "meta.pkl", "gpt2_tokenizer.bin", "tokenizer.bin")
-    yield from (folder / name for name in names if (folder / name).is_file())
-    yield from sorted(folder.glob("tok[0-9]*.bin"))  # llama2.c's name for a vocabulary of one's own
-
-
-def read(path: Path) -> Tokenizer:
+def read_with(read_json_file: JsonReader, path: Path, sources: Sources) -> Tokenizer:
     """A tokenizer file, known by its content, or the first one in a folder."""
     try:
         if path.is_dir():
-            if (found := next(_in_folder(path), None)) is None:
+            if not (found := in_folder(path, sources)):
                 raise PlayError("it holds no tokenizer file")
-            path = found
-        with path.open("rb") as file:
+            path = found[0]
+        with sources.use(path).open("rb") as file:
             content = read_limited(file, "it", SIZE_LIMIT)
         if content.startswith(LLMC_MAGIC):
             return _llmc(content)
         if content[2:4] == b"\0\0":  # llama2.c begins with a small int32
             return Llama2cTokenizer(content)
-        return CharacterTokenizer(content) if content.startswith(b"\x80") else _huggingface(path)
+        if path.suffix == ".model":
+            raise PlayError("SentencePiece's own format is not supported; save the tokenizer as tokenizer.json")
+        return CharacterTokenizer(content) if content.startswith(b"\x80") else read_json_file(path, sources)
     except OSError as error:
         raise PlayError(f"Cannot read the tokenizer {path}: {error.strerror}") from error
-    except (PlayError, LookupError, TypeError, ValueError) as error:
+    except KeyError as error:
+        raise PlayError(f"Cannot read the tokenizer {path}: its files lack {error}") from error
+    except (PlayError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise PlayError(f"Cannot read the tokenizer {path}: {error}") from error
 
 
-def _fits(tokens: int, rows: int) -> bool:
+def read(path: Path) -> Tokenizer:
+    """A tokenizer by itself, with no model to fit."""
+    return read_with(partial(folder.read, model_folder=None, rows=None), path, Sources())
+
+
+def fits(tokens: int, rows: int) -> bool:
     return tokens == rows or (0 < rows - tokens <= min(MOST_PADDING, tokens) and rows % 8 == 0)
 
 
-def for_model(checkpoint: Checkpoint, given: str | None, report: Report) -> Tokenizer:
-    """The tokenizer that was asked for, or else one beside the model that fits it, or else GPT-2's if that fits."""
-    rows, folder = checkpoint.config.vocabulary, checkpoint.files[0].parent
-    paths = [Path(given)] if given else list(_in_folder(folder))
-    if not given and checkpoint.dataset:  # nanoGPT writes out/ckpt.pt and data/DATASET/meta.pkl
-        metas = (root / "data" / Path(checkpoint.dataset).name / "meta.pkl" for root in (folder.parent, folder))
-        paths = [path for path in metas if path.is_file()] + paths
-    problem = f"No tokenizer for its {rows:,} tokens lies beside {checkpoint.files[0]}"
+def guess(report: Report, may_download: bool) -> Tokenizer:
+    if not may_download and not hub._cached("gpt2", "vocab.json"):
+        raise NotDownloaded("GPT-2's tokenizer")
+    path = hub.fetch_file("gpt2", "vocab.json", report)
+    if not (pieces := gpt2.pieces_if_stock(read_json(path))):
+        raise PlayError(f"{path} is not GPT-2's vocabulary; delete it, and it is downloaded again")
+    tokenizer = gpt2.Gpt2Tokenizer(pieces)
+    tokenizer.notes = (GUESSED,)
+    return tokenizer
+
+
+def _candidates(place: Path, checkpoint: Checkpoint) -> list[Path]:
+    """The tokenizers in a folder that can be this model's."""
+    found = in_folder(place, checkpoint.sources)
+    if place / "tokenizer.json" in found:  # the older files beside it are the same tokenizer, less its pipeline
+        found = [path for path in found if path.name != "vocab.json"]
+    if not found and checkpoint.sources.has(place / "tokenizer.model"):
+        return [place / "tokenizer.model"]  # to be refused by name, rather than passed over for a guess
+    return found
+
+
+def _search(checkpoint: Checkpoint) -> tuple[list[Path], bool]:
+    """Those beside the model, or else those in the folder of its training run; and whether it was the latter."""
+    beside = checkpoint.files[0].parent
+    if found := of_dataset(checkpoint) + _candidates(beside, checkpoint):
+        return found, False
+    run = beside.resolve().parent
+    if found := _candidates(run, checkpoint):
+        return found, True
+    return _candidates(run.parent, checkpoint) if run.name == "checkpoints" else [], True
+
+
+def for_model(checkpoint: Checkpoint, given: str | None, report: Report, may_download: bool = True) -> Tokenizer:
+    """The tokenizer that was asked for, or else one that lies with the model. Only if there is none, GPT-2's."""
+    rows, weights = checkpoint.config.vocabulary, checkpoint.files[0]
+    paths, is_above = ([Path(given)], False) if given else _search(checkpoint)
+    read_json_file = partial(folder.read, model_folder=weights.parent, rows=rows)
+    misfits = []
     for path in paths:
-        tokenizer = read(path)
-        if _fits(len(tokenizer.pieces), rows):
+        tokenizer = read_with(read_json_file, path, checkpoint.sources)
+        if fits(len(tokenizer.pieces), rows):
+            if is_above:
+                tokenizer.notes += (f"No tokenizer lies beside this model, so {path} is used",)
             return tokenizer
-        problem = f"The tokenizer {path} has {len(tokenizer.pieces):,} tokens, and the model has {rows:,}"
-    if not given and _fits(gpt2.SIZE, rows):
-        return read(hub.fetch_file("gpt2", "vocab.json", report))
+        is_strangers = isinstance(tokenizer, Llama2cTokenizer) and checkpoint.config.rope_base is None
+        if given or not is_strangers:  # llama2.c makes only Llamas
+            misfits.append(f"The tokenizer {path} has {len(tokenizer.pieces):,} tokens, and the model has {rows:,}")
+    if not misfits and fits(gpt2.SIZE, rows):
+        return guess(report, may_download)
+    problem = misfits[0] if misfits else f"No tokenizer for its {rows:,} tokens lies beside {weights}"
     raise PlayError(f"{problem}; name the right one with --tokenizer")

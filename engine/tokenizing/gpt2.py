@@ -3,14 +3,16 @@
 import re
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import tiktoken
 
-from .base import Tokenizer
+from .base import Tokenizer, fingerprint
 
 END_OF_TEXT = "<|endoftext|>"
 SIZE = 50257
 FINGERPRINT = "92f686710fd3"
+MERGES_DIGEST = "04e3597d7996"  # how the SHA-256 of its merges, one a line, begins
 SPLIT = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s"
 # tiktoken's regex engine panics on a very long run of white space that has text after it. Python counts four control
 # characters as white space that it does not.
@@ -24,6 +26,17 @@ _LETTER_TO_BYTE = {byte: byte for byte in _PRINTABLE} | {256 + place: byte for p
 def byte_level_piece(spelling: str) -> bytes:
     """The bytes of an entry in a byte-level vocabulary file, which spells each byte as a printable letter."""
     return spelling.translate(_LETTER_TO_BYTE).encode("latin-1")
+
+
+def pieces_if_stock(vocabulary: Any) -> list[bytes] | None:
+    """The pieces of a `vocab.json` that is GPT-2's own."""
+    if not isinstance(vocabulary, dict) or len(vocabulary) != SIZE or max(vocabulary.values()) != SIZE - 1:
+        return None
+    try:
+        pieces = [byte_level_piece(spelling) for spelling in sorted(vocabulary, key=vocabulary.__getitem__)]
+    except UnicodeEncodeError:
+        return None
+    return pieces if fingerprint(pieces) == FINGERPRINT else None
 
 
 class Gpt2Tokenizer(Tokenizer):

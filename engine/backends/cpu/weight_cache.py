@@ -10,7 +10,7 @@ import mmap
 import os
 import time
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from pathlib import Path
@@ -19,7 +19,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from ... import weights
+from ... import checkpoints, weights
 from ...checkpoints.digest import Fingerprint
 from ...checkpoints.model import Checkpoint
 from ...errors import PlayError, Report
@@ -31,25 +31,41 @@ Arrays = dict[str, NDArray[Any]]
 SIZE_LIMIT = 8 * 2**30
 ABANDONED_AFTER = 3600  # seconds without a write to a partial file
 ALIGNMENT = 64
+UNREADABLE = (OSError, AttributeError, TypeError, ValueError)  # what a file raises that is absent or damaged
+
+
+def _cache_path(checkpoint: Checkpoint, fingerprint: Fingerprint, vocabulary: int, chosen: packing.Packing) -> Path:
+    """Named after all that the content depends on: the files, how they were read, and the code on the way."""
+    readers = sorted(Path(str(checkpoints.__file__)).parent.rglob("*.py"))
+    packers = [Path(str(module.__file__)) for module in (layout, packing, weights)]
+    code = [path.read_bytes() for path in (*readers, *packers, Path(__file__))]
+    inputs = repr((fingerprint.digest, checkpoint.config, sorted(checkpoint.tensors), vocabulary, chosen))
+    key = hashlib.sha256(b"\0".join([inputs.encode(), *code]))
+    return cache_folder() / "weights" / f"{key.hexdigest()[:24]}.packed"
 
 
 def packed_weights(
     checkpoint: Checkpoint, fingerprint: Fingerprint, vocabulary: int, chosen: packing.Packing, report: Report
 ) -> Arrays:
-    sources = [Path(str(module.__file__)).read_bytes() for module in (layout, packing, weights)]
-    key = repr((fingerprint.digest, checkpoint.config, vocabulary, chosen, sources))
-    path = cache_folder() / "weights" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.packed"
-    with contextlib.suppress(OSError, AttributeError, TypeError, ValueError):  # absent or damaged
+    def pack() -> Iterator[tuple[str, NDArray[Any]]]:
+        yield from packing.pack(checkpoint, vocabulary, chosen, report)
+        fingerprint.check_unchanged()
+
+    path = _cache_path(checkpoint, fingerprint, vocabulary, chosen)
+    with contextlib.suppress(*UNREADABLE):
         return _read(path)
-    arrays = dict(packing.pack(checkpoint, vocabulary, chosen, report))
-    fingerprint.check_unchanged()
-    report("Saving packed weights", None)
-    with contextlib.suppress(PlayError, OSError):  # without room or leave to write, the model still runs
-        _make_room(path.parent, sum(array.nbytes for array in arrays.values()))
+    try:
         with replacing(path) as file:
-            _write(file, arrays.items())
+            _write(file, pack())  # an array at a time, so that the model is in memory only once
+            report("Saving packed weights", None)
+            with contextlib.suppress(OSError):  # another process may be doing the same
+                _make_room(path.parent, file.tell())
+    except PlayError as error:
+        if not isinstance(error.__cause__, OSError):
+            raise
+    with contextlib.suppress(*UNREADABLE):
         return _read(path)
-    return arrays
+    return dict(pack())  # without room or leave to write, the model still runs
 
 
 def _write(file: BinaryIO, arrays: Iterable[tuple[str, NDArray[Any]]]) -> None:
@@ -64,7 +80,10 @@ def _write(file: BinaryIO, arrays: Iterable[tuple[str, NDArray[Any]]]) -> None:
 
 
 def _read(path: Path) -> Arrays:
-    """What every step reads is copied to NumPy's memory, whose huge pages are faster. Tables stay mapped."""
+    """What every step reads is copied to NumPy's memory, whose huge pages are faster. Tables stay mapped.
+
+    That is safe here, as these files are only ever replaced or removed whole, and a mapping outlives both.
+    """
     with path.open("rb") as file:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     index = json.loads(mapped[-8 - int.from_bytes(mapped[-8:], "little") : -8])
