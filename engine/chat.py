@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from . import templates
@@ -59,8 +59,8 @@ def _runs(tokenizer: Tokenizer, body: str | list[int]) -> list[Run]:
     ]
 
 
-def _masked(runs: Sequence[Run], mask: Callable[[str], str]) -> str:
-    return "".join(run.text if run.is_special else mask(run.text) for run in runs)
+def _content(runs: Sequence[Run]) -> str:
+    return "".join(run.text for run in runs)
 
 
 def _spelling_start(text: str, found: Found) -> int:
@@ -69,18 +69,23 @@ def _spelling_start(text: str, found: Found) -> int:
     return found.end - len(spelling) if spelling else found.start
 
 
-def _mask_spellings(tokenizer: Tokenizer, text: str) -> str:
-    """Break every special token that the text spells."""
-    letters = list(text)
-    for found in tokenizer.find_specials(text):
-        letters[_spelling_start(text, found)] = MASK
-    return "".join(letters)
+def _beginnings(tokenizer: Tokenizer, text: str) -> set[int]:
+    """Where a special token could begin, even once the template has cut this text or joined it to another."""
+    first_letters = {spelling[0] for spelling in tokenizer.specials}
+    places = {place for place, letter in enumerate(text) if letter in first_letters}
+    spelt = tokenizer.find_specials(text)  # a normaliser can make one of other letters
+    return places | {_spelling_start(text, found) for found in spelt}
 
 
-def _mask_beginnings(tokenizer: Tokenizer, text: str) -> str:
-    """Break every special token that could begin in the text, even once the template has cut it or joined it."""
-    beginnings = {ord(spelling[0]): MASK for spelling in tokenizer.specials}
-    return _mask_spellings(tokenizer, text).translate(beginnings)
+def _with_beginnings(tokenizer: Tokenizer, runs: Sequence[Run], change: Callable[[str], str]) -> str:
+    """A message, with each character changed at which it could begin a special token."""
+    parts = []
+    for run in runs:
+        letters = list(run.text)
+        for place in () if run.is_special else _beginnings(tokenizer, run.text):
+            letters[place] = change(letters[place])
+        parts += letters
+    return "".join(parts)
 
 
 def _differs_only_by_masks(probe: str, text: str) -> bool:
@@ -89,43 +94,33 @@ def _differs_only_by_masks(probe: str, text: str) -> bool:
     return MASKS.sub(lambda mask: text[mask.start()], probe) == text
 
 
-def _counted(specials: Sequence[Found]) -> Counter[int]:
-    return Counter(found.token for found in specials)
+def _is_among(specials: Sequence[Found], allowed: Sequence[Found]) -> bool:
+    return Counter(found.token for found in specials) <= Counter(found.token for found in allowed)
 
 
 def _true_specials(
     tokenizer: Tokenizer, render: Render, messages: Sequence[list[Run]], text: str
 ) -> list[Found] | None:
     """The special tokens in `text` that no message has spelt. None means all of them."""
-    plain = [_masked(runs, str) for runs in messages]
-    contents = [_masked(runs, partial(_mask_beginnings, tokenizer)) for runs in messages]
-    if contents == plain:
+    masked = [_with_beginnings(tokenizer, runs, lambda letter: MASK) for runs in messages]
+    if masked == [_content(runs) for runs in messages]:
         return None
-    probe = render(contents)
-    specials, everything = tokenizer.find_specials(probe), tokenizer.find_specials(text)
+    probe = render(masked)
+    everything = tokenizer.find_specials(text)
     if _differs_only_by_masks(probe, text):
+        specials = [found for found in everything if MASK not in probe[found.start : found.end]]
         return None if specials == everything else specials
-
-    # The template looks for what was masked, such as `</think>`. It may see whatever makes no more special tokens.
-    allowed = _counted(specials)
-    if _counted(everything) <= allowed:
+    allowed = tokenizer.find_specials(probe)
+    if _is_among(everything, allowed):
         return None
-    for place, runs in enumerate(messages):
-        for shown in _unmaskings(tokenizer, runs, contents[place]):
-            trial = [*contents[:place], shown, *contents[place + 1 :]]
-            if _counted(tokenizer.find_specials(render(trial))) <= allowed:
-                contents = trial
-                break
-    probe = render(contents)
-    if not _differs_only_by_masks(probe, text):
+
+    # The template looks for something that was masked, such as `</think>`. It still finds it with the mask in front.
+    probe = render([_with_beginnings(tokenizer, runs, lambda letter: MASK + letter) for runs in messages])
+    copied = set(accumulate(len(stretch) for stretch in probe.split(MASK)))
+    specials = [found for found in everything if _spelling_start(text, found) not in copied]
+    if probe.replace(MASK, "") != text or not _is_among(specials, allowed):
         raise PlayError("This model's chat template would make a special token of what a message says; reword it")
-    return tokenizer.find_specials(probe)
-
-
-def _unmaskings(tokenizer: Tokenizer, runs: Sequence[Run], masked: str) -> list[str]:
-    """A message with fewer masks than `masked` has, the fewest first."""
-    variants = [_masked(runs, str), _masked(runs, partial(_mask_spellings, tokenizer))]
-    return [variant for variant in dict.fromkeys(variants) if variant != masked]
+    return specials
 
 
 def _kept_replies(render: Render, contents: Sequence[str], replies: dict[int, list[int]], text: str) -> list[Kept]:
@@ -175,7 +170,7 @@ def encode_chat(tokenizer: Tokenizer, messages: Sequence[Message]) -> list[int]:
     if tokenizer.chat_template:
         render = templates.Renderer(tokenizer.chat_template, tokenizer.template_tokens, roles)
     runs = [_runs(tokenizer, body) for _, body in messages]
-    contents = [_masked(each, str) for each in runs]
+    contents = [_content(each) for each in runs]
     text = render(contents)
     specials = _true_specials(tokenizer, render, runs, text)
     replies = {place: body for place, (_, body) in enumerate(messages) if isinstance(body, list) and contents[place]}

@@ -57,12 +57,12 @@ def _read_config(folder: Path, sources: Sources) -> Json:
     for key in UNSUPPORTED:
         if config.get(key):
             raise PlayError(f"tokenizer_config.json sets {key}, which is not supported")
-    extra = config.pop("additional_special_tokens", None)
-    config["extra_special_tokens"] = config.get("extra_special_tokens") or extra
+    if "additional_special_tokens" in config and not config.get("extra_special_tokens"):
+        config["extra_special_tokens"] = config["additional_special_tokens"]  # its older name
     if "added_tokens_decoder" not in config:  # which took the place of this file
         older = sources.json(folder / "special_tokens_map.json")
         if isinstance(older.get("extra_special_tokens"), list):
-            older["extra_special_tokens"] = [*(config["extra_special_tokens"] or ()), *older["extra_special_tokens"]]
+            older["extra_special_tokens"][:0] = config.get("extra_special_tokens") or ()
         config |= older
     return config
 
@@ -72,7 +72,7 @@ def _named_tokens(config: Json, kind: TokenizerClass | None) -> tuple[dict[str, 
     own_roles = [key for key in config if key.endswith("_token") and key not in ROLES]
     given = {**(kind.tokens if kind else {}), **config}
     named = {role: given.get(role) for role in (*ROLES, *own_roles)}
-    extra = config["extra_special_tokens"] or []
+    extra = config.get("extra_special_tokens", config.get("additional_special_tokens")) or []
     if isinstance(extra, dict):
         named, extra = named | extra, []
     return (
@@ -94,10 +94,11 @@ def _listed_tokens(folder: Path, config: Json, in_file: list[Json], specials: se
 
 def _add_tokens(description: Json, listed: list[Json], specials: list[Json], resets_specials: bool) -> None:
     """The library numbers them in this order, after the vocabulary, unless that has them."""
-    added = {token["content"]: token for token in (*description["added_tokens"], *listed)}
+    known = {token["content"]: token for token in (*description["added_tokens"], *listed)}
+    added = dict(known)
     for token in specials:
         spelling = token["content"]
-        added[spelling] = added.get(spelling, token) | {"special": True}
+        added[spelling] = known.get(spelling, token) | {"special": True}
         if resets_specials:
             added[spelling] = added_token(spelling, True)
     description["added_tokens"] = list(added.values())
@@ -199,11 +200,12 @@ def read(path: Path, sources: Sources, model_folder: Path | None, rows: int | No
     in_file = [added_token(token, False) for token in description.get("added_tokens", [])]
     listed = _listed_tokens(folder, config, in_file, {token["content"] for token in specials}, sources)
     description["added_tokens"] = in_file
+    resets_specials = False
     if kind and kind.stands_for(description):
-        built = kind.build(config)
+        built, resets_specials = kind.build(config), kind.resets_specials
         built["model"] |= {key: description["model"][key] for key in ("vocab", "merges")}
         description |= built | {"added_tokens": []}
-    _add_tokens(description, listed, specials, bool(kind and kind.resets_specials))
+    _add_tokens(description, listed, specials, resets_specials)
 
     tokenizer = _build(description, bool(config.get("split_special_tokens")))
     tokenizer.template_tokens = {role: token["content"] for role, token in named.items()}
