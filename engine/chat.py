@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 from . import templates
@@ -21,7 +21,7 @@ from .tokenizing.base import Found, Tokenizer, check_unicode
 TRANSCRIPT = {"system": "{}\n\n", "user": "User: {}\n", "assistant": "Assistant:{}\n"}  # for want of a template
 TRANSCRIPT_STOPS = ("\nUser:", "\n\nUser:", "\nAssistant:", "\n\nAssistant:")
 
-MASK = "\ufdd0"  # a noncharacter
+MASK, OPEN, CLOSE = "\ufdd0", "\ufdd1", "\ufdd2"  # noncharacters
 FIRST_MARK = 0xF0000  # private characters, which mask the end of each reply
 MASKS = re.compile(f"[{MASK}{chr(FIRST_MARK)}-\U0010ffff]")
 
@@ -59,33 +59,43 @@ def _runs(tokenizer: Tokenizer, body: str | list[int]) -> list[Run]:
     ]
 
 
-def _content(runs: Sequence[Run]) -> str:
-    return "".join(run.text for run in runs)
+def _spelling(text: str, found: Found) -> slice:
+    """A special token's own characters, without any white space that it takes with it."""
+    taken = text[found.start : found.end]
+    start = found.end - len(taken.lstrip() or taken)
+    return slice(start, start + len(taken.strip() or taken))
 
 
-def _spelling_start(text: str, found: Found) -> int:
-    """Where a special token's own characters begin, after any white space that it takes with it."""
-    spelling = text[found.start : found.end].lstrip()
-    return found.end - len(spelling) if spelling else found.start
+def _changed(messages: Sequence[list[Run]], change: Callable[[str], str]) -> list[str]:
+    """The content of each message, with all changed that is not a generated special token."""
+    return ["".join(run.text if run.is_special else change(run.text) for run in runs) for runs in messages]
 
 
-def _beginnings(tokenizer: Tokenizer, text: str) -> set[int]:
-    """Where a special token could begin, even once the template has cut this text or joined it to another."""
-    first_letters = {spelling[0] for spelling in tokenizer.specials}
-    places = {place for place, letter in enumerate(text) if letter in first_letters}
-    spelt = tokenizer.find_specials(text)  # a normaliser can make one of other letters
-    return places | {_spelling_start(text, found) for found in spelt}
+def _masked(tokenizer: Tokenizer, text: str) -> str:
+    """Mask wherever a special token could begin, even once the template has cut this text or joined it to another."""
+    letters = list(text.translate({ord(spelling[0]): MASK for spelling in tokenizer.specials}))
+    for found in tokenizer.find_specials(text):  # a normaliser can make one of other letters
+        letters[_spelling(text, found).start] = MASK
+    return "".join(letters)
 
 
-def _with_beginnings(tokenizer: Tokenizer, runs: Sequence[Run], change: Callable[[str], str]) -> str:
-    """A message, with each character changed at which it could begin a special token."""
-    parts = []
-    for run in runs:
-        letters = list(run.text)
-        for place in () if run.is_special else _beginnings(tokenizer, run.text):
-            letters[place] = change(letters[place])
-        parts += letters
-    return "".join(parts)
+def _bracketed(tokenizer: Tokenizer, text: str) -> str:
+    """Put brackets around each special token, in which a template still finds it."""
+    stretches, done = [], 0
+    for found in tokenizer.find_specials(text):
+        spelling = _spelling(text, found)
+        stretches += [text[done : spelling.start], OPEN, text[spelling], CLOSE]
+        done = spelling.stop
+    return "".join(stretches) + text[done:]
+
+
+def _without_brackets(probe: str) -> tuple[str, set[tuple[int, int]]]:
+    """The text, and the start and end of what is still in a pair of them."""
+    stretches = re.split(f"([{OPEN}{CLOSE}])", probe)
+    texts, brackets = stretches[0::2], stretches[1::2]
+    places = list(accumulate(map(len, texts)))
+    pairs = (index for index, pair in enumerate(pairwise(brackets)) if pair == (OPEN, CLOSE))
+    return "".join(texts), {(places[index], places[index + 1]) for index in pairs}
 
 
 def _differs_only_by_masks(probe: str, text: str) -> bool:
@@ -102,8 +112,8 @@ def _true_specials(
     tokenizer: Tokenizer, render: Render, messages: Sequence[list[Run]], text: str
 ) -> list[Found] | None:
     """The special tokens in `text` that no message has spelt. None means all of them."""
-    masked = [_with_beginnings(tokenizer, runs, lambda letter: MASK) for runs in messages]
-    if masked == [_content(runs) for runs in messages]:
+    masked = _changed(messages, partial(_masked, tokenizer))
+    if masked == _changed(messages, str):
         return None
     probe = render(masked)
     everything = tokenizer.find_specials(text)
@@ -114,11 +124,11 @@ def _true_specials(
     if _is_among(everything, allowed):
         return None
 
-    # The template looks for something that was masked, such as `</think>`. It still finds it with the mask in front.
-    probe = render([_with_beginnings(tokenizer, runs, lambda letter: MASK + letter) for runs in messages])
-    copied = set(accumulate(len(stretch) for stretch in probe.split(MASK)))
-    specials = [found for found in everything if _spelling_start(text, found) not in copied]
-    if probe.replace(MASK, "") != text or not _is_among(specials, allowed):
+    # The template looks for something that was masked, such as `</think>`, and also copies a special token.
+    unbracketed, copied = _without_brackets(render(_changed(messages, partial(_bracketed, tokenizer))))
+    spellings = (_spelling(text, found) for found in everything)
+    specials = [found for found, at in zip(everything, spellings, strict=True) if (at.start, at.stop) not in copied]
+    if unbracketed != text or not _is_among(specials, allowed):
         raise PlayError("This model's chat template would make a special token of what a message says; reword it")
     return specials
 
@@ -149,7 +159,7 @@ def _kept_replies(render: Render, contents: Sequence[str], replies: dict[int, li
 
 def _encode_between(tokenizer: Tokenizer, text: str, specials: list[Found], kept: list[Kept]) -> list[int]:
     """Encode the text around the replies that keep their ids."""
-    spelt_at = [_spelling_start(text, found) for found in specials]  # its white space can reach into a reply
+    spelt_at = [_spelling(text, found).start for found in specials]  # its white space can reach into a reply
     ids: list[int] = []
     done = 0
     for start, end, reply in [*sorted(kept), Kept(len(text), len(text), [])]:
@@ -170,7 +180,7 @@ def encode_chat(tokenizer: Tokenizer, messages: Sequence[Message]) -> list[int]:
     if tokenizer.chat_template:
         render = templates.Renderer(tokenizer.chat_template, tokenizer.template_tokens, roles)
     runs = [_runs(tokenizer, body) for _, body in messages]
-    contents = [_content(each) for each in runs]
+    contents = _changed(runs, str)
     text = render(contents)
     specials = _true_specials(tokenizer, render, runs, text)
     replies = {place: body for place, (_, body) in enumerate(messages) if isinstance(body, list) and contents[place]}

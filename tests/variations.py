@@ -24,7 +24,24 @@ TEMPLATES = (
     "{% for m in messages %}{% if '</think>' in m.content %}thought {% endif %}{{ m.content }}<end>{% endfor %}"
     "{% if add_generation_prompt %}{{ strftime_now('%Y') }}{% endif %}",
 )
-WORDS = ("the", " the", "The", " kettle", " ", "  ", "\n", "12", " 345", "cafe\u0301", "ﬁ", "'s", "'S", "<", "<new>", ".")
+WORDS = (
+    "the",
+    " the",
+    "The",
+    " kettle",
+    " ",
+    "  ",
+    "\n",
+    "12",
+    " 345",
+    "cafe\u0301",
+    "ﬁ",
+    "'s",
+    "'S",
+    "<",
+    "<new>",
+    ".",
+)
 SPELLINGS = ("<s>", "</s>", "<|endoftext|>", "<end>", "<pad>", "<|user|>", "<END>")
 
 
@@ -124,7 +141,9 @@ def write_tokenizer(chance, folder, model_type):
             _add_own_step(chance, built)
         if maybe(chance, 0.4):
             frame = chance.choices([f"{start} $A", f"{start} $A {start}", f"{start} {start} $A"], [10, 1, 1])[0]
-            built.post_processor = processors.TemplateProcessing(frame, special_tokens=[(start, built.token_to_id(start))])
+            built.post_processor = processors.TemplateProcessing(
+                frame, special_tokens=[(start, built.token_to_id(start))]
+            )
         if maybe(chance, 0.1):
             built.enable_truncation(3)
         built.save(str(folder / "tokenizer.json"))

@@ -62,6 +62,9 @@ def open_checkpoint(path: Path, for_archives: bool = False) -> Checkpoint:
         checkpoint = _read(path, sources)
         if checkpoint.flaw and not for_archives:
             raise PlayError(checkpoint.flaw)
+        if checkpoint.flaw:
+            passed_over = f"This model serves for archives, but for nothing else, as {checkpoint.flaw}"
+            checkpoint = replace(checkpoint, notes=(*checkpoint.notes, passed_over))
         tensors = dict(checkpoint.tensors)
         if checkpoint.is_tied and "head.weight" in tensors and (for_archives or not _has_own_head(checkpoint, sources)):
             del tensors["head.weight"]

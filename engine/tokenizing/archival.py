@@ -12,6 +12,8 @@ from ..errors import Report
 from . import files, folder, gpt2
 from .base import Tokenizer
 
+GUESSED = "The archive's tokenizer is GPT-2's, as none that fits lies beside the model; --tokenizer names another"
+
 
 def _unconfigured(path: Path, sources: Sources, has_prefix_space: bool) -> Tokenizer:
     description, is_whole = folder.read_description(path, sources)
@@ -53,5 +55,5 @@ def for_model(checkpoint: Checkpoint, given: str | None, report: Report, may_dow
         if files.fits(len(tokenizer.pieces), rows):
             return tokenizer
     if not given and files.fits(gpt2.SIZE, rows):
-        return files.guess(report, may_download)
+        return files.guess(GUESSED, report, may_download)
     return files.for_model(checkpoint, given, report, may_download)

@@ -24,7 +24,7 @@ class Found(NamedTuple):
     token: int
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Tokenizer(ABC):
     name: str
     pieces: list[bytes]  # by id

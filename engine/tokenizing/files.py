@@ -83,14 +83,14 @@ def fits(tokens: int, rows: int) -> bool:
     return tokens == rows or (0 < rows - tokens <= min(MOST_PADDING, tokens) and rows % 8 == 0)
 
 
-def guess(report: Report, may_download: bool) -> Tokenizer:
-    if not may_download and not hub._cached("gpt2", "vocab.json"):
+def guess(note: str, report: Report, may_download: bool) -> Tokenizer:
+    if not may_download and not any(hub._cached("gpt2", "vocab.json")):
         raise NotDownloaded("GPT-2's tokenizer")
     path = hub.fetch_file("gpt2", "vocab.json", report)
     if not (pieces := gpt2.pieces_if_stock(read_json(path))):
         raise PlayError(f"{path} is not GPT-2's vocabulary; delete it, and it is downloaded again")
     tokenizer = gpt2.Gpt2Tokenizer(pieces)
-    tokenizer.notes = (GUESSED,)
+    tokenizer.notes = (note,)
     return tokenizer
 
 
@@ -131,6 +131,6 @@ def for_model(checkpoint: Checkpoint, given: str | None, report: Report, may_dow
         if given or not is_strangers:  # llama2.c makes only Llamas
             misfits.append(f"The tokenizer {path} has {len(tokenizer.pieces):,} tokens, and the model has {rows:,}")
     if not misfits and fits(gpt2.SIZE, rows):
-        return guess(report, may_download)
+        return guess(GUESSED, report, may_download)
     problem = misfits[0] if misfits else f"No tokenizer for its {rows:,} tokens lies beside {weights}"
     raise PlayError(f"{problem}; name the right one with --tokenizer")

@@ -3,7 +3,9 @@ import struct
 import numpy as np
 import pytest
 import support
+import variations
 from support import PROSE
+from tokenizers import AddedToken
 
 from gpt2_play.engine import scoring
 from gpt2_play.engine.tokenizing import files
@@ -51,6 +53,16 @@ def test_reading_in_parts_changes_no_token(name, tmp_path, monkeypatch):
     (path := tmp_path / "text").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     monkeypatch.setattr(scoring, "READ_AT_ONCE", 7)
     assert [token for token, _ in scoring._file_ids(path, tokenizer)] == tokenizer.encode(text)
+
+
+def test_no_cut_falls_inside_a_token_that_spans_a_space(tmp_path, monkeypatch):
+    built = variations.byte_level(add_prefix_space=True)
+    built.add_tokens(["New York", AddedToken("City", rstrip=True)])
+    built.save(str(tmp_path / "tokenizer.json"))
+    (path := tmp_path / "text").write_text(text := "the New York City is " * 100)
+    monkeypatch.setattr(scoring, "READ_AT_ONCE", 7)
+    stretches = [ids for ids, _ in scoring._text_ids(path, files.read(tmp_path))]
+    assert len(stretches) > 5 and [token for ids in stretches for token in ids] == built.encode(text).ids
 
 
 def test_token_files_score_like_their_text(cli, tiny, tmp_path):

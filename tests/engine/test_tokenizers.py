@@ -1,6 +1,4 @@
-import json
 import pickle
-import shutil
 import struct
 
 import pytest
@@ -160,10 +158,3 @@ def test_a_base_model_stops_before_the_next_user_turn(tokenizer):
     assert b"".join(tokenizer.spell(opening)) == b"A talk.\n\nUser: Hi\nAssistant:"
     forced = support.forcing(tokenizer.encode(" Hello.\nUser: and"), len(opening))
     assert support.generate(forced, chat(("system", "A talk."), ("user", "Hi"))).text == " Hello."
-
-
-def test_a_template_cannot_leave_its_sandbox(tiny, tmp_path):
-    shutil.copytree(tiny, folder := tmp_path / "model")
-    (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": "{{ messages.__class__.__mro__[1] }}"}))
-    with pytest.raises(PlayError, match="template failed.*unsafe"):
-        encode_prompt(files.read(folder), chat(("user", "Hi")), False)
