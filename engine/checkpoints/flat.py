@@ -54,13 +54,25 @@ def size(entries: Iterable[Entry]) -> int:
     return sum(entry.size for entry in entries)
 
 
-def _read(path: Path, offset: int, entry: Entry) -> NDArray[Any]:
-    content = np.fromfile(path, np.uint8, entry.size, offset=offset)
-    if len(content) < entry.size:
+def read_bytes(path: Path, offset: int, size: int) -> NDArray[np.uint8]:
+    """Weights are never mapped, because touching the mapping of a file that was overwritten ends the process."""
+    content = np.fromfile(path, np.uint8, size, offset=offset)
+    if len(content) < size:
         raise changed(path)
+    return content
+
+
+def from_bfloat16(content: NDArray[np.uint8]) -> NDArray[np.float32]:
+    bits = content.view(np.uint16).astype(np.uint32)
+    bits <<= 16
+    return bits.view(np.float32)
+
+
+def _read(path: Path, offset: int, entry: Entry) -> NDArray[Any]:
+    content = read_bytes(path, offset, entry.size)
     if not entry.group:
-        bits = content.view(np.uint16).astype(np.uint32) << 16 if entry.is_bfloat16 else content
-        return bits.view(np.float32).reshape(entry.shape)
+        floats = from_bfloat16(content) if entry.is_bfloat16 else content.view(np.float32)
+        return floats.reshape(entry.shape)
     count = math.prod(entry.shape)
     values, scales = content[:count].view(np.int8), content[count:].view(np.float32)
     scaled: NDArray[Any] = values.reshape(-1, entry.group) * scales[:, None]

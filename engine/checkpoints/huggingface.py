@@ -1,17 +1,13 @@
 """Hugging Face folders: `config.json` beside safetensors or `pytorch_model.bin`, sharded or not."""
 
-from functools import partial
 from pathlib import Path
-from typing import Any
-
-import safetensors
 
 from ..errors import PlayError
 from ..storage import read_json
-from . import names, pickles
+from . import names, pickles, safetensors
 from .families import FAMILIES, Given, config_flaw, refuse_unless
 from .model import Checkpoint, Config, Tensor
-from .sources import Sources, changed
+from .sources import Sources
 
 WEIGHT_FILES = (
     "model.safetensors",
@@ -19,7 +15,6 @@ WEIGHT_FILES = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
-FLOATS = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}  # as safetensors calls them
 ADAPTER = "it holds an adapter (adapter_config.json), which is not supported; merge it into its base model first"
 
 
@@ -51,34 +46,6 @@ def shards(listing: Path) -> list[str]:
     if not isinstance(weight_map, dict) or not weight_map:
         raise PlayError(f"{listing.name} lists no weights")
     return sorted({Path(str(shard)).name for shard in weight_map.values()})
-
-
-def _open(path: Path) -> Any:
-    # Not mapped, because touching the mapping of a file that was overwritten ends the process.
-    return safetensors.safe_open(path, "numpy", backend="pread")
-
-
-def _read_tensor(path: Path, name: str) -> Any:
-    import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16; it is slow to import, and packed weights need none)
-
-    try:
-        with _open(path) as file:
-            return file.get_tensor(name)
-    except safetensors.SafetensorError as error:  # it was whole when it was listed
-        raise changed(path) from error
-
-
-def _safetensors(path: Path) -> dict[str, Tensor]:
-    found = {}
-    try:
-        with _open(path) as file:
-            for name in file.keys():  # noqa: SIM118  (it is no dict)
-                part = file.get_slice(name)
-                dtype = FLOATS.get(part.get_dtype(), part.get_dtype())
-                found[name] = Tensor(tuple(part.get_shape()), partial(_read_tensor, path, name), dtype)
-    except safetensors.SafetensorError as error:
-        raise PlayError(f"{path.name} is cut off or damaged ({error})") from error
-    return found
 
 
 def _pickled(path: Path) -> dict[str, Tensor]:
@@ -115,7 +82,7 @@ def read(folder: Path, sources: Sources) -> Checkpoint:
     files = _weight_files(folder, sources)
     stored: dict[str, Tensor] = {}
     for path in files:
-        stored |= _safetensors(path) if path.suffix == ".safetensors" else _pickled(path)
+        stored |= safetensors.tensors(path) if path.suffix == ".safetensors" else _pickled(path)
     tensors = names.renamed(stored, family.weights)
     flaw = flaw or names.dtype_flaw(stored) or names.bias_flaw(tensors, config, family.weights, family.biased(given))
     if has_adapter(folder, sources):

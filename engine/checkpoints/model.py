@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import PlayError
-from .sources import Sources, changed
+from .sources import Sources
 
 Activation = Literal["gelu_tanh", "gelu_erf", "relu", "swiglu"]
 Shape = tuple[int, ...]
@@ -154,10 +154,7 @@ class Checkpoint:
         return sum(math.prod(tensor.shape) for tensor in self.tensors.values())
 
     def read(self, name: str) -> NDArray[np.float32]:
-        tensor = self.tensors[name]
-        values = np.asarray(tensor.read(), np.float32)
-        if values.shape != tensor.shape:
-            raise changed(self.files[0])
+        values = np.asarray(self.tensors[name].read(), np.float32)
         if not np.isfinite(values).all():
             raise PlayError(f"{self.files[0]} is damaged: its {name} holds NaN or infinity")
         return values

@@ -6,11 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..errors import PlayError, describe
+from . import flat
 from .model import Tensor
-from .sources import changed
 
 SIGNATURES = (b"PK\x03\x04", b"\x80\x02\x8a\x0a")  # a zip file, and the format before it
 ZIP_HEADER = struct.Struct("<26xHH")  # it ends in the lengths of a name and an extra field, which the content follows
@@ -21,6 +19,8 @@ def _first_storage_offset(path: Path) -> int:
         storages = [entry for entry in archive.infolist() if "/data/" in entry.filename and entry.file_size]
         if any(entry.compress_type != zipfile.ZIP_STORED for entry in storages):
             raise PlayError(f"{path.name} was compressed after torch saved it; load it and save it again")
+        if any(name.endswith("/byteorder") and archive.read(name) == b"big" for name in archive.namelist()):
+            raise PlayError(f"{path.name} was saved on a big-endian machine; load it here and save it again")
         header = min(entry.header_offset for entry in storages)
         file.seek(header)
         lengths: tuple[int, int] = ZIP_HEADER.unpack(file.read(ZIP_HEADER.size))
@@ -36,7 +36,7 @@ class TorchFile:
     def __init__(self, path: Path) -> None:
         import torch  # takes seconds, and nothing else on the CPU needs it
 
-        addresses = []
+        addresses: list[int] = []
 
         def keep(storage: Any, device: str) -> Any:
             if storage.nbytes():
@@ -46,6 +46,9 @@ class TorchFile:
         is_mapped = zipfile.is_zipfile(path)
         try:
             content = torch.load(path, keep, weights_only=True, mmap=is_mapped)
+            self._mapped_at = min(addresses) - _first_storage_offset(path) if is_mapped and addresses else None
+        except PlayError:
+            raise
         except Exception as error:  # torch raises whatever its parsers meet
             if "Unsupported global" in str(error):
                 raise PlayError("it holds Python objects besides tensors, and loading those could run code") from error
@@ -56,7 +59,6 @@ class TorchFile:
             raise PlayError(f"{path.name} holds no weights")
         self.content: dict[str, Any] = content
         self._path = path
-        self._mapped_at = min(addresses) - _first_storage_offset(path) if is_mapped and addresses else None
 
     def tensors(self, state: dict[str, Any]) -> dict[str, Tensor]:
         """`state` is `content`, or a part of it."""
@@ -74,8 +76,5 @@ def _read(path: Path, offset: int, dtype: Any, shape: tuple[int, ...], strides: 
     import torch
 
     last = sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
-    size = (last + 1) * dtype.itemsize
-    content = np.fromfile(path, np.uint8, size, offset=offset)
-    if len(content) < size:
-        raise changed(path)
+    content = flat.read_bytes(path, offset, (last + 1) * dtype.itemsize)
     return torch.from_numpy(content).view(dtype).as_strided(shape, strides).float().numpy()

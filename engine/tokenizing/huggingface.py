@@ -47,7 +47,8 @@ class HuggingFaceTokenizer(Tokenizer):
         if not decoders & {"ByteLevel", "ByteFallback", "Metaspace"}:
             raise PlayError("its tokenizer.json is neither byte-level nor SentencePiece")
         is_byte_level = "ByteLevel" in decoders
-        self._added = {number: token.content for number, token in self._opening.get_added_tokens_decoder().items()}
+        added = self._opening.get_added_tokens_decoder()
+        self._added = {number: token.content for number, token in added.items()}
         spellings = {token: spelling for spelling, token in self._opening.get_vocab().items()}
         to_bytes = byte_level_piece if is_byte_level else _sentence_piece
         pieces = [
@@ -62,15 +63,10 @@ class HuggingFaceTokenizer(Tokenizer):
         framed = self._opening.encode("a")
         own = [place for place, sequence in enumerate(framed.sequence_ids) if sequence is not None]
         before, after = (own[0], len(framed.ids) - 1 - own[-1]) if own else (len(framed.ids), 0)
-        self._opening.post_processor = None  # it would trim the offsets
         super().__init__(
             name="byte-level pairs" if is_byte_level else "SentencePiece",
             pieces=pieces,
-            specials={
-                token.content: number
-                for number, token in self._opening.get_added_tokens_decoder().items()
-                if token.special
-            },
+            specials={token.content: number for number, token in added.items() if token.special},
             start=framed.ids[0] if before else 0,
             stops=frozenset(),
             adds_start=before > 0,
@@ -84,11 +80,14 @@ class HuggingFaceTokenizer(Tokenizer):
         changed = copy.deepcopy({key: self._description.get(key) for key in ("normalizer", "pre_tokenizer")})
         for part in parts(list(changed.values())):
             part.update({key: nothing for key, nothing in NO_SPACE_FIRST.items() if key in part})
-        return _built(self._description | changed | {"post_processor": None})
+        return _built(self._description | changed)
 
-    def _is_added(self, token: int, spelling: str) -> bool:
-        """The unknown token is an added one too, but also stands for any character that has no token."""
-        return token in self._added and (token != self._unknown or self._added[token] in spelling)
+    @cached_property
+    def _finder(self) -> tuple[Any, dict[int, int]]:
+        """A tokenizer that only finds added tokens, and so is quick; and the ids that its special ones have here."""
+        model = {"type": "WordLevel", "vocab": {"": 0}, "unk_token": ""}
+        finder = _built({key: self._description.get(key) for key in ("added_tokens", "normalizer")} | {"model": model})
+        return finder, {finder.token_to_id(spelling): token for spelling, token in self.specials.items()}
 
     def _ids(self, text: str, specials: bool, opening: bool) -> list[int]:
         if self._missing.intersection(text.encode()):  # the library would drop these without a word
@@ -103,6 +102,7 @@ class HuggingFaceTokenizer(Tokenizer):
         return unspaced[: self._first_added(unspaced)] + ids[self._first_added(ids) :]
 
     def _first_added(self, ids: list[int]) -> int:
+        """The unknown token is an added one too, but stands for any character that has no token."""
         places = (place for place, token in enumerate(ids) if token in self._added and token != self._unknown)
         return next(places, len(ids))
 
@@ -114,11 +114,14 @@ class HuggingFaceTokenizer(Tokenizer):
 
     def find_specials(self, text: str) -> list[Found]:
         check_unicode(text)
-        encoding = _encoded(self._opening, text, not self._splits_specials)
+        if self._splits_specials or not self.specials:
+            return []
+        finder, specials = self._finder
+        encoding = _encoded(finder, text, True)
         return [
-            Found(start, end, token)
+            Found(start, end, specials[token])
             for token, (start, end) in zip(encoding.ids, encoding.offsets, strict=True)
-            if token in self.special_ids and self._is_added(token, text[start:end])
+            if token in specials
         ]
 
     def opens_after(self, special: int) -> bool:

@@ -10,8 +10,10 @@ import torch
 import writers
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.numpy import load_file
 from support import BACKENDS, all_logits, assert_faithful, oracle_logits, random_gpt2, random_llama
 
+from gpt2_play.engine.checkpoints import safetensors
 from gpt2_play.engine.checkpoints.formats import open_checkpoint
 from gpt2_play.engine.errors import PlayError
 
@@ -194,6 +196,23 @@ def test_a_damaged_header_only_ever_gives_our_own_error(flat_files, tmp_path, wh
         assert str(path) in str(error)
     else:
         assert length is None
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.tuples(st.integers(0, 2500), st.sampled_from(b'019-"{[,xF')), max_size=2), st.sampled_from([0, 1, 999])
+)
+def test_damaged_safetensors_are_read_as_their_library_reads_them_or_refused(tiny, tmp_path, changes, cut):
+    content = bytearray((tiny / "model.safetensors").read_bytes())
+    for place, byte in changes:
+        content[place] = byte
+    (path := tmp_path / "model.safetensors").write_bytes(content[: len(content) - cut])
+    try:
+        ours = {name: tensor.read() for name, tensor in safetensors.tensors(path).items()}
+    except PlayError:
+        assert changes or cut
+    else:
+        np.testing.assert_equal(ours, load_file(path))
 
 
 @settings(max_examples=150)

@@ -108,7 +108,7 @@ def test_torch_tensors_that_are_views_of_one_storage(folder):
         ({"transformer.h.0.attn.c_attn.bias": None}, "has no h.0.attn.c_attn.bias"),
         ({"transformer.ln_f.bias": None}, "has no ln_f.bias"),
         ({"lm_head.bias": torch.ones(257)}, "lm_head.bias"),
-        ({"transformer.wpe.weight": torch.ones(96, 36, dtype=torch.int8)}, "wpe.weight has the dtype I8"),
+        ({"transformer.wpe.weight": torch.ones(96, 36, dtype=torch.int8)}, "wpe.weight has the dtype int8"),
     ],
 )
 def test_weights_that_would_run_and_be_wrong_are_named(folder, changes, cause, cli):
@@ -206,25 +206,38 @@ def test_compiled_kernels_are_keyed_on_every_file_that_they_take_a_name_from():
 
 
 OVERWRITER = """
-import sys
+import random, sys, time
+from pathlib import Path
+
+content = Path(sys.argv[1]).read_bytes()
+for _ in range(300):
+    Path(sys.argv[1]).write_bytes(content)
+    time.sleep(random.random() / 200)
+"""
+READER = """
+import subprocess, sys
 from pathlib import Path
 from gpt2_play.engine.checkpoints.formats import open_checkpoint
 from gpt2_play.engine.errors import PlayError
 
-for path in map(Path, sys.argv[1:]):
-    checkpoint = open_checkpoint(path)
-    checkpoint.files[0].write_bytes(b"")
-    try:
-        checkpoint.read("1.up.weight")
-    except PlayError as error:
-        print(error)
+for path in map(Path, sys.argv[2:]):
+    open_checkpoint(path)
+    writer = subprocess.Popen([sys.executable, "-c", sys.argv[1], path])
+    while writer.poll() is None:
+        try:
+            checkpoint = open_checkpoint(path)
+            for name in checkpoint.tensors:
+                checkpoint.read(name)
+        except PlayError as error:
+            print(error)
 """
 
 
-def test_a_checkpoint_that_is_emptied_after_opening_does_not_end_the_process(folder, tmp_path):
+def test_a_checkpoint_that_is_overwritten_all_the_time_does_not_end_the_process(folder, tmp_path):
     writers.nanogpt(random_gpt2(), tmp_path / "ckpt.pt")
-    printed = subprocess.check_output([sys.executable, "-c", OVERWRITER, folder, tmp_path / "ckpt.pt"], text=True)
-    assert printed.count("changed while it was being read") == 2
+    paths = (folder / "model.safetensors", tmp_path / "ckpt.pt")
+    printed = subprocess.check_output([sys.executable, "-c", READER, OVERWRITER, *paths], text=True)
+    assert all(f"{path} changed while it was being read" in printed for path in paths)
 
 
 @pytest.mark.parametrize("backend", support.BACKENDS)
