@@ -40,8 +40,8 @@ def _read(path: Path, offset: int, size: int, dtype: str, shape: Shape) -> NDArr
 def _listed(path: Path) -> dict[str, Tensor]:
     with path.open("rb") as file:
         header_size = int.from_bytes(file.read(8), "little")
-        if header_size > HEADER_LIMIT:
-            raise ValueError("it begins with no header")
+        if not 0 < header_size <= min(HEADER_LIMIT, path.stat().st_size):
+            raise ValueError("it has no whole header")
         header = json.loads(file.read(header_size))
     header.pop("__metadata__", None)
     found, done = {}, 0

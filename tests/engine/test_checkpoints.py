@@ -70,7 +70,8 @@ def test_nanogpt_with_characters(prefix, bias, tmp_path, cli):
     )
     check(model, path, "nanoGPT")
     assert cli("info", path.parent, "--json").json["training_step"] == 1234
-    cli("generate", "-m", path, "café").assert_refused("'é'")
+    refused = cli("generate", "-m", path, "café")
+    assert refused.status and "'é'" in refused.err.decode().splitlines()[-1]
 
 
 def test_padding_rows_are_cut_before_the_softmax(tmp_path):
