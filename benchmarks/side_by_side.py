@@ -13,7 +13,7 @@ from pathlib import Path
 from chart import draw
 from contenders import LlamaCpp, Product, Transformers, distance, passage
 
-from gpt2_play.engine.backends.choice import default_threads
+from gpt2_play.engine.backends.machine import default_threads
 from gpt2_play.engine.protocol import Options
 
 STEPS = 48

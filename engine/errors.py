@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+DEBUG_VARIABLE = "GPT2_PLAY_DEBUG"  # set, it shows the traceback of any error
+
 
 class PlayError(Exception):
     """Something the user can put right. The message is one line that names the cause."""

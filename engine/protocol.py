@@ -257,6 +257,14 @@ class Generated:
 
 
 @dataclass(frozen=True)
+class Held:
+    """The tokens that may begin a stop string. They are part of the text if the row is abandoned here."""
+
+    row: int
+    tokens: tuple[Generated, ...]
+
+
+@dataclass(frozen=True)
 class Finished:
     row: int
     reason: Finish
@@ -335,4 +343,4 @@ class Done:
 
 
 Answer = Inspected | Scored | Tokenized | FileScored | Coded
-Event = Progress | Loaded | Started | Generated | Finished | Answer | Failed | Done
+Event = Progress | Loaded | Started | Generated | Held | Finished | Answer | Failed | Done

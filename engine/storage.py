@@ -39,14 +39,18 @@ def typed_path(typed: str) -> Path:
 
 
 @contextmanager
-def replacing(path: Path, like: Path | None = None) -> Iterator[BinaryIO]:
-    """A file that replaces `path` only once it is whole and on disk, with the permissions of `like` or the old one."""
+def replacing(path: Path, like: Path | None = None, is_private: bool = False) -> Iterator[BinaryIO]:
+    """A file that replaces `path` only once it is whole and on disk.
+
+    It is its owner's alone if it `is_private`, and otherwise has the permissions of `like` or of the old one.
+    """
     target = path.resolve()  # write through a link, as people keep their settings in a dotfiles repository
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as file:
-            if (model := like or target).is_file():
+        partial.touch(0o600 if is_private else 0o666, exist_ok=False)
+        with partial.open("wb") as file:
+            if not is_private and (model := like or target).is_file():
                 shutil.copymode(model, partial)
             yield file
             file.flush()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from .protocol import Event, Finish, Finished, Generated, ModelInfo, Query, Row, Timing, Token, Usage
+from .protocol import Event, Finish, Finished, Generated, Held, ModelInfo, Query, Row, Timing, Token, Usage
 from .settings import Settings
 
 Steps = Iterator[list[Event]]
@@ -71,7 +71,8 @@ class Outlet:
             size for stop in stops for size in range(1, min(len(stop), len(text) + 1)) if text.endswith(stop[:size])
         )
         self._released = before
-        return self._release(len(text) - len(before) - max(doubtful, default=0))
+        events = self._release(len(text) - len(before) - max(doubtful, default=0))
+        return [*events, Held(self._row, tuple(self._held))] if self._held else events
 
     def close(self, reason: Finish) -> list[Event]:
         self.is_open = False

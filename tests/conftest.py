@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -13,7 +14,10 @@ for variable in ("NO_COLOR", "GPT2_PLAY_DEBUG", "GPT2_PLAY_API_KEY"):
 
 import support  # noqa: E402
 
+from gpt2_play.__main__ import COLLECT_EVERY  # noqa: E402
 from gpt2_play.app.cli.main import run  # noqa: E402
+
+gc.set_threshold(COLLECT_EVERY)  # as the command does; with torch loaded, a full collection takes half a second
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -5,12 +5,14 @@ import time
 from contextlib import asynccontextmanager
 
 import support
+from textual import events
 
 from gpt2_play.app.state.playground import Playground
 from gpt2_play.app.state.presets import Presets
 from gpt2_play.app.state.session import Session
 from gpt2_play.app.state.session_store import Opened, SessionStore
 from gpt2_play.app.ui.application import PlaygroundApp
+from gpt2_play.app.ui.keys import KEY_NAMES
 from gpt2_play.engine.engines import Engines
 from gpt2_play.engine.protocol import Model
 from gpt2_play.engine.settings import Settings
@@ -43,9 +45,24 @@ class Driver:
             assert time.monotonic() < deadline, self.screen
             await asyncio.sleep(0.005)
 
+    async def take_input(self):
+        """Wait until every key that was posted has acted."""
+        queued = asyncio.Event()
+        self.app.call_later(queued.set)
+        await queued.wait()
+        await self.until(lambda: self.app.input.is_idle)
+
+    async def burst(self, *keys):
+        """Keys that arrive all at once. What is not the name of a key is text."""
+        for key in keys:
+            for each in [key] if key in KEY_NAMES or "+" in key else key:
+                self.app.post_message(events.Key(each, each if len(each) == 1 else None))
+        await self.take_input()
+        await self.settle()
+
     async def settle(self):
         await self.pilot.pause()
-        await self.until(lambda: self.playground.jobs.is_idle)
+        await self.until(lambda: self.app.input.is_idle and self.playground.jobs.is_idle)
         await self.pilot.pause()
 
     async def press(self, *keys):
@@ -70,7 +87,15 @@ class Driver:
 
 @asynccontextmanager
 async def playing(
-    model="gpt2", size=(140, 40), prompt=None, opened=None, options=support.CPU, notifications=False, **settings
+    model="gpt2",
+    size=(140, 40),
+    prompt=None,
+    opened=None,
+    options=support.CPU,
+    notifications=False,
+    first_model=None,
+    typed_at_once=(),
+    **settings,
 ):
     if opened is None:
         opened = Opened(Session.new() if prompt is None else Session.new(prompt), SessionStore())
@@ -78,11 +103,16 @@ async def playing(
     playground = Playground(Worker(Engines(options)), opened, Presets(), options)
     try:
         opened.session.setup.model = model if isinstance(model, Model) else Model(str(model))
-        app = PlaygroundApp(playground)
+        app = PlaygroundApp(playground, first_model)
+        app.call_next(
+            lambda: [app.post_message(events.Key(key, key if len(key) == 1 else None)) for key in typed_at_once]
+        )
         async with app.run_test(size=size, notifications=notifications) as pilot:
             driver = Driver(pilot)
             await driver.until(lambda: playground.info or driver.notices)
             await driver.settle()
             yield driver
+            for bug in app.bugs.values():
+                raise bug
     finally:
         playground.close()

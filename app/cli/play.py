@@ -8,7 +8,6 @@ import typer
 
 from ...engine.engines import Engines
 from ...engine.errors import PlayError
-from ...engine.settings import Settings
 from ...engine.worker import Worker
 from ..state.playground import Playground
 from ..state.presets import Presets
@@ -48,18 +47,15 @@ def play(
     playground = Playground(Worker(Engines(engine.options)), opened, store, engine.options)
     try:
         setup = opened.session.setup
-        setup.settings = (chosen.over(setup.settings) if chosen else setup.settings).changed(flags)
-        if chosen:
-            setup.preset = chosen.name
-            setup.is_edited = setup.settings != chosen.over(Settings(seed=setup.settings.seed))
-        setup.is_edited |= bool(flags.keys() - {"seed"})
+        playground.change_at_launch(chosen, flags)
         if text is not None:
-            playground.edit().set_prompt(opening)
+            playground.begin_prompt(opening)
         from ..ui.application import PlaygroundApp
 
-        setup.model = engine.chosen(name, setup.model)
-        app = PlaygroundApp(playground)
+        app = PlaygroundApp(playground, engine.chosen(name, setup.model))
         app.run()
     finally:
         playground.close()
+    if playground.was_saved_elsewhere:
+        terminal.note(f"Open this session again with --session {playground.autosave.store.path}")
     raise typer.Exit(app.return_code or 0)

@@ -59,22 +59,31 @@ class Branch(Passage):
         self._starts: list[int] = []  # each node's first token
         self._span_starts: list[int] = []  # in `nodes`
         self._typed: dict[Node, tuple[Token, ...]] = {}  # as they were laid out
-        self._hidden, self._deletions = hidden, -1
-        self.sync()
+        self._hidden = hidden
+        tree.watchers.add(self)
+        self.follow_deletions()
 
     def __contains__(self, node: Node) -> bool:
         return self.nodes[node.depth - 1 : node.depth] == [node]
 
     def move_to(self, head: Node) -> None:
+        if head.is_hidden:
+            raise ValueError("a branch cannot show what is deleted")
         self.head = head
         self.sync()
 
+    def follow_deletions(self) -> None:
+        """Fall back to what is left of this branch or, if nothing is, to another."""
+        if self.head.is_hidden:
+            self.head = next((node for node in self.head.lineage() if not node.is_hidden), self.tree.root)
+            self.outcome = Outcome()
+            if self.head is self.tree.root and not self._hidden:
+                self.head = self.head.leaf()
+        self.changed_from = 0  # any fork may have come or gone
+        self.sync()
+
     def sync(self) -> None:
-        """Catch up with the head and the tree."""
-        if self._deletions != self.tree.deletions:
-            self._deletions, self.changed_from = self.tree.deletions, 0
-            for node in self.head.lineage():
-                self.head = node.parent if node.is_deleted and node.parent else self.head
+        """Catch up with the head, and with typed text that has changed or was read anew."""
         stale = (node.depth - 1 for node, tokens in self._typed.items() if _shown(node) != tokens)
         valid, fresh, node = min(stale, default=len(self.nodes)), [], self.head
         while node.parent and (node.depth > valid or self.nodes[node.depth - 1] is not node):
@@ -96,7 +105,8 @@ class Branch(Passage):
 
     def _append(self, node: Node) -> None:
         assert node.parent
-        node.parent.visited, shown = node, _shown(node)
+        node.parent.visited = node
+        shown = _shown(node)
         if not _joins(node.parent, node):
             self._span_starts.append(len(self.nodes))
         if node.text is not None:

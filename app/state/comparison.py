@@ -8,9 +8,8 @@ from ...engine.protocol import Model
 from ...engine.settings import MAX_SEED, SPECS, Settings, known_key
 from .branch import Branch, Setup
 from .presets import Presets
-from .session import Session
+from .session import FEWEST_COLUMNS, MOST_COLUMNS, Session
 
-FEWEST, MOST = 2, 8
 FIRST_SWEEP = "temperature 0.5 0.9 1.3"
 USUAL_SEEDS = 4
 
@@ -23,8 +22,8 @@ def sweep(base: Setup, request: str, presets: Presets) -> list[Setup]:
     name = known_key(plurals.get(what.lower(), what), [*SPECS, "preset", "model"])
     if name == "seed" and not values:
         values = [str((base.seed + offset) % (MAX_SEED + 1)) for offset in range(USUAL_SEEDS)]
-    if not FEWEST <= len(values) <= MOST:
-        raise PlayError(f"A sweep takes {FEWEST} to {MOST} values, as in: {FIRST_SWEEP}")
+    if not FEWEST_COLUMNS <= len(values) <= MOST_COLUMNS:
+        raise PlayError(f"A sweep takes {FEWEST_COLUMNS} to {MOST_COLUMNS} values, as in: {FIRST_SWEEP}")
     if name == "preset":
         plain = Settings(seed=base.settings.seed, max_tokens=base.settings.max_tokens)
         return [
@@ -43,21 +42,40 @@ def column(session: Session, setup: Setup) -> Branch:
 
 def suggest(session: Session, presets: Presets) -> None:
     """Make the first columns from Play's settings."""
-    session.suggested = sweep(session.setup, FIRST_SWEEP, presets)
-    session.columns = [column(session, replace(setup)) for setup in session.suggested]
+    session.columns = [column(session, setup) for setup in sweep(session.setup, FIRST_SWEEP, presets)]
 
 
-def is_only_suggested(session: Session) -> bool:
-    """Whether nobody has changed or run the columns, so that they can go on following Play."""
-    setups, is_run = [each.setup for each in session.columns], any(len(each.nodes) > 1 for each in session.columns)
-    return setups == session.suggested and not is_run
+def follow_prompt(session: Session) -> None:
+    """Columns that have written nothing begin from Play's prompt, whichever that is now."""
+    for each in session.columns:
+        if each.head.depth <= 1 and session.story.nodes:
+            each.move_to(session.story.nodes[0])
 
 
 def follow_model(session: Session, before: Model) -> None:
     """Columns that all had Play's model compare settings, so they change model with it."""
     if all(each.setup.model == before for each in session.columns):
-        for setup in (*session.suggested, *(each.setup for each in session.columns)):
-            setup.model = session.setup.model
+        for each in session.columns:
+            each.setup.model = session.setup.model
+
+
+def follow_settings(session: Session, before: Settings) -> None:
+    """The same goes for each setting that they all had from Play, unless they compare whole presets."""
+    setups = [each.setup for each in session.columns]
+    if _compares_presets(setups):
+        return
+    shared = {
+        name: value
+        for name, value in session.setup.settings.differences(before).items()
+        if all(getattr(setup.settings, name) == getattr(before, name) for setup in setups)
+    }
+    for setup in setups:
+        setup.settings = replace(setup.settings, **shared)
+
+
+def _compares_presets(setups: Sequence[Setup]) -> bool:
+    is_unedited = all(setup.preset and not setup.is_edited for setup in setups)
+    return is_unedited and len({setup.preset for setup in setups}) == len(setups)
 
 
 def reseed(setups: Sequence[Setup], even_locked: bool) -> None:
@@ -83,23 +101,27 @@ def mark_parting(columns: Sequence[Branch]) -> None:
         each.marked = each.first_shown + shared if has_parted else None
 
 
-def labels(columns: Sequence[Branch], with_seed: bool = False) -> list[str]:
-    """What sets each column apart from the others."""
-    setups = [each.setup for each in columns]
-    differing = [
-        name for name in SPECS if name != "seed" and len({getattr(each.settings, name) for each in setups}) > 1
-    ]
-    has_presets = len({each.preset for each in setups}) == len(setups) and all(
-        each.preset and not each.is_edited for each in setups
-    )
+def labels(session: Session, with_seed: bool = False) -> list[str]:
+    """What sets each column apart from the others, and then from Play."""
+    setups = [each.setup for each in session.columns]
+
+    def varying(among: Sequence[Setup]) -> list[str]:
+        return [name for name in SPECS if name != "seed" and len({getattr(each.settings, name) for each in among}) > 1]
+
+    names = dict.fromkeys(varying(setups) + varying([*setups, session.setup]))
+    shows_model = len({each.model for each in [*setups, session.setup]}) > 1
+    shows_seed = with_seed or len({each.seed for each in setups}) > 1
 
     def label(setup: Setup) -> str:
-        parts = [setup.model.label] if len({each.model for each in setups}) > 1 else []
-        values = [
-            f"{SPECS[name].label.lower()} {SPECS[name].show(getattr(setup.settings, name))}" for name in differing
-        ]
-        parts += [setup.preset or ""] if has_presets else values
-        has_own_seed = len({each.seed for each in setups}) > 1
-        return " · ".join(parts + [f"seed {setup.seed}"] * (with_seed or has_own_seed or not parts))
+        parts = [setup.model.label] if shows_model else []
+        if _compares_presets(setups):
+            parts.append(setup.preset or "")
+        else:
+            parts += [
+                f"{SPECS[name].label.lower()} {SPECS[name].show(getattr(setup.settings, name))}" for name in names
+            ]
+        if shows_seed or not parts:
+            parts.append(f"seed {setup.seed}")
+        return " · ".join(parts)
 
     return [label(setup) for setup in setups]

@@ -1,21 +1,25 @@
 """The edits of a branch. Each adds to the tree or moves through it, and each can be undone."""
 
+from dataclasses import replace
+
 from ...engine.protocol import Role, Token
 from .branch import Branch, Outcome
+from .history import History
+from .passage import continues_character
+from .prompt_typing import TypedPrompt
 from .tree import Node, Origin
 
 
 class Editor:
     def __init__(self, branch: Branch) -> None:
-        self.branch, self._tree = branch, branch.tree
-        self._undo: list[tuple[Node, Node | None]] = []  # a head, and a node whose deletion to reverse
-        self._redo: list[tuple[Node, Node | None]] = []
-        self._draft: Node | None = None  # a prompt that is still being typed, and so changes in place
+        self.branch = branch
+        self._tree = branch.tree
+        self._history = History(branch)
+        self._typing: TypedPrompt | None = None
 
     def checkpoint(self, deleted: Node | None = None) -> None:
-        self._undo.append((self.branch.head, deleted))
-        self._redo.clear()
-        self._draft = None
+        self._history.record(deleted)
+        self._typing = None
 
     def go_to(self, head: Node) -> None:
         self.checkpoint()
@@ -24,88 +28,110 @@ class Editor:
         self.branch.cursor = None
 
     def undo(self) -> bool:
-        return self._travel(self._undo, self._redo)
+        self._typing = None
+        return self._history.undo()
 
     def redo(self) -> bool:
-        return self._travel(self._redo, self._undo)
-
-    def _travel(self, source: list[tuple[Node, Node | None]], target: list[tuple[Node, Node | None]]) -> bool:
-        while source and source[-1] == (self.branch.head, None):
-            source.pop()
-        if not source:
-            return False
-        head, deleted = source.pop()
-        target.append((self.branch.head, deleted))
-        if deleted:
-            self._tree.toggle_deleted(deleted)
-        self._draft, self.branch.outcome = None, Outcome()
-        self.branch.move_to(head)
-        return True
+        self._typing = None
+        return self._history.redo()
 
     def set_prompt(self, text: str) -> None:
-        branch, draft = self.branch, self._draft
-        if branch.nodes and branch.nodes[0].text == text:
+        branch = self.branch
+        shown = branch.nodes[0] if branch.nodes else None
+        if shown and shown.text == text:
             return
-        old_tokens = branch.nodes[0].tokens if branch.nodes else ()
-        twin = next((node for node in self._tree.root.live_children if node.text == text), None)
-        if draft is None or draft.children or draft.is_bookmarked:
+        if self._typing is None or self._typing.node is not shown or not self._typing.can_become(text):
             self.checkpoint()
-            draft = None
+        twin = next((node for node in self._tree.root.live_children if node.text == text), None)
         if twin:
-            if draft:
-                self._tree.toggle_deleted(draft)
-            self._draft = None
+            if self._typing:
+                self._typing.give_way_to(twin)
+            self._typing = None
             branch.move_to(twin.leaf())
         else:
-            self._draft = draft = draft or self._tree.add(Node(self._tree.root))
-            draft.text, draft.tokens, draft.origin = text, _still_valid(old_tokens, text), None
-            branch.move_to(draft)
-        branch.cursor, branch.outcome = None, Outcome()
+            if self._typing:
+                self._typing.retype(text)
+            else:
+                self._typing = TypedPrompt(self._tree, text, shown)
+            branch.move_to(self._typing.node)
+        branch.cursor = None
+        branch.outcome = Outcome()
 
     def _typed(self, parent: Node, text: str) -> Node:
         twin = next((node for node in parent.live_children if node.text == text), None)
-        return twin or self._tree.add(Node(parent, text))
+        return twin or self._tree.add_text(parent, text)
 
-    def anchor(self, index: int, then: str = "") -> Node:
-        """The node that holds the text before token `index`, followed by the typed text `then`."""
+    def _cut(self, index: int, then: str = "") -> Node:
+        """The node that ends the text before token `index`, followed by the typed text `then`."""
         branch = self.branch
         if index >= len(branch.tokens):
-            parent, kept = branch.head, ""
-        elif (owner := branch.owners[index]).role:  # nothing is written before a turn's heading
-            parent, kept = owner, ""
+            parent, text = branch.head, then
         else:
+            owner = branch.owners[index]
             assert owner.parent
-            parent, kept = owner.parent, branch.text(branch.start_of(owner.depth - 1), index)
-        return self._typed(parent, kept + then) if kept + then or parent is self._tree.root else parent
+            parent, text = owner.parent, branch.text(branch.start_of(owner.depth - 1), index) + then
+        if parent is self._tree.root and self._tree.is_chat:
+            parent = self._turn(parent, "user")
+        return self._typed(parent, text) if text or parent is self._tree.root else parent
+
+    def _within_turn(self, index: int) -> int:
+        """Nothing is written before a turn's heading."""
+        is_heading = index < len(self.branch.tokens) and self.branch.heading(index)
+        return index + 1 if is_heading else index
+
+    def _between_characters(self, index: int) -> int:
+        while index and self.branch.is_inside_character(index):
+            index -= 1
+        return self._within_turn(index)
+
+    def anchor(self, index: int) -> Node:
+        """The node after which the model sees exactly the tokens before `index`."""
+        branch = self.branch
+        index = start = self._within_turn(index)
+        if index >= len(branch.tokens) or not branch.is_typed(index):
+            return self._cut(index)
+        if (origin := branch.owners[index].origin) is None:  # no model has read it yet
+            return self._cut(self._between_characters(index))
+        # Text cannot end inside a character, and white space at its end would be split anew. Those stay as tokens.
+        while start and branch.owners[start - 1] is branch.owners[index]:
+            if not branch.is_inside_character(start) and not branch.tokens[start - 1].piece.isspace():
+                break
+            start -= 1
+        node = self._cut(start)
+        for token in branch.tokens[start:index]:
+            node = self._tree.add_token(node, token, replace(origin, settings=None))
+        return node
 
     def type_at(self, index: int, text: str) -> None:
-        self.go_to(self.anchor(index, text))
+        self.go_to(self._cut(self._between_characters(index), text))
 
     def pick(self, index: int, token: Token, origin: Origin) -> None:
-        self.go_to(self._tree.add(Node(self.anchor(index), tokens=(token,), origin=origin)))
+        self.go_to(self._tree.add_token(self.anchor(index), token, origin))
 
     def rewrite(self, start: int, end: int, text: str) -> bool:
         """Branch so that the tokens from `start` to `end` read `text`, and end there. Unchanged tokens are kept."""
         if self.branch.text(start, end) == text:
             return False
-        wanted, index, size = text.encode(), start, 0
-        kept = (start, 0)
-        while index < end and wanted.startswith(piece := self.branch.tokens[index].piece, size):
-            index, size = index + 1, size + len(piece)
-            if size == len(wanted) or wanted[size] & 0xC0 != 0x80:  # not inside a character
-                kept = (index, size)
-        rest = wanted[kept[1] :].decode()
-        if kept[0] == end and end > start and end < len(self.branch.tokens):  # the end of a turn that others follow
-            last = self.branch.owners[end - 1]
-            self.go_to(self._typed(last, rest))
-        else:
-            self.type_at(kept[0], rest)
+        wanted = text.encode()
+        kept_tokens, kept_bytes = start, 0
+        size = 0
+        for index in range(start, end):
+            piece = self.branch.tokens[index].piece
+            if not wanted.startswith(piece, size):
+                break
+            size += len(piece)
+            if not continues_character(wanted[size : size + 1]):
+                kept_tokens, kept_bytes = index + 1, size
+        rest = wanted[kept_bytes:].decode()
+        self.go_to(self._cut(kept_tokens, rest))
         return True
 
+    def _turn(self, parent: Node, role: Role) -> Node:
+        twin = next((node for node in parent.live_children if node.role == role), None)
+        return twin or self._tree.add_turn(parent, role)
+
     def begin_turn(self, role: Role, text: str | None = None) -> None:
-        head = self.branch.head
-        twin = next((node for node in head.live_children if node.role == role), None)
-        turn = twin or self._tree.add(Node(head, role=role))
+        turn = self._turn(self.branch.head, role)
         self.branch.move_to(turn if text is None else self._typed(turn, text))
         self.branch.cursor = None
 
@@ -144,16 +170,10 @@ class Editor:
         assert node.parent
         self.checkpoint(node)
         was_shown = node in self.branch
-        self._tree.toggle_deleted(node)
-        self.branch.move_to(node.parent.leaf() if was_shown else self.branch.head)
+        self._tree.delete(node)
+        if was_shown:
+            self.branch.move_to(node.parent.leaf())
 
-
-def _still_valid(tokens: tuple[Token, ...], text: str) -> tuple[Token, ...]:
-    """The old tokens that begin the new text, then the rest as one, so that tints hold still while it is scored."""
-    wanted, size, kept = text.encode(), 0, []
-    for token in tokens:
-        if token.id is None or not wanted.startswith(token.piece, size):
-            break
-        kept.append(token)
-        size += len(token.piece)
-    return (*kept, Token(None, wanted[size:])) if size < len(wanted) else tuple(kept)
+    def restore(self, node: Node) -> None:
+        self._tree.restore(node)
+        self.show(node)

@@ -132,6 +132,4 @@ FORMATS: dict[str, Callable[[Labelled], str]] = {
 def export(branches: Labelled, path: Path) -> None:
     if path.suffix.lower() not in FORMATS:
         raise PlayError(f"The name must end in {', '.join(FORMATS)}")
-    if path.exists():
-        raise PlayError(f"{path} is there already; choose another name")
     write_file(path, FORMATS[path.suffix.lower()](branches).encode())

@@ -3,10 +3,24 @@
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from ...engine.protocol import Alternative, Done, Event, Failed, Inspect, Inspected, ModelInfo, Scored, ScoreSpan, Token
+from ...engine.protocol import (
+    Alternative,
+    Done,
+    Event,
+    Failed,
+    Inspect,
+    Inspected,
+    ModelInfo,
+    Prompt,
+    Scored,
+    ScoreSpan,
+    Token,
+)
 from ...engine.settings import Settings
 from .branch import Branch
+from .disclosure import Disclosure
 from .jobs import Jobs
 from .tree import Node, Origin
 
@@ -22,6 +36,7 @@ class Odds:
     origin: Origin | None = None  # of that token
     inspected: Inspected | None = None
     source: Origin | None = None  # of the alternatives
+    prompt: Prompt = ()  # what they follow
     note: str = ""
 
     @property
@@ -29,17 +44,58 @@ class Odds:
         return self.inspected.alternatives if self.inspected else ()
 
 
+class Question(NamedTuple):
+    """All that the odds on show depend on."""
+
+    owner: Node
+    text: str | None
+    origin: Origin | None
+    position: int
+    token: Token | None
+    settings: Settings
+    info: ModelInfo | None
+    may_ask: bool
+
+
+def _why_no_odds(branch: Branch, index: int) -> str | None:
+    is_end = index == len(branch.tokens)
+    if branch.is_inside_character(index) and branch.owners[index].origin is None:
+        return "Reading the text…"
+    turn = branch.turn_at(index)
+    if turn is None:
+        if branch.tree.is_chat:
+            return "Send a message, and the odds of the reply are shown here."
+        return None if branch.nodes else "Type a prompt."
+    if turn.role != "assistant" or (not is_end and branch.heading(index)):
+        return "Put the cursor in a reply to see its odds."
+    if is_end and branch.tokens[-1].ends:
+        return "The reply has ended. Put the cursor in it to see its odds."
+    return None
+
+
 class Inspector:
-    def __init__(self, jobs: Jobs) -> None:
+    def __init__(self, jobs: Jobs, disclosure: Disclosure) -> None:
         self._jobs = jobs
+        self._disclosure = disclosure
         self.odds = Odds()
         self.problem = ""  # why typed text has no scores
-        self._asked: tuple[object, ...] = ()
+        self._asked: Question | None = None
         self._asked_at = 0.0
         self._scoring: tuple[Node, str | None, Origin] | None = None
+        self._has_split = False  # the text that is being scored, into tokens
+
+    @property
+    def is_splitting(self) -> bool:
+        """Whether typed text is about to become tokens, which the cursor counts in."""
+        return self._jobs.is_open("load") or (self._jobs.is_open("score") and not self._has_split)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the odds on show are about to be replaced."""
+        return any(map(self._jobs.is_open, ("load", "score", "inspect")))
 
     def ask_again(self) -> None:
-        self._asked = ()
+        self._asked = None
 
     def forget_scores(self, branches: Iterable[Branch]) -> None:
         """A checkpoint that is opened again may have changed under the same name."""
@@ -47,7 +103,7 @@ class Inspector:
             for node in tree.nodes:
                 node.origin = node.origin if node.text is None else None
         self._jobs.cancel("score")
-        self._asked, self.problem = (), ""
+        self._asked, self.problem = None, ""
 
     def follow(self, branch: Branch, info: ModelInfo | None, is_running: bool) -> None:
         """One question is out at a time, so a held key or a dragged slider never builds a queue."""
@@ -55,30 +111,39 @@ class Inspector:
             self._jobs.cancel("score")  # it would take turns with the tokens that people are waiting for
         elif info:
             self._score_typed(branch, info)
-        index = branch.position - (is_running and branch.cursor is None and branch.position > branch.first_shown)
+        follows_stream = is_running and branch.cursor is None
+        index = branch.position
+        if follows_stream and index > branch.first_shown:
+            index -= 1  # the newest token, as the next is already on its way
         token = branch.tokens[index] if index < len(branch.tokens) else None
         owner = branch.owners[index] if token else branch.head
-        question = (owner, owner.text, owner.origin, index, token, branch.setup.settings, info)
-        is_only_newer = is_running and branch.cursor is None and self._asked[-2:] == question[-2:]
-        is_too_soon = is_only_newer and time.monotonic() < self._asked_at + WHILE_STREAMING
-        if question == self._asked or is_too_soon or self._jobs.is_open("inspect"):
+        may_ask = self._disclosure.allows(branch, owner)
+        question = Question(owner, owner.text, owner.origin, index, token, branch.setup.settings, info, may_ask)
+        if question == self._asked or self._jobs.is_open("inspect") or (follows_stream and self._is_too_soon(question)):
             return
         self._asked, self._asked_at = question, time.monotonic()
-        odds = Odds(index, token, owner.origin if token else None)
-        recorded = (
-            replace(odds, inspected=Inspected(token.top, token.entropy), source=owner.origin)
-            if token and token.top
-            else None
-        )
-        turn = branch.turn_at(index)
-        if (turn and (turn.role != "assistant" or (token and owner.role))) or not branch.nodes:
-            self.odds = replace(odds, note="Put the cursor in a reply to see its odds.")
-        elif turn and token is None and branch.tokens[-1].ends:
-            self.odds = replace(odds, note="The reply has ended. Put the cursor in it to see its odds.")
-        elif recorded and owner.origin and (info is None or info.model.remote or owner.origin.model != info.model):
-            self.odds = replace(recorded, note=f"as recorded from {owner.origin.model.label}")
+        self._answer(branch, question)
+
+    def _is_too_soon(self, question: Question) -> bool:
+        last = self._asked
+        is_only_newer = last is not None and (last.settings, last.info) == (question.settings, question.info)
+        return is_only_newer and time.monotonic() < self._asked_at + WHILE_STREAMING
+
+    def _answer(self, branch: Branch, question: Question) -> None:
+        index, token, origin, info = question.position, question.token, question.origin, question.info
+        odds = Odds(index, token, origin if token else None, prompt=branch.prompt(index))
+        can_be_computed = info and origin and not info.model.remote and origin.model == info.model
+        if reason := _why_no_odds(branch, index):
+            self.odds = replace(odds, note=reason)
+        elif token and token.top and origin and not can_be_computed:
+            recorded = Inspected(token.top, token.entropy)
+            self.odds = replace(odds, inspected=recorded, source=origin, note=f"as recorded from {origin.model.label}")
         elif info is None:
             self.odds = odds
+        elif not question.may_ask:
+            self.odds = replace(
+                odds, note="This text has not been sent to the server. It goes when you generate or step."
+            )
         elif token and index == 0 and token.logprob is None and branch.is_typed(0):
             self.odds = replace(odds, note="Nothing comes before the first token, so it has no odds.")
         else:
@@ -93,20 +158,21 @@ class Inspector:
 
         setup = branch.setup
         including = odds.token.id if odds.token and odds.origin and odds.origin.vocabulary == info.vocabulary else None
-        self._jobs.submit("inspect", Inspect(setup.model, branch.prompt(odds.index), setup.settings, including), handle)
+        self._jobs.submit("inspect", Inspect(setup.model, odds.prompt, setup.settings, including), handle)
 
     def _score_typed(self, branch: Branch, info: ModelInfo) -> None:
         bos = branch.setup.settings.bos
         origin = Origin(info.model, info.vocabulary, replace(Settings(), bos=bos) if bos else None)
         for node in branch.typed_nodes:
-            start = branch.start_of(node.depth - 1)
-            turn = branch.turn_at(start)
-            if node.text and node.origin != origin and (turn is None or turn.role == "assistant"):
-                if self._scoring != (node, node.text, origin) or not self._jobs.is_open("score"):
-                    self._score(
-                        node, origin, ScoreSpan(branch.setup.model, branch.prompt(branch.start_of(node.depth)), bos)
-                    )
-                return
+            if not node.text or node.origin == origin or not self._disclosure.allows(branch, node):
+                continue
+            turn = branch.turn_at(branch.start_of(node.depth - 1))
+            if turn and turn.role != "assistant":
+                continue
+            if self._scoring != (node, node.text, origin) or not self._jobs.is_open("score"):
+                up_to_its_end = branch.prompt(branch.start_of(node.depth))
+                self._score(node, origin, ScoreSpan(branch.setup.model, up_to_its_end, bos))
+            return
 
     def _score(self, node: Node, origin: Origin, request: ScoreSpan) -> None:
         text = node.text
@@ -115,6 +181,7 @@ class Inspector:
             if node.text != text:
                 return
             if isinstance(event, Scored):
+                self._has_split = True
                 is_faithful = b"".join(token.piece for token in event.tokens) == node.piece  # some tokenizers tidy text
                 node.tokens, self.problem = event.tokens if is_faithful else (), ""
             elif isinstance(event, Failed):
@@ -123,4 +190,5 @@ class Inspector:
                 node.origin = origin
 
         self._scoring, node.origin = (node, text, origin), None
+        self._has_split = False
         self._jobs.submit("score", request, handle)

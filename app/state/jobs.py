@@ -47,6 +47,7 @@ class Jobs:
     def deliver(self) -> bool:
         """Hand over what has happened since the last call. Returns whether anything has."""
         events = self._worker.drain()
+        faults: list[Exception] = []
         for job, event in events:
             if job not in self._handlers:  # an earlier handler cancelled it
                 continue
@@ -56,7 +57,13 @@ class Jobs:
                 self._progress[job] = event
             elif isinstance(event, Done | Failed):
                 self.cancel(channel)
-            handler(event)
+            try:
+                handler(event)
+            except Exception as fault:  # it ends this job, and the others still get their events
+                self.cancel(channel)
+                faults.append(fault)
+        if faults:
+            raise faults[0]
         return bool(events)
 
     def close(self) -> None:

@@ -5,6 +5,10 @@ import heapq
 from ...engine.protocol import Role, Token
 
 
+def continues_character(piece: bytes) -> bool:
+    return b"\x80" <= piece[:1] < b"\xc0"
+
+
 class Passage:
     def __init__(self) -> None:
         self.tokens: list[Token] = []
@@ -18,6 +22,10 @@ class Passage:
 
     def heading(self, index: int) -> Role | None:
         return None
+
+    def is_inside_character(self, index: int) -> bool:
+        """Whether a token goes on with a character that an earlier one began."""
+        return index < len(self.tokens) and continues_character(self.tokens[index].piece)
 
     def is_fork(self, index: int) -> bool:
         return False

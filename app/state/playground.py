@@ -1,6 +1,7 @@
 """The state of a running playground, and what ties it to the worker and the disk."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ...engine.errors import PlayError
 from ...engine.protocol import Event, Failed, Load, Loaded, Model, ModelInfo, Options, Request, Started
@@ -10,6 +11,7 @@ from ...engine.worker import Worker
 from . import comparison
 from .autosave import Autosave
 from .branch import Branch, Setup
+from .disclosure import Disclosure
 from .editing import Editor
 from .inspector import Inspector
 from .jobs import Handler, Jobs
@@ -19,14 +21,20 @@ from .runs import Run
 from .session import checked_text
 from .session_store import Opened
 
+FULL_SESSION = "This session is as large as one can be, so the model adds no more to it; start a new session"
+
 
 class Playground:
     def __init__(self, worker: Worker, opened: Opened, presets: Presets, options: Options) -> None:
         self.jobs, self.presets, self.options = Jobs(worker), presets, options
-        self.inspector = Inspector(self.jobs)
+        self.disclosure = Disclosure()
+        self.inspector = Inspector(self.jobs, self.disclosure)
         self.preferences = Preferences.load()
         self.infos: dict[Model, ModelInfo] = {}
         self.problems: list[str] = []  # not shown yet
+        self.notes: list[str] = []  # the same, of what is no fault
+        self.to_download: list[Model] = []  # that the session names, and nobody has asked for yet
+        self.was_saved_elsewhere = False
         self.pace: float | None = None
         self._run: Run | None = None
         self._loading: tuple[Setup, Model] | None = None  # and the model to go back to
@@ -39,7 +47,8 @@ class Playground:
         self.problems += [opened.notice] if opened.notice else []
 
     def switch_session(self, opened: Opened) -> None:
-        self.stop()
+        self.stop_everything()
+        self._give_up_loading()
         try:
             self.autosave.save_now()
         except PlayError:
@@ -49,6 +58,16 @@ class Playground:
         self._adopt(opened)
         self.autosave.note_change()  # which makes it the one that the next launch reopens
         self.load(self.session.setup.model, self.session.setup)
+
+    def keep_draft(self, place: str, text: str) -> None:
+        """Store what is typed and not yet sent or accepted. An empty text ends the draft."""
+        if self.session.drafts.get(place, "") == text:
+            return
+        if text:
+            self.session.drafts[place] = text
+        else:
+            del self.session.drafts[place]
+        self.autosave.note_change()
 
     def editor(self, branch: Branch) -> Editor:
         if branch not in self._editors:
@@ -65,13 +84,26 @@ class Playground:
         """Submit a request whose failure is told to the user."""
 
         def handle_or_tell(event: Event) -> None:
-            if isinstance(event, Failed) and event.message not in self.problems:
-                self.problems.append(event.message)
+            if isinstance(event, Failed):
+                self._tell_failure(event)
             handle(event)
 
         self.jobs.submit(channel, request, handle_or_tell, steering)
 
+    def _tell_failure(self, failure: Failed) -> None:
+        if failure.missing is None:
+            self.problems += [failure.message] if failure.message not in self.problems else []
+            return
+        named = (branch.setup.model for branch in self.session.branches)
+        model = next((each for each in named if each.name == failure.missing), self.active.setup.model)
+        self.to_download.append(model)
+
     # Models
+
+    def learn(self, model: Model, info: ModelInfo) -> None:
+        known = self.infos.get(model)
+        self.notes += [note for note in info.notes if known is None or note not in known.notes]
+        self.infos[model] = info
 
     @property
     def info(self) -> ModelInfo | None:
@@ -82,25 +114,35 @@ class Playground:
 
         def handle(event: Event) -> None:
             if isinstance(event, Loaded):
-                self.infos[model], self._loading = event.info, None
+                self.learn(model, event.info)
+                self._loading = None
+                self.session.unproven.clear()
                 if before != model:
                     self.autosave.note_change()
                     if setup is self.session.setup:
                         comparison.follow_model(self.session, before)
                 self.inspector.forget_scores(self.session.branches)
                 self.preferences.remember(model)
+            elif isinstance(event, Failed) and before != model and before not in self.infos:
+                self.load(replace(before, may_download=False), setup)  # the first model of this launch was a typo
 
         self.stop()
         self._give_up_loading()
         before, setup.model = setup.model, model
         self._loading = setup, before
+        self.session.unproven[model] = before
         self.ask("load", Load(model), handle)
 
     def _give_up_loading(self) -> None:
-        if self._loading:
-            setup, before = self._loading
-            setup.model, self._loading = before, None
-            self.stop()
+        if self._loading is None:
+            return
+        setup, before = self._loading
+        failed, setup.model = setup.model, before
+        self._loading = None
+        self.session.unproven.clear()
+        if setup is self.session.setup:
+            comparison.follow_model(self.session, failed)
+        self.stop()
 
     # Settings
 
@@ -108,9 +150,22 @@ class Playground:
         setup = self.active.setup
         self.autosave.note_change()
         setup.is_edited |= bool(settings.differences(setup.settings).keys() - {"seed"})
-        setup.settings = settings
+        before, setup.settings = setup.settings, settings
+        if setup is self.session.setup:
+            comparison.follow_settings(self.session, before)
         if self._run and self.is_running:
             self._run.steer()
+
+    def change_at_launch(self, preset: Preset | None, flags: Mapping[str, object]) -> None:
+        """Flags override the preset, which overrides the session."""
+        setup = self.session.setup
+        before = setup.settings
+        setup.settings = (preset.over(before) if preset else before).changed(flags)
+        if preset:
+            setup.preset = preset.name
+            setup.is_edited = setup.settings != preset.over(Settings(seed=setup.settings.seed))
+        setup.is_edited |= bool(flags.keys() - {"seed"})
+        comparison.follow_settings(self.session, before)
 
     def apply_preset(self, preset: Preset) -> None:
         setup = self.active.setup
@@ -136,23 +191,52 @@ class Playground:
     def is_running(self) -> bool:
         return self.jobs.is_open("run")
 
+    @property
+    def is_running_briefly(self) -> bool:
+        """Whether the run is a step or the proposals, which people take to happen at once."""
+        return self.is_running and self._run is not None and self._run.length is not None
+
+    def steps_owed(self, branches: Sequence[Branch]) -> int:
+        """The steps that were asked of these branches and have not come yet, as the model is still loading."""
+        run = self._run
+        if run and self.is_running and run.branches == list(branches) and not run.has_written:
+            return run.length or 0
+        return 0
+
     def start(self, branches: Sequence[Branch], length: int | None = None) -> None:
+        self.stop()
+        if self.autosave.store.is_full:
+            raise PlayError(FULL_SESSION)
         run = self._run = Run(branches, length)
-        run.steering.pace, request = self.pace, run.request()
+        run.steering.pace = self.pace
+        request = run.request()
+        self._disclose(run)
 
         def handle(event: Event) -> None:
             run.handle(event)
             self.autosave.note_change()
             if isinstance(event, Started):
-                self.infos[request.rows[event.row].model] = event.info
+                self.learn(request.rows[event.row].model, event.info)
+            elif isinstance(event, Failed):
+                run.abandon()
+            self._disclose(run)
 
         self.jobs.cancel("score")
         self.ask("run", request, handle, run.steering)
 
+    def _disclose(self, run: Run) -> None:
+        for branch in run.branches:
+            if branch.setup.model.remote:
+                self.disclosure.record(branch)
+
     def stop(self) -> None:
-        self.jobs.cancel("run")
+        if self._run and self.is_running:
+            self.jobs.cancel("run")
+            self._run.abandon()
+            self.autosave.note_change()
 
     def stop_everything(self) -> None:
+        self.stop()
         self.jobs.cancel_all()
         self.inspector.ask_again()
 
@@ -160,26 +244,36 @@ class Playground:
 
     def advance(self) -> bool:
         """Take in what the worker has done. Returns whether there was anything."""
+        has_saving_news = self._keep_saved()  # first, so that no fault below can keep the text from the disk
         has_news = self.jobs.deliver()
         if not self.jobs.is_open("load"):
             self._give_up_loading()
         for branch in {*self.session.branches, *(self._run.branches if self._run else ())}:
             branch.sync()
+        if not self.is_running:
+            comparison.follow_prompt(self.session)
         self.inspector.follow(self.active, self.info, self.is_running)
+        return has_news or has_saving_news
+
+    def _keep_saved(self) -> bool:
         before = self.autosave.problem
         self.autosave.advance()
         if self.autosave.problem and not before:
-            self.problems.append(f"The session is not saved. {self.autosave.problem}")
-        return has_news or self.autosave.problem != before
+            self.problems.append(f"The session is not saved, and saving is tried again. {self.autosave.problem}")
+        if self.autosave.store.is_full and self.is_running:
+            self.stop()
+            self.problems.append(FULL_SESSION)
+            return True
+        return self.autosave.problem != before
 
     @property
     def is_at_rest(self) -> bool:
         return self.jobs.is_idle and self.autosave.is_at_rest
 
     def close(self) -> None:
-        self.jobs.close()
-        self._give_up_loading()
         try:
-            self.autosave.save_now()
+            self.stop()
+            self.jobs.close()
+            self._give_up_loading()
         finally:
-            self.autosave.store.close()
+            self.autosave.close()

@@ -39,7 +39,7 @@ def stretch_at_cursor(branch: Branch) -> Stretch:
     start = end = min(branch.position, len(branch.tokens) - 1)
     if start < 0 or (origin := _making(branch, start)) is None or origin.settings is None:
         raise PlayError("Put the cursor on a token that the model generated")
-    while _making(branch, start - 1) == origin:
+    while start and _making(branch, start - 1) == origin:
         start -= 1
     while end < len(branch.tokens) and _making(branch, end) == origin:
         end += 1

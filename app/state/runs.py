@@ -3,25 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...engine.protocol import Event, Finished, Generate, Generated, ModelInfo, Row, Started
+from ...engine.protocol import Event, Finished, Generate, Generated, Held, ModelInfo, Row, Started
 from ...engine.settings import Settings
 from ...engine.streams import Steering
 from .branch import Branch, Outcome
-from .tree import Node, Origin
+from .tree import Origin
 
 
 class Run:
     def __init__(self, branches: Sequence[Branch], length: int | None = None) -> None:
         """`length` overrides the branches' own, as a step does."""
-        self.branches, self._length, self.steering = list(branches), length, Steering()
+        self.branches = list(branches)
+        self.length = length
+        self.steering = Steering()
+        self.has_written = False
         self._infos: dict[int, ModelInfo] = {}
         self._origins: dict[int, Origin] = {}
+        self._held: dict[int, tuple[Generated, ...]] = {}
         for branch in branches:
             branch.cursor, branch.outcome = None, Outcome()
 
     def _settings(self, branch: Branch) -> Settings:
         settings = branch.setup.settings
-        return replace(settings, seed=branch.setup.seed, max_tokens=self._length or settings.max_tokens)
+        return replace(settings, seed=branch.setup.seed, max_tokens=self.length or settings.max_tokens)
 
     def request(self) -> Generate:
         self.steer()
@@ -38,12 +42,29 @@ class Run:
     def handle(self, event: Event) -> None:
         if isinstance(event, Started):
             self._infos[event.row] = event.info
+        elif isinstance(event, Held):
+            self._held[event.row] = event.tokens
         elif isinstance(event, Generated):
-            branch, info, origin = self.branches[event.row], self._infos[event.row], self._origins.get(event.row)
-            if origin is None or origin.settings is not event.settings:
-                origin = self._origins[event.row] = Origin(info.model, info.vocabulary, event.settings)
-            branch.head = branch.tree.add(Node(branch.head, tokens=(event.token,), origin=origin))
-            branch.outcome = Outcome(event.timing, event.usage)
+            self._held.pop(event.row, None)  # whatever is still held is told again
+            self._append(event)
         elif isinstance(event, Finished):
+            self._held.pop(event.row, None)
             outcome = self.branches[event.row].outcome
             outcome.timing, outcome.finish = event.timing, event.reason
+
+    def abandon(self) -> None:
+        """No stop string can come now, so the tokens that were held for one are text."""
+        while self._held:
+            for event in self._held.popitem()[1]:
+                self._append(event)
+        for branch in self.branches:
+            branch.sync()
+
+    def _append(self, event: Generated) -> None:
+        branch, info = self.branches[event.row], self._infos[event.row]
+        origin = self._origins.get(event.row)
+        if origin is None or origin.settings is not event.settings:
+            origin = self._origins[event.row] = Origin(info.model, info.vocabulary, event.settings)
+        branch.head = branch.tree.add_token(branch.head, event.token, origin)
+        branch.outcome = Outcome(event.timing, event.usage)
+        self.has_written = True

@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field
 
 from ...engine.errors import PlayError
+from ...engine.protocol import Model
 from .branch import Branch, Setup
-from .tree import Node, Tree
+from .tree import Tree
 
 EXAMPLE_PROMPT = "The lighthouse keeper opened the door and saw"
+MESSAGE = "message"  # the place of the chat's unsent message among the drafts
+FEWEST_COLUMNS, MOST_COLUMNS = 2, 8
 LONGEST_TEXT = 200_000  # characters of one prompt, message or paste
 
 
@@ -21,12 +24,13 @@ class Session:
     story: Branch
     chat: Branch  # in a tree of its own, with the story's setup
     columns: list[Branch] = field(default_factory=list)  # in the story's tree
-    suggested: list[Setup] = field(default_factory=list)  # what the columns began as; not stored
+    drafts: dict[str, str] = field(default_factory=dict)  # typed and not yet sent or accepted, by where
+    unproven: dict[Model, Model] = field(default_factory=dict)  # still loading, with the model to store in its place
 
     @classmethod
     def new(cls, prompt: str = EXAMPLE_PROMPT) -> "Session":
-        setup, story, chat = Setup(), Tree(), Tree()
-        return cls(Branch(story, story.add(Node(story.root, prompt)), setup), Branch(chat, chat.root, setup))
+        setup, story, chat = Setup(), Tree(), Tree(is_chat=True)
+        return cls(Branch(story, story.add_text(story.root, prompt), setup), Branch(chat, chat.root, setup))
 
     @property
     def setup(self) -> Setup:

@@ -8,6 +8,7 @@ from ...engine.protocol import INSPECTED_ALTERNATIVES, RECORDED_ALTERNATIVES, Al
 from . import comparison
 from .branch import Branch, Setup
 from .playground import Playground
+from .session import MESSAGE
 from .tree import Node
 
 PROPOSALS, PROPOSAL_LENGTH = 4, 16
@@ -17,7 +18,7 @@ def _check_can_continue(branch: Branch, index: int) -> None:
     turn = branch.turn_at(index)
     if turn and turn.role != "assistant":
         raise PlayError("The model writes only replies; put the cursor in one, or send a message")
-    if turn and branch.tokens[index - 1].ends:
+    if turn and index > branch.start_of(turn.depth) and branch.tokens[index - 1].ends:
         raise PlayError("That reply has ended; type a message, or ask for another")
 
 
@@ -40,7 +41,7 @@ def generate(playground: Playground, length: int | None = None, new_seed: bool =
 
 
 def step(playground: Playground) -> None:
-    generate(playground, length=1, new_seed=False)
+    generate(playground, length=1 + playground.steps_owed([playground.active]), new_seed=False)
 
 
 def _seed(node: Node) -> int | None:
@@ -74,13 +75,16 @@ def _as_token(alternative: Alternative, inspected: Inspected, stops: Collection[
     )
 
 
-def pick(playground: Playground, alternative: Alternative) -> None:
-    """Put an alternative at the position whose odds are shown, and go on from it."""
-    odds = playground.inspector.odds
-    if odds.source is None or odds.inspected is None or odds.index > len(playground.active.tokens):
+def pick(playground: Playground, row: int) -> None:
+    """Put one of the alternatives on show at their position, and go on from it."""
+    branch, odds = playground.active, playground.inspector.odds
+    if odds.source is None or odds.inspected is None or row >= len(odds.alternatives):
         return
+    has_moved = odds.index != branch.position and not playground.is_running
+    if has_moved or odds.index > len(branch.tokens) or odds.prompt != branch.prompt(odds.index):
+        raise PlayError("The odds at the cursor are still being worked out; pick again in a moment")
     infos = (info for info in playground.infos.values() if info.vocabulary == odds.source.vocabulary)
-    token = _as_token(alternative, odds.inspected, {stop for info in infos for stop in info.stops})
+    token = _as_token(odds.alternatives[row], odds.inspected, {stop for info in infos for stop in info.stops})
     playground.edit().pick(odds.index, token, replace(odds.source, settings=None))
     if not token.special:
         generate(playground, new_seed=False)
@@ -88,27 +92,39 @@ def pick(playground: Playground, alternative: Alternative) -> None:
 
 def type_here(playground: Playground, text: str) -> None:
     branch = playground.active
+    if branch.tree.is_chat and not branch.nodes and not text.strip():
+        raise PlayError("Type a message first")
     playground.edit().type_at(branch.position, text)
-    generate(playground, new_seed=False)
+    turn = branch.turn_at(len(branch.tokens))
+    if turn is None or (turn.role != "system" and not branch.tokens[-1].ends):
+        generate(playground, new_seed=False)
 
 
-def editable(branch: Branch) -> tuple[int, int]:
-    """The tokens that Edit is about: the output of a story, or in a chat the turn at the cursor or the last message."""
+def turn_to_edit(branch: Branch) -> Node | None:
+    """The turn at the cursor, or else the last that was typed. A story has none, and its output is edited."""
+    if not branch.tree.is_chat:
+        return None
     if not branch.nodes:
         raise PlayError("There is nothing to edit yet")
-    headings = branch.headings()
-    if not headings:
+    if branch.cursor is not None:
+        return branch.turn_at(branch.cursor)
+    typed = (node for node in reversed(branch.nodes) if node.role in ("user", "system"))
+    return next(typed, branch.nodes[0])
+
+
+def editable(branch: Branch, turn: Node | None) -> tuple[int, int]:
+    """The tokens of a turn, or of a story's output. They move whenever typed text is split anew, so ask afresh."""
+    if turn is None:
         return branch.start_of(1), len(branch.tokens)
-    typed = [index for index in headings if branch.heading(index) != "assistant"] if branch.cursor is None else headings
-    start = max((index for index in typed if index <= branch.position), default=headings[0]) + 1
-    end = min((index for index in headings if index >= start), default=len(branch.tokens))
-    return start, end - branch.tokens[end - 1].ends
+    start = branch.start_of(turn.depth)
+    end = min((index for index in branch.headings() if index >= start), default=len(branch.tokens))
+    return start, (end - 1 if branch.tokens[end - 1].ends else end)
 
 
-def rewrite(playground: Playground, start: int, end: int, text: str) -> None:
+def rewrite(playground: Playground, branch: Branch, turn: Node | None, text: str) -> None:
     """An edited message gets a new reply."""
-    turn = playground.active.turn_at(start - 1)
-    if playground.edit().rewrite(start, end, text) and turn and turn.role == "user":
+    has_changed = playground.edit(branch).rewrite(*editable(branch, turn), text)
+    if has_changed and turn and turn.role == "user":
         generate(playground)
 
 
@@ -134,6 +150,7 @@ def send(playground: Playground, message: str) -> None:
     editor = playground.edit(playground.session.chat)
     editor.checkpoint()
     editor.begin_turn("user", message)
+    playground.keep_draft(MESSAGE, "")
     generate(playground)
 
 
@@ -156,10 +173,12 @@ def compare(
 ) -> None:
     """Run every column from the prompt, as rows of one batch. A step goes on from where each column is."""
     story, columns = playground.session.story, playground.session.columns
+    if length:
+        length += playground.steps_owed(columns)
     if not story.nodes:
         playground.edit(story).set_prompt("")
     for column in columns:
-        is_stepping = length == 1 and column.nodes[:1] == story.nodes[:1]
+        is_stepping = length is not None and column.nodes[:1] == story.nodes[:1]
         playground.edit(column).go_to(column.head if is_stepping else story.nodes[0])
     if new_seed:
         comparison.reseed([column.setup for column in columns], even_locked)

@@ -3,18 +3,23 @@
 import asyncio
 import inspect
 import time
-from collections.abc import Iterable
+from collections.abc import Mapping
 from functools import partial
 
-from textual.app import ComposeResult, SystemCommand
+from textual import events
+from textual.actions import ActionParseResult
+from textual.app import ComposeResult
 from textual.containers import Container
-from textual.screen import Screen
+from textual.dom import DOMNode
 from textual.widgets import Footer
 
 from ...engine.errors import PlayError
+from ...engine.protocol import Model
 from ..state.playground import Playground
 from . import keys, themes
+from .escape_key import tell_escape_from_alt
 from .host import Host
+from .input_queue import InputQueue
 from .leaving import call_when_told_to_leave
 from .views.chat import ChatView
 from .views.compare import CompareView
@@ -23,6 +28,7 @@ from .views.score import ScoreView
 from .widgets.bars import StatusLine, TopBar
 from .widgets.odds_table import OddsTable
 from .widgets.sampling_panel import SamplingPanel
+from .widgets.token_view import TokenView
 
 VIEWS = {"play": PlayView, "compare": CompareView, "chat": ChatView, "score": ScoreView}
 TICK = 0.004  # while an answer is awaited; an idle playground has no timer running
@@ -35,12 +41,16 @@ class PlaygroundApp(Host):
     CSS_PATH = "app.tcss"
     TITLE = "gpt2-play"
     BINDINGS = keys.bindings("anywhere")
+    ENABLE_COMMAND_PALETTE = False  # Textual's searches in the background, so a quick `enter` would find nothing
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "wide")]
     VERTICAL_BREAKPOINTS = [(0, "low"), (32, "tall")]
 
-    def __init__(self, playground: Playground) -> None:
+    def __init__(self, playground: Playground, first_model: Model | None = None) -> None:
+        """`first_model` takes the place of the session's own, once it has loaded."""
         super().__init__()
         self.playground = playground
+        self.input = InputQueue(self, super().on_event, self._needs_model, self._is_urgent)
+        self._first_model = first_model or playground.session.setup.model
         self._next_tick: asyncio.TimerHandle | None = None
         self._worked = 0.0  # seconds of this thread's processor time, at the last frame
         self.animation_level = "none"
@@ -50,6 +60,7 @@ class PlaygroundApp(Host):
         except PlayError as error:
             self.keymap = {}
             playground.problems.append(str(error))
+        tell_escape_from_alt(self.keymap)
 
     def _set_up_themes(self) -> None:
         built_in, (own, problems) = set(self.available_themes), themes.load_themes()
@@ -73,11 +84,44 @@ class PlaygroundApp(Host):
         call_when_told_to_leave(partial(self.call_later, self.exit))
         self.view.enter()
         self._show()
-        self.call_after_refresh(self._load_first_model)  # paint first
+        self.call_after_refresh(self._begin)  # paint first
 
-    def _load_first_model(self) -> None:
-        self.playground.load(self.playground.session.setup.model, self.playground.session.setup)
-        self.changed()
+    def _begin(self) -> None:
+        with self.acting():
+            self.playground.load(self._first_model, self.playground.session.setup)
+        self.run_worker(self.input.serve())
+
+    # Input
+
+    async def on_event(self, event: events.Event) -> None:
+        if self.input.takes(event):
+            self.input.put(event)
+        else:
+            await super().on_event(event)
+
+    def _needs_model(self, event: events.Event) -> bool:
+        """Whether a key is about something that the model is on the point of giving."""
+        playground, focused = self.playground, self.focused
+        if not isinstance(event, events.Key):
+            return False
+        if playground.is_running:
+            return playground.is_running_briefly and not playground.pace
+        if isinstance(focused, OddsTable):
+            return playground.inspector.is_behind
+        if isinstance(focused, TokenView):
+            needs_odds = event.key.isdigit() or event.key in self._keys_of("surprise")
+            return playground.inspector.is_behind if needs_odds else playground.inspector.is_splitting
+        return False
+
+    def _is_urgent(self, event: events.Event) -> bool:
+        """Leaving and stopping never wait for a model that is loading."""
+        is_key = isinstance(event, events.Key) and event.key in (*self._keys_of("stop"), *self._keys_of("quit"))
+        return is_key and self.playground.jobs.progress is not None
+
+    def _keys_of(self, command: str) -> list[str]:
+        return self.keymap.get(command, keys.COMMANDS[command].keys).split(",")
+
+    # Drawing
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.changed)
@@ -87,18 +131,22 @@ class PlaygroundApp(Host):
 
     def changed(self) -> None:
         if self.is_running and self._body.is_attached and self.view.is_mounted:
-            self.playground.active = self.view.branch
-            self.playground.advance()
-            self._show()
             self._tick_in(TICK)
+            with self.guarded():
+                self.playground.active = self.view.branch
+                self.playground.advance()
+                self._show()
             self._worked = time.thread_time()
 
     def _tick(self) -> None:
         playground = self.playground
-        if playground.advance() and self._body.is_attached:
-            self._show()
+        with self.guarded():
+            if playground.advance() and self._body.is_attached:
+                self._show()
         if not playground.is_at_rest:
-            self._tick_in(self._frame_time() if playground.is_running else TICK)
+            is_slow = playground.is_running and not playground.is_running_briefly
+            is_retrying = playground.jobs.is_idle and playground.autosave.problem
+            self._tick_in(self._frame_time() if is_slow else LONGEST_FRAME if is_retrying else TICK)
 
     def _frame_time(self) -> float:
         before, self._worked = self._worked, time.thread_time()
@@ -118,6 +166,13 @@ class PlaygroundApp(Host):
         self._status.show_state(playground, self.view.outcome)
         while playground.problems:
             self.say(playground.problems.pop(0), is_problem=True)
+        while playground.notes:
+            self.say(playground.notes.pop(0), seconds=15)
+        while playground.to_download:
+            name, key = playground.to_download.pop(0).name, self.key("model")
+            self.say(f"This session uses {name}, which is not on this disk. Download it? {key} offers it.", seconds=30)
+
+    # Commands
 
     async def go_to(self, view: str) -> None:
         if view != self.view.id:
@@ -130,10 +185,20 @@ class PlaygroundApp(Host):
             self.view.enter()
         self.changed()
 
+    async def run_action(
+        self,
+        action: "str | ActionParseResult",
+        default_namespace: DOMNode | None = None,
+        namespaces: Mapping[str, DOMNode] | None = None,
+    ) -> bool:
+        with self.guarded():
+            return await super().run_action(action, default_namespace, namespaces)
+        return True
+
     async def action_command(self, name: str) -> None:
         from .actions import ACTIONS  # with their dialogs, which the first paint need not wait for
 
-        if len(self.screen_stack) == 1:
+        if len(self.screen_stack) == 1 or name == "quit":
             with self.acting():
                 if inspect.isawaitable(result := ACTIONS[name](self)):
                     await result
@@ -144,7 +209,10 @@ class PlaygroundApp(Host):
         with self.acting():
             pick(self, row)
 
-    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
-        for name, command in keys.COMMANDS.items():
-            title = f"{command.title}  ·  {key}" if (key := self.key(name)) else command.title
-            yield SystemCommand(title, "", partial(self.action_command, name))
+    async def action_quit(self) -> None:
+        """Textual's own ctrl+q, which stays when `keys.yaml` moves ours."""
+        await self.action_command("quit")
+
+    def action_help_quit(self) -> None:
+        """ctrl+c, with nothing selected to copy."""
+        self.say(f"{self.key('quit')} quits, and {self.key('stop')} stops the model")

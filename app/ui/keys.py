@@ -30,6 +30,7 @@ COMMANDS = {
     "save_preset": Command("ctrl+s", "Save the settings as a preset"),
     "model": Command("ctrl+o", "Open a model", footer="Model"),
     "help": Command("f1", "Help", footer="Help"),
+    "palette": Command("ctrl+p", "Find any command by name", footer="Palette"),
     "play": Command("f2", "Go to Play"),
     "compare": Command("f3", "Go to Compare"),
     "chat": Command("f4", "Go to Chat"),
@@ -42,6 +43,8 @@ COMMANDS = {
     "pace": Command("", "Change the pace of the stream"),
     "sessions": Command("", "Open another session"),
     "new_session": Command("", "Start a new session"),
+    "restore": Command("", "Restore deleted text"),
+    "save_elsewhere": Command("", "Save this session elsewhere"),
     "export": Command("", "Export as HTML, Markdown, text or JSON"),
     "copy_code": Command("", "Copy the text as a compressed code"),
     "decode": Command("", "Decode a compressed code into a prompt"),
@@ -80,7 +83,14 @@ KEY_NAMES = (
 def bindings(scope: Scope) -> list[BindingType]:
     """A command with no key gets a name that no key has, which `keys.yaml` can then replace."""
     return [
-        Binding(each.keys or f"no-key-{name}", f"app.command('{name}')", each.footer, show=bool(each.footer), id=name)
+        Binding(
+            each.keys or f"no-key-{name}",
+            f"app.command('{name}')",
+            each.footer,
+            show=bool(each.footer),
+            priority=name == "quit",  # so that it works in a dialog too
+            id=name,
+        )
         for name, each in COMMANDS.items()
         if each.scope == scope
     ]

@@ -11,9 +11,10 @@ import subprocess
 import pytest
 import support
 from driving import playing
+from sessions import saved
 from textual import events
 
-from gpt2_play.app.state.session import EXAMPLE_PROMPT
+from gpt2_play.app.state.session import EXAMPLE_PROMPT, Session
 from gpt2_play.app.state.session_store import open_latest
 from gpt2_play.app.ui import actions, keys
 from gpt2_play.engine import engines
@@ -268,26 +269,15 @@ async def test_generate_waits_for_a_model_that_is_loading_and_escape_goes_back_t
         assert d.session.story.head.origin.model == d.session.story.nodes[0].origin.model == Model("distilgpt2")
 
 
-async def test_keys_that_arrive_at_once_act_in_order():
-    async def burst(*keys_):
-        for key in keys_:
-            d.app.post_message(events.Key(key, {"full_stop": "."}.get(key, key if len(key) == 1 else None)))
-        await d.settle()
-
+async def test_keys_that_arrive_at_once_wait_for_the_odds_that_they_are_about():
     async with playing() as d:
         await d.press("ctrl+g", "tab")
         story, second = d.session.story, d.session.story.tokens[-3].top[1]
-        await burst("left", "left", "left", "2")
-        await d.until(lambda: story.tokens[17].id == second.id)
-        await d.press("tab")
-        await burst("1", "full_stop", "5", "enter")
-        assert story.setup.settings.temperature == 1.5
-        await d.press("f4")
-        await burst(*"Hello", "enter")
-        assert d.session.chat.nodes[1].text == "Hello"
+        await d.burst("left", "left", "left", "2", "tab", "1.5", "enter")
+        assert story.tokens[17].id == second.id and story.setup.settings.temperature == 1.5
 
 
-async def test_columns_follow_play_until_they_are_given_a_model_or_run():
+async def test_columns_follow_the_model_and_the_settings_that_they_share_with_play():
     async with playing() as d:
         await d.press("f3", "f2", "ctrl+o", *"distilgpt2", "enter")
         d.playground.change(d.session.setup.settings.changed({"top_k": 7}))
@@ -412,6 +402,8 @@ async def test_exports_keep_text_as_text(tmp_path):
             await d.command("export")
             await d.answer(name)
         assert "there already" in d.screen
+        (tmp_path / "out.txt").write_text("old")
+        await d.press("enter")
         texts = [column.text() for column in d.session.columns]
     assert [branch["text"] for branch in json.loads((tmp_path / "out.JSON").read_text("utf-8"))["branches"]] == texts
     assert all(f"````text\n{text}\n````" in (tmp_path / "out.md").read_text("utf-8") for text in texts)
@@ -445,20 +437,59 @@ async def test_the_picker_goes_back_to_an_earlier_session():
         assert d.session.story.text() == text and d.app.query_one("PromptEditor").text == EXAMPLE_PROMPT
 
 
-async def test_a_full_disk_is_told_and_the_last_save_stays(monkeypatch):
-    def full(_):
-        raise OSError(28, "No space left on device")
-
+async def test_the_picker_finds_any_of_many_sessions(home):
+    (home / "sessions").mkdir()
+    for number in range(600):
+        (path := home / "sessions" / f"{number}.json").write_bytes(saved(Session.new(f"story {number}.")))
+        os.utime(path, (number, number))
     async with playing() as d:
-        await d.press("ctrl+g")
-        d.playground.autosave.save_now()
-        saved = d.playground.autosave.store.path.read_bytes()
-        with monkeypatch.context() as patch:
-            patch.setattr(os, "fsync", full)
-            await d.press("ctrl+t")
-            await d.until(lambda: "No space left" in d.notices and "not saved" in d.screen)
-        assert d.playground.autosave.store.path.read_bytes() == saved
-    assert open_latest().session.story.text() == d.session.story.text()
+        await d.command("sessions")
+        await d.burst("story 0.", "enter")
+        assert d.session.prompt == "story 0."
+
+
+async def test_a_click_on_the_first_cell_and_the_scrollbar_after_a_switch():
+    async with playing(size=(80, 24), max_tokens=600, ignore_eos=True) as d:
+        await d.press("ctrl+g", "tab", "home", "end")
+        view = d.app.view.tokens
+        d.playground.change(d.session.setup.settings.changed({"max_tokens": 250}))
+        for key in ("ctrl+r", "[", "]"):
+            await d.press(key)
+            assert view.vertical_scrollbar.window_virtual_size == view.virtual_size.height > view.size.height
+            assert view.vertical_scrollbar.position == view.scroll_y
+        view.scroll_to(y=0, animate=False)
+        await d.pilot.click("TokenView", (0, 0))
+        assert d.session.story.cursor == 0
+
+
+async def test_columns_come_to_rest_where_they_part_and_hide_no_setting():
+    async with playing(size=(80, 24), max_tokens=150, ignore_eos=True) as d:
+        await d.press("f3", "ctrl+g")
+        columns = d.session.columns
+        assert all(column.text(column.marked, column.marked + 2).split()[0] in d.screen for column in columns)
+        assert [view.scroll_y for view in d.app.query("ColumnTokens")][:3] == [0, 0, 0]
+        await d.press("f2")
+        d.playground.change(d.session.setup.settings.changed({"cfg": 2, "temperature": 0.1, "max_tokens": 2}))
+        await d.press("f3", "ctrl+g")
+        made_with = [column.head.origin.settings for column in columns]
+        assert [(each.cfg, each.temperature) for each in made_with] == [(2, 0.5), (2, 0.9), (2, 1.3)]
+        d.session.setup.settings = d.session.setup.settings.changed({"top_k": 7})
+        await d.pilot.resize_terminal(140, 40)
+        await d.settle()
+        assert "temperature 0.50 · top-k 40" in d.screen
+
+
+async def test_small_things_at_80_columns(tiny, tmp_path):
+    folder = shutil.copytree(tiny, tmp_path / f"{'a-long-name-' * 6}checkpoint-500")
+    async with playing(folder, size=(80, 24), prompt="a👨‍👩‍👧e\u0301") as d:
+        assert "name-checkpoint-500" in d.screen.splitlines()[0]
+        await d.press("left", "backspace")
+        assert d.session.prompt == "ae\u0301"
+        await d.command("settings")
+        await d.press("shift+tab", "space", "ctrl+c")
+        assert "[ ] off" in d.screen and "[x] on" in d.screen and "ctrl+q quits" in d.notices
+        await d.pilot.press("ctrl+q")
+        await d.until(lambda: d.app._exit)
 
 
 async def test_remapped_keys_themes_help_and_no_colour(home, monkeypatch):

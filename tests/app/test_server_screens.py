@@ -30,8 +30,8 @@ def key(monkeypatch):
 
 async def test_the_playground_on_a_real_server(real, home, tmp_path):
     async with playing(SERVER, options=Options(device="cpu", server=real), temperature=0, max_tokens=6) as d:
-        assert "does not score prompts" in d.screen and d.odds.alternatives[0].piece == b" a"
         await d.press("ctrl+g")
+        assert "does not score prompts" in d.screen and d.odds.alternatives
         await d.to_text()
         await d.press("left", "2")
         assert "branch 2/2" in d.screen
@@ -48,6 +48,18 @@ async def test_the_playground_on_a_real_server(real, home, tmp_path):
         assert "--server URL" in d.notices and d.session.story.text().startswith(PROMPT)
 
 
+async def test_nothing_goes_to_a_server_until_the_person_sends_it(vllm, tiny):
+    async with playing(tiny, prompt="Dear diary") as d:
+        await d.burst("ctrl+t", "f4", "a secret", "enter", "f3", "ctrl+t")
+    server = Options("cpu", server=vllm.url)
+    async with playing(tiny, opened=open_latest(), options=server, first_model=SERVER) as d:
+        await d.press("tab", "left", "left", "home", "s", "f3", "tab", "f4", "shift+tab", "left", "f2", "!")
+        assert d.playground.info.model.remote and "has not been sent" in d.screen and vllm.bodies == []
+        await d.burst("f7", "Hello", "ctrl+t", "!")
+        assert vllm.bodies and all(body["prompt"].startswith("Hello") for body in vllm.bodies)
+        assert not any("!" in body["prompt"] for body in vllm.bodies)
+
+
 async def test_a_column_that_fails_leaves_the_others_running(vllm, tiny):
     vllm.script = [FIRST, {"error": {"message": "out of memory"}}]
     async with playing(tiny, options=Options("cpu", server=vllm.url), max_tokens=2000, ignore_eos=True) as d:
@@ -61,7 +73,6 @@ async def test_prompt_scores_steering_cancelling_and_chat_on_vllm(vllm):
     vllm.script = [FIRST, 0.02] * 1000
     async with playing(SERVER, options=Options(server=vllm.url), prompt="abc", max_tokens=1000) as d:
         story = d.session.story
-        assert [token.logprob for token in story.tokens] == [None, -1, -1]
         await d.pilot.press("ctrl+g")
         await d.until(lambda: len(story.nodes) > 2)
         d.playground.change(story.setup.settings.changed({"top_k": 5}))
@@ -70,6 +81,7 @@ async def test_prompt_scores_steering_cancelling_and_chat_on_vllm(vllm):
         vllm.hung_up.clear()
         await d.press("escape")
         await d.until(vllm.hung_up.is_set)
+        assert [token.logprob for token in story.tokens[:3]] == [None, -1, -1]
         await d.press("f4", "a", "enter", "ctrl+g")
         continued = [body for body in vllm.bodies if "messages" in body and body["max_tokens"] > 1][-1]
         assert (

@@ -1,9 +1,15 @@
-"""Random use while the model loads and writes. STRESS_ACTIONS and STRESS_SEED make a longer or another run."""
+"""Random use, also while the model loads and writes. After every action the session is saved, read back and compared.
+
+STRESS_ACTIONS and STRESS_SEED make a longer or another run.
+"""
 
 import asyncio
 import os
 import random
+import shutil
+from dataclasses import replace
 
+import pytest
 from driving import playing
 from textual import events
 
@@ -13,57 +19,118 @@ from gpt2_play.engine import engines
 from gpt2_play.engine.local import LocalEngine
 from gpt2_play.engine.protocol import Model
 
-MOVES = ["tab", "shift+tab", "left", "right", "up", "down", "home", "end", "pageup", "pagedown", "enter", "escape"] * 3
-KEYS = [key for name, command in keys.COMMANDS.items() if name != "quit" for key in command.keys.split(",") if key]
-TYPED = [*"ab 1239[]\\é", "space", "backspace"]
-PASTES = [
-    "",
-    "[/x] [b",
-    "\x1b[2J\0\r\n",
-    "你好 😀 שלום e\u0301",
-    "word " * 300,
-    "<|endoftext|>",
-    "=" * 500,
-    "\u2028\x0b\x85",
+ACTIONS, SEED = int(os.environ.get("STRESS_ACTIONS", 300)), int(os.environ.get("STRESS_SEED", 0))
+ACTIONS_A_SITTING = 100  # after which the playground is closed and opened again
+LENGTH = 8  # tokens of a run, as the session is read back so often
+TABS = ("play", "compare", "chat", "score")
+COMMANDS = [name for name in keys.COMMANDS if name != "quit"]
+KEYS = [key for name in COMMANDS for key in keys.COMMANDS[name].keys.split(",") if key]
+MOVES = ["tab", "shift+tab", "left", "right", "up", "down", "home", "end", "pageup", "pagedown", "enter", "escape"]
+TYPED = [*"ab 1239[]\\éxu", "space", "backspace", "ctrl+u", "ctrl+w", "ctrl+s"]
+PASTES = ["", "[/x] [b", "\x1b[2J\0\r\n", "你好 😀 שלום e\u0301", "word " * 30, "<|endoftext|>", "\u2028\x0b\x85"]
+SIZES = [(80, 24), (140, 40), (20, 6), (60, 15), (1, 1)]
+# Single keys seldom get to the end of a dialog, so these are typed as one burst, with the focus in the text.
+PHRASES = [
+    *(f"t {move} x escape" for move in ("home", "down", "end", "up")),
+    *(f"{move} {key}" for move in ("home", "left", "end") for key in ("x", "2", "ctrl+r", "i h i enter", "ctrl+n 1")),
+    *("u", "u", "u u", "U", "U", "p", "C", "ctrl+t ctrl+t", "ctrl+g", "left_square_bracket"),
+    *("e a b ctrl+s", "e f7 backspace ctrl+s", "e a b escape", "shift+tab f7 backspace", "shift+tab a b c"),
 ]
-SIZES = [(80, 24), (140, 40), (20, 6), (300, 80), (60, 15), (1, 1)]
+
+
+def press(app, *pressed):
+    for key in pressed:
+        app.post_message(events.Key(key, " " if key == "space" else key if len(key) == 1 else None))
 
 
 async def act(d, chance):
     app, roll = d.app, chance.random()
-    if roll < 0.72:
-        key = chance.choice(chance.choice([MOVES, KEYS, KEYS, TYPED]))
-        app.post_message(events.Key(key, key if len(key) == 1 else None))
+    d.playground.set_pace(chance.choice([None, 30]))  # at a pace, the next actions come in mid-stream
+    for branch in d.session.branches:
+        branch.setup.settings = replace(branch.setup.settings, max_tokens=LENGTH)
+    if roll < 0.4:
+        if len(app.screen_stack) > 1:
+            press(app, "escape")
+        else:
+            await app.go_to(chance.choice(TABS[:3]))
+            app.view.tokens.focus()
+            press(app, *chance.choice(PHRASES).split())
     elif roll < 0.8:
-        await app.run_action(f"command('{chance.choice([name for name in keys.COMMANDS if name != 'quit'])}')")
-    elif roll < 0.94:
-        await d.pilot.click(
-            offset=(chance.randrange(app.screen.size.width or 1), chance.randrange(app.screen.size.height or 1))
-        )
-    elif roll < 0.98:
+        press(app, chance.choice(chance.choice([MOVES, KEYS, TYPED])))
+    elif roll < 0.89:
+        await app.run_action(f"command('{chance.choice(COMMANDS)}')")
+    elif roll < 0.95:
+        width, height = app.screen.size
+        await d.pilot.click(offset=(chance.randrange(width or 1), chance.randrange(height or 1)))
+    elif roll < 0.99:
         app.post_message(events.Paste(chance.choice(PASTES)))
     else:
         await d.pilot.resize_terminal(*chance.choice(SIZES))
-    await asyncio.sleep(chance.choice([0, 0.002, 0.02]))
+    await d.take_input()
+    await asyncio.sleep(chance.choice([0, 0, 0.002, 0.02]))
 
 
-async def test_random_use_ends_in_a_session_that_reopens(tiny, monkeypatch):
-    def load(model, options, report):  # whatever is picked, nothing is downloaded
+def contents(session):
+    """Every word that a person can get to, and where each tab stands."""
+
+    def spelt(nodes):
+        return [(node.role, node.piece, node.is_bookmarked) for node in nodes]
+
+    trees = [session.story.tree, session.chat.tree]
+    return {
+        "branches": [(spelt(branch.nodes), branch.setup.settings) for branch in session.branches],
+        "trees": [[(lead, spelt(run)) for lead, run in tree.outline()] for tree in trees],
+        "deleted": [[tree.text_from(node) for node in tree.deleted] for tree in trees],
+        "drafts": session.drafts,
+    }
+
+
+def assert_reopens(playground, copy):
+    store = playground.autosave.store
+    store.save(playground.session).result()
+    reopened = open_session(shutil.copyfile(store.path, copy))
+    reopened.store.close()
+    assert reopened.notice is None
+    assert contents(reopened.session) == contents(playground.session)
+
+
+async def shown_in_each_tab(d):
+    await d.pilot.resize_terminal(100, 30)
+    while len(d.app.screen_stack) > 1:
+        await d.press("escape")
+    await d.command("stop")
+    shown = {}
+    for tab in TABS[:3]:
+        await d.command(tab)
+        views = [view for view in d.app.view.query("TokenView") if view.parent.display]
+        shown[tab] = [view.passage.text() for view in views], d.app.view.query_one("Editor").text
+    return shown
+
+
+@pytest.fixture
+def only_tiny(tiny, monkeypatch):
+    """Whatever is picked, nothing is downloaded."""
+
+    def load(model, options, report):
         return LocalEngine(Model(str(tiny)), options, report)
 
     monkeypatch.setattr(engines, "load", load)
     monkeypatch.setattr(engines, "load_for_archives", load)
-    chance = random.Random(int(os.environ.get("STRESS_SEED", 0)))
-    async with playing(tiny, size=(100, 30), notifications=True, max_tokens=300, seed=None) as d:
-        monkeypatch.setattr(d.app, "exit", lambda *_, **__: None)
-        for _ in range(int(os.environ.get("STRESS_ACTIONS", 400))):
-            await act(d, chance)
-            assert d.app.is_running and "Error:" not in d.notices
-        handled = asyncio.Event()  # keys that are still queued would reach an app that is shutting down
-        d.app.call_later(handled.set)
-        await handled.wait()
-        await d.pilot.pause()
-        d.playground.jobs.cancel_all()
-        d.playground.autosave.note_change()
-    reopened = open_session(d.playground.autosave.store.path).session
-    assert [branch.text() for branch in reopened.branches] == [branch.text() for branch in d.session.branches]
+
+
+@pytest.mark.usefixtures("only_tiny")
+async def test_whatever_is_done_every_tab_shows_the_same_after_reopening(tiny, tmp_path):
+    chance, opened, shown = random.Random(SEED), None, None
+    for _ in range(ACTIONS // ACTIONS_A_SITTING):
+        async with playing(tiny, size=(100, 30), opened=opened, notifications=True, seed=None) as d:
+            assert shown is None or await shown_in_each_tab(d) == shown
+            if len(d.session.story.tree.nodes) > 1000:
+                await d.command("new_session")
+            for _ in range(ACTIONS_A_SITTING):
+                await act(d, chance)
+                assert d.app.is_running and "Error:" not in d.notices
+                assert_reopens(d.playground, tmp_path / "copy.json")
+            shown = await shown_in_each_tab(d)
+        opened = open_session(d.playground.autosave.store.path)
+    async with playing(tiny, opened=opened) as d:
+        assert await shown_in_each_tab(d) == shown

@@ -1,44 +1,25 @@
 """The tree, its layout and its file, under any sequence of edits."""
 
-import json
-
 import pytest
-import support
-from hypothesis import given, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 from rich.cells import cell_len
+from sessions import branches, reopened
 
-from gpt2_play.app.state import session_format
 from gpt2_play.app.state.branch import Branch
 from gpt2_play.app.state.editing import Editor
 from gpt2_play.app.state.session import Session
-from gpt2_play.app.state.session_store import SessionStore, open_latest, open_session
 from gpt2_play.app.state.tree import Origin
 from gpt2_play.app.ui.widgets.token_layout import Layout
-from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol import Alternative, Model, Token
 from gpt2_play.engine.settings import Settings
 
 ORIGIN = Origin(Model(), "v", Settings(seed=1, stop=("x",)))
-GOLDEN = support.ROOT / "tests" / "golden" / "session-1.json"
 pieces = st.sampled_from(
     [b" word", b"ing", b"\n", b"\xe4\xbd", b"\xa0", b" ", " 你好".encode(), b"=" * 30, "e\u0301".encode(), b"a b c d"]
 )
 texts, places = st.text("ab é\n", max_size=6), st.integers(0, 40)
-
-
-def saved(session):
-    return b"".join(session_format.Encoder().encode(session_format.Snapshot.of(session))).decode()
-
-
-def branches(tree):
-    def identity(node):
-        return (
-            (node.text, node.is_bookmarked) if node.text is not None else (node.tokens, node.origin, node.is_bookmarked)
-        )
-
-    return [(lead, list(map(identity, run))) for lead, run in tree.outline()]
 
 
 class Editing(RuleBasedStateMachine):
@@ -48,7 +29,16 @@ class Editing(RuleBasedStateMachine):
 
     def adopt(self, session):
         self.session, self.branch, self.editor, self.layout = session, session.story, Editor(session.story), Layout()
+        other = Branch(session.story.tree, session.story.head, session.setup)
+        self.tabs = [(self.branch, self.editor), (other, Editor(other))]
+        session.columns = [other]
         self.written = {node: node.piece for node in self.branch.tree.nodes if node.text is None}
+
+    @rule()
+    def switch_tabs(self):
+        self.tabs.reverse()
+        (self.branch, self.editor), self.layout = self.tabs[0], Layout()
+        self.branch.sync()
 
     def place(self, index):
         return min(index, len(self.branch.tokens))
@@ -63,11 +53,14 @@ class Editing(RuleBasedStateMachine):
     @rule(text=texts)
     def set_prompt(self, text):
         self.editor.set_prompt(text)
-        assert self.session.prompt == text
+        assert self.branch.nodes[0].text == text
 
     @rule(text=texts, index=places)
     def type_at(self, text, index):
-        before = self.branch.text(0, self.place(index))
+        start = self.place(index)
+        while start and self.branch.is_inside_character(start):
+            start -= 1
+        before = self.branch.text(0, start)
         self.editor.type_at(self.place(index), text)
         assert self.branch.text() == before + text
 
@@ -99,22 +92,36 @@ class Editing(RuleBasedStateMachine):
         if redo:
             assert self.editor.redo() and (branches(self.branch.tree), self.branch.head) == after
 
+    @precondition(lambda self: self.branch.tree.deleted)
+    @rule(index=places, for_good=st.booleans())
+    def restore_or_purge(self, index, for_good):
+        tree = self.branch.tree
+        node = list(tree.deleted)[index % len(tree.deleted)]
+        if for_good:
+            tree.purge(node)
+            self.written = {each: piece for each, piece in self.written.items() if node not in each.lineage()}
+        else:
+            self.editor.restore(node)
+            assert node in self.branch
+
     @rule(forward=st.booleans())
     def travel(self, forward):
         self.editor.redo() if forward else self.editor.undo()
 
     @rule()
     def save_and_load(self):
-        loaded = session_format.decode(saved(self.session), "file")
-        assert branches(loaded.story.tree) == branches(self.branch.tree) and loaded.story.text() == self.branch.text()
+        loaded = reopened(self.session)
+        assert branches(loaded.story.tree) == branches(self.branch.tree)
+        assert [branch.text() for branch in loaded.branches] == [branch.text() for branch in self.session.branches]
         self.adopt(loaded)
 
     @invariant()
-    def nothing_is_overwritten_or_hidden_unasked(self):
-        asked = {node for _, node in self.editor._undo}
-        assert all(
-            node.piece == piece and (not node.is_deleted or node in asked) for node, piece in self.written.items()
-        )
+    def every_token_is_shown_or_can_be_restored(self):
+        tree = self.branch.tree
+        shown = {node for _, run in tree.outline() for node in run}
+        restorable = {node for first in tree.deleted for node in tree.subtree(first)}
+        assert shown.isdisjoint(restorable) and all(branch.head in shown | {tree.root} for branch, _ in self.tabs)
+        assert all(node.piece == piece and node in shown | restorable for node, piece in self.written.items())
 
     @invariant()
     def updating_equals_starting_afresh(self):
@@ -140,58 +147,34 @@ TestEditing = Editing.TestCase
 TestEditing.settings = settings(max_examples=80, stateful_step_count=30)
 
 
-def test_a_session_of_format_1_opens_whole():
-    session = session_format.decode(GOLDEN.read_text("utf-8"), GOLDEN)
-    assert json.loads(saved(session)) == json.loads(GOLDEN.read_text("utf-8"))
-    assert (
-        len(session.columns) == 3
-        and session.chat.nodes
-        and any(node.is_bookmarked for node in session.story.tree.nodes)
-    )
+def test_the_tree_refuses_what_a_file_cannot_hold():
+    session, token = Session.new("a"), Token(7, b"x")
+    story, chat = session.story.tree, session.chat.tree
+    for add in (
+        lambda: chat.add_text(chat.root, "hi"),
+        lambda: story.add_token(story.root, token, ORIGIN),
+        lambda: story.add_turn(session.story.head, "user"),
+    ):
+        with pytest.raises(ValueError):
+            add()
+    story.delete(prompt := session.story.head)
+    session.story.move_to(story.add_token(prompt, token, ORIGIN))
+    assert reopened(session).story.text() == "ax"
 
 
-def places_in(value, path=()):
-    children = value.items() if isinstance(value, dict) else enumerate(value[:3]) if isinstance(value, list) else ()
-    return [path, *(place for key, child in children for place in places_in(child, (*path, key)))]
+def typed(*texts):
+    session = Session.new("")
+    editor = Editor(session.story)
+    for text in texts:
+        editor.set_prompt(text)
+    tree = session.story.tree
+    return [node.text for node in tree.root.live_children if node.text], [node.text for node in tree.deleted]
 
 
-@settings(max_examples=300)
-@given(st.data(), st.sampled_from([None, -1, 10**30, "x", "\ud800", [], {}, [[]], float("nan")]))
-def test_damage_only_ever_gives_our_own_error(choices, value):
-    given = target = json.loads(GOLDEN.read_text("utf-8"))
-    *path, last = choices.draw(st.sampled_from(places_in(given)[1:]))
-    for key in path:
-        target = target[key]
-    target[last] = value
-    try:
-        session = session_format.decode(json.dumps(given), "file")
-    except PlayError as error:
-        assert "left untouched" in str(error)
-    else:
-        assert branches(session_format.decode(saved(session), "file").story.tree) == branches(session.story.tree)
-
-
-@pytest.mark.parametrize(
-    ("damage", "cause"),
-    [
-        (lambda text: text[:-99], "damaged"),
-        (lambda text: text.replace('"version":1', '"version":2'), "newer"),
-        (lambda _: "[" * 10**6, "damaged"),
-    ],
-)
-def test_a_file_that_cannot_be_opened_is_reported_and_left(home, damage, cause):
-    (home / "sessions").mkdir()
-    (path := home / "sessions" / "old.json").write_text(content := damage(GOLDEN.read_text("utf-8")), "utf-8")
-    session, store, notice = open_latest()
-    store.save(session).result(), store.close()
-    assert cause in notice and path.read_text("utf-8") == content and store.path != path
-
-
-def test_two_copies_never_share_a_file():
-    first = SessionStore()
-    first.save(Session.new("one")).result()
-    session, second, notice = open_latest()
-    assert session.prompt == "one" and "copy" in notice
-    second.save(Session.new("two")).result()
-    first.close(), second.close()
-    assert [open_session(store.path).session.prompt for store in (first, second)] == ["one", "two"]
+def test_typing_a_prompt_makes_no_branches_and_erasing_it_is_never_final():
+    sentence = "It was a dark and stormy night"
+    letters = [sentence[:length] for length in range(1, len(sentence) + 1)]
+    assert typed(*letters[:9], *letters[7:4:-1], *letters[6:]) == ([sentence], [])
+    assert typed(*letters, "", "Hi") == ([sentence, "Hi"], [])
+    assert typed(*letters, "H", "Hi") == ([sentence, "Hi"], [])
+    assert typed(*letters, *letters[-2::-1], "", "Hi") == (["Hi"], [sentence])

@@ -1,8 +1,11 @@
 """What each command does. A function has the name of its command in `keys.py`."""
 
 from ..keys import COMMANDS
-from . import setup, sharing, tabs, text
+from . import keeping, setup, sharing, tabs, text
 
 ACTIONS = {
-    name: action for module in (setup, sharing, tabs, text) for name, action in vars(module).items() if name in COMMANDS
+    name: action
+    for module in (keeping, setup, sharing, tabs, text)
+    for name, action in vars(module).items()
+    if name in COMMANDS
 }

@@ -3,14 +3,15 @@
 from textual.content import Content
 
 from ....engine.catalogue import CHAT_MODEL
-from ....engine.errors import PlayError
 from ....engine.protocol import Model
 from ....engine.settings import SPECS
 from ...state.presets import Preset
-from ..dialogs.dialog import Ask, Choose, row
+from ..dialogs.dialog import Ask, Twice
 from ..dialogs.help import Help
+from ..dialogs.lists import Choose, Search, row
 from ..dialogs.settings import SettingsDialog
 from ..host import Host
+from ..keys import COMMANDS
 
 PACES = {None: "as fast as it goes", 20: "brisk", 6: "reading speed", 2: "token by token"}
 
@@ -48,12 +49,11 @@ def pace(host: Host) -> None:
 def save_preset(host: Host) -> None:
     setup, store = host.playground.active.setup, host.playground.presets
     own = {key for key, preset in store.all().items() if preset.is_own}
-    confirmed = {(setup.preset or "").casefold()}
+    others, twice = own - {(setup.preset or "").casefold()}, Twice()
 
     def accept(name: str) -> None:
-        if (key := name.strip().casefold()) in own - confirmed:
-            confirmed.add(key)
-            raise PlayError(f"You already have a preset {name.strip()!r}; press enter again to replace it")
+        if (key := name.strip().casefold()) in others:
+            twice.confirm(key, f"You already have a preset {name.strip()!r}; press enter again to replace it")
         setup.preset, setup.is_edited = store.save(name, setup.settings).name, False
         host.playground.autosave.note_change()
         host.say(f"Saved the preset {setup.preset}")
@@ -106,5 +106,9 @@ def help(host: Host) -> None:
     host.push_screen(Help())
 
 
-def quit(host: Host) -> None:
-    host.exit()
+def palette(host: Host) -> None:
+    def run(name: str) -> None:
+        host.call_later(host.run_action, f"command('{name}')")  # once the palette has closed
+
+    rows = [(row(each.title, host.key(name), 58), name) for name, each in COMMANDS.items() if name != "palette"]
+    host.push_screen(Search("Commands", rows, run, also_known_as=lambda name: name.replace("_", " ")))

@@ -1,56 +1,27 @@
-"""Commands that keep and share: sessions, exports, the clipboard and compressed codes."""
+"""Commands that share: exports, the clipboard and compressed codes."""
 
 from datetime import datetime
-from pathlib import Path
 
+from ....engine.errors import PlayError
 from ....engine.protocol import Coded, DecodeMessage, EncodeMessage, Event, Tokenize, Tokenized
 from ....engine.storage import typed_path
 from ... import display
 from ...state import exports, reproducing
-from ...state.session import Session
-from ...state.session_store import Opened, SessionStore, listed_sessions, open_session
-from ..dialogs.dialog import Ask, Choose, row
+from ..dialogs.dialog import Ask, Twice
 from ..host import Host
 from .text import branch_of
 
-SESSIONS_LISTED = 500
-
-
-def sessions(host: Host) -> None:
-    playground = host.playground
-    playground.autosave.save_now()
-    listed = listed_sessions()[:SESSIONS_LISTED]
-    rows = [(row(f"{each.saved_at:%Y-%m-%d %H:%M}", each.title, 17), each.path) for each in listed]
-
-    def is_open(path: Path) -> bool:
-        return path.resolve() == playground.autosave.store.path.resolve()
-
-    def accept(path: Path) -> None:
-        if not is_open(path):
-            playground.switch_session(open_session(path))
-
-    host.push_screen(
-        Choose(
-            "Sessions",
-            lambda: rows,
-            accept,
-            current=is_open,
-            note=f"This one saves to {playground.autosave.store.path}",
-        )
-    )
-
-
-def new_session(host: Host) -> None:
-    session = Session.new("")
-    session.setup.model = host.playground.session.setup.model
-    host.playground.switch_session(Opened(session, SessionStore()))
-
 
 def export(host: Host) -> None:
-    branches = host.view.exported()
+    branches, twice = host.view.exported(), Twice()
 
     def accept(typed: str) -> None:
-        exports.export(branches, path := typed_path(typed))
+        path = typed_path(typed)
+        if path.resolve() == host.playground.autosave.store.path:
+            raise PlayError(f"{path} is this session's own file; choose another name")
+        if path.exists() and path.suffix.lower() in exports.FORMATS:
+            twice.confirm(path, f"{path} is there already; press enter again to replace it")
+        exports.export(branches, path)
         host.say(f"Exported to {path}")
 
     name = f"gpt2-play-{datetime.now():%Y%m%d-%H%M%S}.html"

@@ -1,12 +1,14 @@
 """Commands that move between the tabs, and those that belong to one of them."""
 
 from dataclasses import replace
+from functools import partial
 
 from ....engine.errors import PlayError
 from ....engine.protocol import Model
 from ....engine.storage import typed_path
 from ...state import comparison, writing
 from ...state.branch import Branch
+from ...state.session import FEWEST_COLUMNS, MOST_COLUMNS
 from ..dialogs.dialog import Ask, Write
 from ..host import Host
 from ..views.score import ScoreView
@@ -50,16 +52,16 @@ def _column(host: Host) -> Branch:
 async def add_column(host: Host) -> None:
     await compare(host)
     session = host.playground.session
-    if len(session.columns) >= comparison.MOST:
-        raise PlayError(f"A comparison has at most {comparison.MOST} columns")
+    if len(session.columns) >= MOST_COLUMNS:
+        raise PlayError(f"A comparison has at most {MOST_COLUMNS} columns")
     host.playground.edit()
     session.columns.append(comparison.column(session, replace(_column(host).setup)))
 
 
 def remove_column(host: Host) -> None:
     column, columns = _column(host), host.playground.session.columns
-    if len(columns) <= comparison.FEWEST:
-        raise PlayError(f"A comparison has at least {comparison.FEWEST} columns")
+    if len(columns) <= FEWEST_COLUMNS:
+        raise PlayError(f"A comparison has at least {FEWEST_COLUMNS} columns")
     host.playground.edit()
     columns.remove(column)
 
@@ -74,9 +76,8 @@ async def system_prompt(host: Host) -> None:
     nodes = host.playground.session.chat.nodes
     text = nodes[1].text or "" if len(nodes) > 1 and nodes[0].role == "system" else ""
     note = "Leave it empty for the model's own. The chat so far stays in the tree."
-    host.push_screen(
-        Write("System prompt of a new chat", lambda text: writing.set_system_prompt(host.playground, text), text, note)
-    )
+    accept = partial(writing.set_system_prompt, host.playground)
+    host.push_screen(Write("System prompt of a new chat", accept, text, note, place="system prompt"))
 
 
 async def _score_view(host: Host) -> ScoreView:

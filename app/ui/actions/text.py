@@ -1,15 +1,18 @@
 """Commands that generate, branch and inspect."""
 
+from functools import partial
+
 from textual.content import Content
 
 from ....engine.errors import PlayError
 from ....engine.protocol import Event, Failed, Scored, ScoreSpan, Text, Token
 from ... import display
-from ...state import tints, writing
+from ...state import recovery, tints, writing
 from ...state.branch import Branch
 from ...state.editing import Editor
 from ...state.tree import Node
-from ..dialogs.dialog import Ask, Choose, Write
+from ..dialogs.dialog import Ask, Write
+from ..dialogs.lists import Choose
 from ..dialogs.proposals import Proposals
 from ..host import Host
 from ..widgets.odds_table import OddsTable
@@ -55,12 +58,8 @@ def alternatives(host: Host) -> None:
 
 def pick(host: Host, row: int) -> None:
     branch_of(host)
-    are_odds_behind = host.playground.jobs.is_open("inspect") and not host.playground.is_running
-    if are_odds_behind:
-        host.set_timer(0.02, lambda: host.run_action(f"pick({row})"))
-    elif row < len(listed := host.playground.inspector.odds.alternatives):
-        writing.pick(host.playground, listed[row])
-        host.view.tokens.focus()
+    writing.pick(host.playground, row)
+    host.view.tokens.focus()
 
 
 def propose(host: Host) -> None:
@@ -92,10 +91,11 @@ def type_here(host: Host) -> None:
 
 def edit(host: Host) -> None:
     branch = _hold_still(host)
-    start, end = writing.editable(branch)
-    note = "The old text stays as a branch."
+    turn = writing.turn_to_edit(branch)
+    text = branch.text(*writing.editable(branch, turn))
+    accept = partial(writing.rewrite, host.playground, branch, turn)
     host.push_screen(
-        Write("Edit", lambda text: writing.rewrite(host.playground, start, end, text), branch.text(start, end), note)
+        Write("Edit", accept, text, "The old text stays as a branch.", recovery.place_of_edit(branch, text))
     )
 
 
@@ -134,13 +134,17 @@ def bookmark(host: Host) -> None:
         host.say(f"Bookmarked; {host.key('tree')} shows the tree" if node.is_bookmarked else "Bookmark removed")
 
 
+def _delete(host: Host, branch: Branch, node: Node) -> None:
+    words = display.counted(len(branch.tree.text_from(node).split()), "word")
+    host.playground.edit(branch).delete(node)
+    host.say(f"Deleted {words}. {host.key('undo')} undoes that, and so does “Restore deleted text” at any time.")
+
+
 def delete(host: Host) -> None:
     branch = branch_of(host)
-    editor = host.playground.edit(branch)
-    if (node := editor.deletable()) is None:
+    if (node := host.playground.edit(branch).deletable()) is None:
         raise PlayError("Put the cursor where the text should end; a whole prompt is deleted in the tree")
-    editor.delete(node)
-    host.say(f"Deleted; {host.key('undo')} brings it back")
+    _delete(host, branch, node)
 
 
 def tree(host: Host) -> None:
@@ -161,7 +165,7 @@ def tree(host: Host) -> None:
 
     others = {
         "b": ("bookmarks", lambda run: _toggle_bookmark(host, run[0])),
-        "x": ("deletes", lambda run: editor().delete(run[0])),
+        "x": ("deletes", lambda run: _delete(host, branch, run[0])),
         "u": ("undoes", lambda run: editor().undo()),
     }
     host.push_screen(Choose("Tree", rows, lambda run: editor().show(run[0]), others, lambda run: run[0] in branch))

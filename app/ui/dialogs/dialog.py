@@ -1,8 +1,6 @@
-"""The frame of every dialog, and the two that most commands need: one that asks for text, and a list."""
+"""The frame of every dialog, and the two that ask for text."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Callable
 
 from textual import events
 from textual.app import ComposeResult
@@ -10,26 +8,32 @@ from textual.binding import Binding
 from textual.containers import Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
-from textual.widgets import Input, OptionList, Static
+from textual.widgets import Input, Static
 
-from ....engine.errors import PlayError, describe
-from ...display import one_line, visible
-from ...state.session import checked_text
+from ....engine.errors import PlayError
+from ...display import visible
 from ..host import host_of
-from ..widgets.editors import Editor
+from ..widgets.editors import Editor, Field
 from ..widgets.lines import set_titles
+from .drafts import Drafts
 
-Item = TypeVar("Item")
-
-LONGEST_FIELD = 4096
+DRAFT_IS_BACK = "This is what you had typed, and did not accept. ctrl+r discards it."
 
 
 class Dialog(ModalScreen[None]):
-    BINDINGS = [Binding("escape", "close", show=False)]
+    BINDINGS = [
+        Binding("escape", "close", show=False),
+        Binding("ctrl+r", "discard", show=False),
+        Binding("ctrl+c", "app.help_quit", show=False),
+    ]
 
     def __init__(self, title: str, keys: str, note: str = "") -> None:
         super().__init__()
-        self._titles, self._note = (title, f"{keys} · esc closes".removeprefix(" · ")), Static(classes="note")
+        self._titles = title, " · ".join(filter(None, [keys, "esc closes"]))
+        self._usual_note = note
+        self._note = Static(classes="note")
+        self._drafts = Drafts(host_of(self).playground)
+        self.has_draft_back = False
         self.tell(note)
 
     def body(self) -> ComposeResult:
@@ -45,18 +49,39 @@ class Dialog(ModalScreen[None]):
         self._note.update(Content(visible(note)))
         self._note.set_class(is_problem, "problem").display = bool(note)
 
-    def attempt(self, action: Callable[[], object], closes: bool = True) -> None:
+    def keep_typing(self, control: Editor | Field, place: str) -> None:
+        if self._drafts.add(control, place):
+            self.has_draft_back = True
+            self.tell(DRAFT_IS_BACK)
+
+    def on_text_area_changed(self) -> None:
+        with host_of(self).acting():
+            self._drafts.store()
+
+    on_input_changed = on_text_area_changed
+
+    def action_discard(self) -> None:
+        if self.has_draft_back:
+            self.has_draft_back = False
+            self._drafts.discard()
+            self.tell(self._usual_note)
+            host_of(self).changed()
+
+    def attempt(self, action: Callable[[], object], closes: bool = True) -> bool:
         """A mistake is told here and the dialog stays, so nothing that was typed is lost."""
-        if not self.is_current:  # a second key came before the first had closed it
-            return
+        host = host_of(self)
         try:
             action()
-        except (PlayError, OSError) as error:
-            self.tell(describe(error), is_problem=True)
+        except Exception as error:
+            self.tell(host.explain(error), is_problem=True)
+            return False
         else:
             if closes:
+                self._drafts.finish()
                 self.action_close()
-        host_of(self).changed()
+            return True
+        finally:
+            host.changed()
 
     def action_close(self) -> None:
         if self.is_active:
@@ -65,26 +90,6 @@ class Dialog(ModalScreen[None]):
     def on_click(self, event: events.Click) -> None:
         if event.widget is self:
             self.action_close()
-
-
-class Field(Input):
-    """One line, into which no control character gets."""
-
-    def __init__(self, value: str = "", placeholder: str = "", selected: bool = True) -> None:
-        super().__init__(one_line(value), placeholder, select_on_focus=selected, compact=True)
-        self.cursor_blink = False
-
-    def replace(self, text: str, start: int, end: int) -> None:
-        if len(self.value) - abs(end - start) + len(text := one_line(text)) > LONGEST_FIELD:
-            host_of(self).say(f"This field takes up to {LONGEST_FIELD:,} characters", is_problem=True)
-        else:
-            super().replace(text, start, end)
-
-    def on_paste(self, event: events.Paste) -> None:
-        """Textual would keep only the first line."""
-        event.prevent_default()
-        event.stop()
-        self.replace("\\n".join(re.split("\r\n?|\n", event.text.strip("\r\n"))), *self.selection)
 
 
 class Ask(Dialog):
@@ -98,80 +103,51 @@ class Ask(Dialog):
         closes: bool = True,
     ) -> None:
         super().__init__(title, "enter accepts", note)
-        self._accept, self._closes, self._field = accept, closes, Field(value, selected=selected)
+        self._accept = accept
+        self._closes = closes
+        self._field = Field(value, selected=selected)
 
     def body(self) -> ComposeResult:
         yield self._field
 
+    def on_mount(self) -> None:
+        self.keep_typing(self._field, place=self._titles[0].lower())
+
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        self.attempt(lambda: self._accept(event.value), self._closes)
+        if self.attempt(lambda: self._accept(event.value), self._closes):
+            self._drafts.finish()
 
 
 class Write(Dialog):
     BINDINGS = [Binding("ctrl+s,ctrl+g", "accept", show=False)]
 
-    def __init__(self, title: str, accept: Callable[[str], object], text: str = "", note: str = "") -> None:
+    def __init__(self, title: str, accept: Callable[[str], object], text: str, note: str, place: str) -> None:
         super().__init__(title, "ctrl+s accepts", note)
-        self._accept, self._text, self._editor = accept, text, Editor()
+        self._accept = accept
+        self._text = text
+        self._place = place
+        self._editor = Editor()
 
     def body(self) -> ComposeResult:
         yield self._editor
 
     def on_mount(self) -> None:
         self._editor.put(self._text)
-        self._unedited = self._editor.text
+        self._unedited = self._editor.text  # the editor makes all line endings alike, which is no edit
+        self.keep_typing(self._editor, self._place)
 
     def action_accept(self) -> None:
-        text = self._editor.text  # the editor makes all line endings alike, which is no edit
-        self.attempt(lambda: self._accept(self._text if text == self._unedited else checked_text(text)))
+        text = self._editor.text
+        self.attempt(lambda: self._accept(self._text if text == self._unedited else text))
 
 
-class Choose(Dialog, Generic[Item]):
-    """`others` are more actions on the highlighted item, by key. They leave the list open and fill it again."""
+class Twice:
+    """For an answer that would replace something: it is refused with a warning, and taken when it is given again."""
 
-    AUTO_FOCUS = "OptionList"
+    def __init__(self) -> None:
+        self._warned: object = None
 
-    def __init__(
-        self,
-        title: str,
-        items: Callable[[], Sequence[tuple[Content, Item]]],
-        accept: Callable[[Item], object],
-        others: Mapping[str, tuple[str, Callable[[Item], object]]] | None = None,
-        current: Callable[[Item], bool] = lambda item: False,
-        note: str = "",
-    ) -> None:
-        self._others = others or {}
-        super().__init__(
-            title, " · ".join(["enter picks", *(f"{key} {label}" for key, (label, _) in self._others.items())]), note
-        )
-        self._source, self._accept, self._is_current = items, accept, current
-        self._items: list[Item] = []
-        self._list = OptionList(markup=False, compact=True)
-
-    def body(self) -> ComposeResult:
-        yield self._list
-
-    def on_screen_resume(self) -> None:
-        self.attempt(self._fill, closes=False)
-
-    def _fill(self) -> None:
-        listed, highlighted = self._source(), self._list.highlighted
-        self._items = [item for _, item in listed]
-        self._list.set_options([label for label, _ in listed])
-        current = [row for row, item in enumerate(self._items) if self._is_current(item)]
-        self._list.highlighted = highlighted if highlighted is not None else current[-1] if current else 0
-
-    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self.attempt(lambda: self._accept(self._items[event.option_index]))
-
-    def on_key(self, event: events.Key) -> None:
-        if event.key in self._others and self._items and (row := self._list.highlighted) is not None:
-            self.attempt(lambda: self._act(event.key, self._items[row]), closes=False)
-
-    def _act(self, key: str, item: Item) -> None:
-        self._others[key][1](item)
-        self._fill()
-
-
-def row(name: str, about: str, width: int) -> Content:
-    return Content.assemble(f"{one_line(name):<{width}} ", (one_line(about), "dim"))
+    def confirm(self, answer: object, warning: str) -> None:
+        is_repeated, self._warned = answer == self._warned, answer
+        if not is_repeated:
+            raise PlayError(warning)

@@ -18,7 +18,7 @@ READING = {
     "Bits": "Surprisal: each bit halves the odds. Entropy is the surprisal that the model expects.",
     "Underline": "The text forks here. In Compare, the columns part here.",
 }
-MOVING = {"tab": "Move between the prompt, the text, the sliders and the odds", "ctrl+p": "Every command, by name"}
+MOVING = {"tab": "Move between the prompt, the text, the sliders and the odds"}
 SCOPES = {"anywhere": "Keys", "text": "In the text", "column": "In a column", "score": "In a scored file"}
 
 

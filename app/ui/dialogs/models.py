@@ -1,6 +1,7 @@
 """The model picker."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from textual import events
 from textual.app import ComposeResult
@@ -12,7 +13,8 @@ from ....engine.errors import PlayError
 from ....engine.hub import downloaded
 from ....engine.protocol import Model
 from ...state.playground import Playground
-from .dialog import Choose, Field, row
+from ..widgets.editors import Field
+from .lists import Choose, row
 
 NAME_WIDTH = 17
 
@@ -22,8 +24,11 @@ def _listed(playground: Playground) -> list[tuple[Content, Model]]:
     for name, known in KNOWN_MODELS.items():
         state = "downloaded" if downloaded(name) else f"↓ {known.download}"
         listed.append((row(name, f"{known.parameters:>4}  {state:<11} {known.about}", NAME_WIDTH), Model(name)))
-    recent = (model for model in playground.preferences.recent if model.name not in KNOWN_MODELS)
-    listed += [(row(model.label, f"recent: {model.name}", NAME_WIDTH), model) for model in recent]
+    in_use = (branch.setup.model for branch in playground.session.branches)
+    for model in dict.fromkeys([*in_use, *playground.preferences.recent]):
+        if model.name not in KNOWN_MODELS and not model.remote:
+            state = "recent" if model in playground.preferences.recent else "in this session"
+            listed.append((row(model.label, f"{state}: {model.name}", NAME_WIDTH), replace(model, may_download=True)))
     if playground.options.server:
         listed.insert(0, (row("server", playground.options.server, NAME_WIDTH), Model("", remote=True)))
     return listed
@@ -39,10 +44,13 @@ class ModelPicker(Choose[Model]):
         yield from super().body()
         yield self._field
 
+    def on_mount(self) -> None:
+        self.keep_typing(self._field, place="model")
+
     def on_key(self, event: events.Key) -> None:
         if event.is_printable and event.character:  # the list had the focus
             self.set_focus(self._field)
-            self._field.insert_text_at_cursor(event.character)
+            self._field.put(event.character)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         def accept() -> None:

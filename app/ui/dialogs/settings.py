@@ -5,18 +5,30 @@ from collections.abc import Callable
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
+from textual.content import Content
 from textual.events import DescendantFocus
+from textual.geometry import Size
 from textual.widgets import Checkbox, Label
 
 from ....engine.settings import SPECS, Settings
 from ...display import escaped, unescaped
-from ..widgets.editors import Editor
-from .dialog import Dialog, Field
+from ..widgets.editors import Editor, Field
+from .dialog import Dialog
+
+
+class Switch(Checkbox):
+    """It says its state in a word, which needs no colour to be read."""
+
+    def render(self) -> Content:
+        return Content("[x] on" if self.value else "[ ] off")
+
+    def get_content_width(self, container: Size, viewport: Size) -> int:
+        return len("[ ] off")
 
 
 def _control(name: str, value: object) -> Checkbox | Editor | Field:
     if isinstance(value, bool):
-        return Checkbox(value=value, compact=True)
+        return Switch(value=value, compact=True)
     if isinstance(value, tuple):
         return Editor("\n".join(map(escaped, value)), "One on each line; \\n is a new line.")
     if isinstance(value, str):
@@ -38,7 +50,14 @@ class SettingsDialog(Dialog):
         for name, control in self._controls.items():
             yield Horizontal(Label(SPECS[name].label), control, classes="field")
 
+    def on_mount(self) -> None:
+        for name, control in self._controls.items():
+            if not isinstance(control, Checkbox):
+                self.keep_typing(control, place=f"setting {name}")
+
     def on_descendant_focus(self, event: DescendantFocus) -> None:
+        if self.has_draft_back:  # which matters more than the help
+            return
         self.tell(next((SPECS[name].help for name, control in self._controls.items() if control is event.widget), ""))
 
     def on_input_submitted(self) -> None:

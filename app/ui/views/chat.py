@@ -6,9 +6,8 @@ from textual.containers import Horizontal
 from ....engine.catalogue import CHAT_MODEL
 from ...state import writing
 from ...state.branch import Branch
-from ...state.session import checked_text
 from ..widgets.editors import MessageEditor
-from ..widgets.lines import Chip, set_titles
+from ..widgets.lines import Chip
 from ..widgets.text_panel import TextPanel
 from ..widgets.token_view import TokenView
 from .view import View
@@ -18,7 +17,7 @@ class ChatView(View):
     def compose(self) -> ComposeResult:
         self._offer = Chip("chat_model", f"Not a chat model: load {CHAT_MODEL}", classes="offer")
         self._transcript = TextPanel(TokenView("Type a message below."))
-        self._message = MessageEditor(placeholder="Say something.", classes="panel")
+        self._message = MessageEditor()
         yield from (self._offer, self._transcript, self._message)
         yield Horizontal(
             Chip("system_prompt", "New chat"), Chip("edit", "Edit turn"), Chip("export", "Export"), classes="chips"
@@ -32,12 +31,11 @@ class ChatView(View):
         info = self.playground.info
         self._offer.display = info is not None and not info.has_chat_template
         self._transcript.show(self.branch, self.branch_title("Chat"))
-        set_titles(self._message, "Message", "enter sends · alt+enter new line")
+        self._message.show()
 
     def generate(self) -> None:
         """With no message typed, the last reply goes on."""
         if self._message.text.strip():
-            writing.send(self.playground, checked_text(self._message.text))
-            self._message.clear()
+            writing.send(self.playground, self._message.text)
         else:
             super().generate()

@@ -8,6 +8,8 @@ from ... import display
 from ...state import comparison, writing
 from ...state.branch import Branch
 from ...state.exports import Labelled
+from ...state.session import MOST_COLUMNS
+from ...state.tree import Node
 from ..host import host_of
 from ..widgets.editors import PromptEditor
 from ..widgets.lines import Chip, Line
@@ -27,8 +29,9 @@ class CompareView(View):
     def compose(self) -> ComposeResult:
         host = host_of(self)
         self._prompt, self._parting = PromptEditor(), Line()
-        self._panels = [TextPanel(ColumnTokens(f"{host.key('generate')} runs all")) for _ in range(comparison.MOST)]
+        self._panels = [TextPanel(ColumnTokens(f"{host.key('generate')} runs all")) for _ in range(MOST_COLUMNS)]
         self._grid, self._chosen, self._shape = Grid(*self._panels), 0, (0, 0)
+        self._heads: list[Node] = []  # when the columns last came to rest
         yield from (self._prompt, self._grid)
         with Horizontal(classes="chips"):
             yield Chip("sweep", f"Sweep {host.key('sweep')}")
@@ -56,11 +59,6 @@ class CompareView(View):
     def settings_title(self) -> str:
         return f"Sampling · column {self._chosen + 1}"
 
-    def enter(self) -> None:
-        if comparison.is_only_suggested(self.playground.session) and not self.playground.is_running:
-            comparison.suggest(self.playground.session, self.playground.presets)
-        super().enter()
-
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         for number, panel in enumerate(self._panels):
             if event.widget is panel.tokens:
@@ -86,18 +84,34 @@ class CompareView(View):
         for number, panel in enumerate(self._panels):
             panel.display = number < len(columns)
             panel.set_class(number == self._chosen, "chosen")
-        for panel, column, label in zip(self._panels, columns, comparison.labels(columns), strict=False):
+        for panel, column, label in zip(
+            self._panels, columns, comparison.labels(self.playground.session), strict=False
+        ):
             timing = column.outcome.timing
             footing = " · ".join([f"seed {column.setup.seed}", *(display.speeds(timing)[:1] if timing else [])])
             panel.show(column, label, detail=_summary(column) if column.cursor is None else None, footing=footing)
+        self._show_where_they_part()
         first = columns[0]
         parting = "" if first.marked is None else f"they part at token {first.marked - first.first_shown + 1}"
         is_old = first.nodes[:1] != self.playground.session.story.nodes[:1] and len(first.nodes) > 1
         host, note = host_of(self), "made from an earlier prompt" if is_old else parting
         self._parting.show([(note, host.palette.muted)] if note else [], legend(host, host.scale))
 
+    def _show_where_they_part(self) -> None:
+        """A stream is followed to its end, and then the columns go back to what there is to compare."""
+        columns = self._columns
+        heads = [column.head for column in columns]
+        if self.playground.is_running or heads == self._heads:
+            return
+        was_a_step = [head.parent for head in heads] == self._heads
+        self._heads = heads
+        for panel, column in zip(self._panels, columns, strict=False):
+            if column.marked is not None and column.cursor is None and not was_a_step:
+                panel.tokens.scroll_to_token(column.marked)
+
     def exported(self) -> Labelled:
-        return list(zip(comparison.labels(self._columns, with_seed=True), self._columns, strict=True))
+        columns = self._columns
+        return list(zip(comparison.labels(self.playground.session, with_seed=True), columns, strict=True))
 
     def generate(self) -> None:
         writing.compare(self.playground)

@@ -8,7 +8,7 @@ from ... import display
 from ...state.branch import Outcome
 from ...state.playground import Playground
 from ..host import host_of
-from .lines import Line, Tab
+from .lines import Line, Tab, shortened
 
 VIEWS = ("play", "compare", "chat", "score")
 ENDINGS: dict[Finish | None, str] = {"eos": "end of text", "stop": "stop string"}
@@ -35,7 +35,8 @@ class TopBar(Horizontal):
             parts.append((f" · {setup.preset}{' (edited)' * setup.is_edited}", palette.accent))
         while len(parts) > 1 and sum(len(text) for text, _ in parts) >= self._about.size.width:
             del parts[1]
-        self._about.show([], parts)
+        name, style = parts[0]
+        self._about.show([], [(shortened(name, self._about.size.width - 1), style), *parts[1:]])
 
 
 class StatusLine(Line):

@@ -22,6 +22,16 @@ def fitted(text: str, width: int) -> str:
     return set_cell_size(text, max(width - 1, 0)) + "…" * bool(width)
 
 
+def shortened(name: str, width: int) -> str:
+    """Without its beginning, as the end of a model's name is what tells it from others."""
+    name = one_line(name)
+    if cell_len(name) <= width:
+        return name
+    while name and cell_len(name) >= width:
+        name = name[1:]
+    return f"…{name}"
+
+
 def strip_of(parts: Parts, width: int, blank: Style) -> Strip:
     return Strip([Segment(text, style) for text, style in parts]).adjust_cell_length(width, blank)
 

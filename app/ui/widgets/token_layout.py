@@ -23,10 +23,6 @@ class Fragment(NamedTuple):
     width: int
 
 
-def _is_inside_character(piece: bytes) -> bool:
-    return b"\x80" <= piece[:1] < b"\xc0"
-
-
 class Layout:
     def __init__(self, keeps_lines: bool = True) -> None:
         self._shown = visible if keeps_lines else one_line
@@ -55,7 +51,7 @@ class Layout:
         """Whether laying out from this line's first token gives what laying out from the top would."""
         before, first = self.lines[line - 1], self._firsts[line]
         is_new_token = bool(before and self.lines[line]) and before[-1].token < first < len(passage.tokens)
-        return is_new_token and not passage.heading(first) and not _is_inside_character(passage.tokens[first].piece)
+        return is_new_token and not passage.heading(first) and not passage.is_inside_character(first)
 
     def _lay_out(self, passage: Passage, start: int) -> None:
         decoder, last = codecs.getincrementaldecoder("utf-8")("replace"), len(passage.tokens) - 1

@@ -43,6 +43,7 @@ class TokenView(ScrollView, can_focus=True):
         self._look: tuple[object, ...] = ()
         self._cursor: tuple[int, int] = (0, 0)  # its token and line
         self._was_following = True
+        self._scrolled_to: int | None = None  # a token to keep in sight, until the cursor moves
 
     def show(self, passage: Passage, scale: Scale) -> None:
         is_other, self.passage, self._scale = passage is not self.passage, passage, scale
@@ -58,14 +59,15 @@ class TokenView(ScrollView, can_focus=True):
         cursor = (passage.position, layout.line_of(passage.position))
         if changed is not None:
             self._strips = {line: strip for line, strip in self._strips.items() if line < changed}
-            self.virtual_size = Size(0, self._height_for(len(layout.lines)))
+            self._set_height(self._height_for(len(layout.lines)))
             self.refresh_lines(changed, max(drawn_lines, len(layout.lines)) - changed)
         if cursor != self._cursor or is_other:
             for line in (self._cursor[1], cursor[1]):
                 self._strips.pop(line, None)
                 self.refresh_line(line)
             has_only_grown = passage.cursor is None and self._was_following and not is_other
-            if was_at_end or not has_only_grown:  # someone who scrolled up to read is left there
+            if was_at_end or not has_only_grown or self._scrolled_to is not None:  # a reader who scrolled up stays
+                self._scrolled_to = None
                 self._reveal(cursor[1])
         self._cursor, self._was_following = cursor, passage.cursor is None
 
@@ -74,9 +76,25 @@ class TokenView(ScrollView, can_focus=True):
         height = self.size.height
         return height if lines <= height else lines + (height - lines) % max(height // 2, 1)
 
+    def _set_height(self, height: int) -> None:
+        if height != self.virtual_size.height:
+            self.virtual_size = Size(0, height)
+            self._scroll_update(self.virtual_size)  # a ScrollView does this by itself only when it is resized
+
+    def scroll_to_token(self, index: int) -> None:
+        self._scrolled_to = index
+        if self.tokens_layout.lines:
+            self._reveal(self._cursor[1])
+
     def _reveal(self, line: int) -> None:
-        top = min(max(self.scroll_offset.y, line - self.size.height + 1), line)
-        top = self.max_scroll_y if self.passage.cursor is None else min(top, self.max_scroll_y)
+        if self._scrolled_to is not None:
+            lines_above = min(self.size.height // 4, 2)
+            top = max(self.tokens_layout.line_of(self._scrolled_to) - lines_above, 0)
+        elif self.passage.cursor is None:
+            top = self.max_scroll_y
+        else:
+            top = min(max(self.scroll_offset.y, line - self.size.height + 1), line)
+        top = min(top, self.max_scroll_y)
         if top != self.scroll_offset.y:
             self.scroll_to(y=top, animate=False, immediate=True, force=True)
 
@@ -114,7 +132,9 @@ class TokenView(ScrollView, can_focus=True):
 
     def on_resize(self) -> None:
         self._strips.clear()
+        scrolled_to = self._scrolled_to
         self.show(self.passage, self._scale)
+        self._scrolled_to = scrolled_to
         self._reveal(self._cursor[1])
 
     def watch_has_focus(self, _has_focus: bool) -> None:
@@ -123,7 +143,9 @@ class TokenView(ScrollView, can_focus=True):
 
     def action_jump(self, index: int | None) -> None:
         self.passage.move_cursor(index)
+        self._scrolled_to = None
         host_of(self).changed()
+        self._reveal(self._cursor[1])
 
     def action_move(self, tokens: int) -> None:
         self.action_jump(self.passage.position + tokens)
@@ -139,7 +161,7 @@ class TokenView(ScrollView, can_focus=True):
         self.action_climb(pages * self.size.height)
 
     def on_click(self, event: events.Click) -> None:
-        if (offset := event.get_content_offset(self)) and self.tokens_layout.lines:
+        if (offset := event.get_content_offset(self)) is not None and self.tokens_layout.lines:
             self.action_jump(self.tokens_layout.token_at(offset.y + self.scroll_offset.y, offset.x))
 
 

@@ -1,0 +1,110 @@
+"""Commands that keep words from being lost: sessions, what was deleted, and leaving."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from textual.content import Content
+
+from ....engine.errors import PlayError, describe
+from ....engine.storage import typed_path
+from ... import display
+from ...state import recovery
+from ...state.recovery import Recoverable
+from ...state.session import Session
+from ...state.session_store import Opened, SessionStore, listed_sessions, new_name, open_session
+from ..dialogs.dialog import Ask, Twice
+from ..dialogs.lists import Choose, Search, row
+from ..host import Host
+
+PREVIEW = 200  # characters
+
+
+def sessions(host: Host) -> None:
+    playground = host.playground
+    playground.autosave.save_now()
+    rows = [(row(f"{each.saved_at:%Y-%m-%d %H:%M}", each.title, 17), each.path) for each in listed_sessions()]
+    own_path = playground.autosave.store.path
+
+    def is_open(path: Path) -> bool:
+        return path.name == own_path.name and path.resolve() == own_path
+
+    def accept(path: Path) -> None:
+        if not is_open(path):
+            playground.switch_session(open_session(path))
+
+    host.push_screen(Search("Sessions", rows, accept, is_open, note=f"This one saves to {own_path}"))
+
+
+def new_session(host: Host) -> None:
+    old, session = host.playground.session, Session.new("")
+    session.setup.model = old.unproven.get(old.setup.model, old.setup.model)
+    host.playground.switch_session(Opened(session, SessionStore()))
+
+
+def restore(host: Host) -> None:
+    playground, twice = host.playground, Twice()
+    playground.stop()
+
+    def rows() -> list[tuple[Content, Recoverable]]:
+        listed = []
+        for lost in recovery.recoverable(playground):
+            kind = "unfinished edit" if isinstance(lost.source, str) else "deleted"
+            label = f"{kind}, {display.counted(lost.words, 'word')}"
+            listed.append((row(label, lost.text.strip()[:PREVIEW], 28), lost))
+        return listed
+
+    def accept(lost: Recoverable) -> None:
+        recovery.restore(playground, lost)
+        host.call_later(host.go_to, "chat" if lost.branch.tree.is_chat else "play")
+
+    def erase(lost: Recoverable) -> None:
+        twice.confirm(lost.source, "Press x again to erase that for good")
+        recovery.erase(playground, lost)
+        dialog.tell("Erased.")
+
+    if not rows():
+        raise PlayError("Nothing has been deleted in this session")
+    dialog = Choose("Restore", rows, accept, {"x": ("erases", erase)})
+    host.push_screen(dialog)
+
+
+def _ask_where_to_save(host: Host, then: Callable[[], object]) -> None:
+    def accept(typed: str) -> None:
+        path = typed_path(typed)
+        host.playground.autosave.move_to(path / new_name() if path.is_dir() else path)
+        host.playground.was_saved_elsewhere = True
+        then()
+
+    host.push_screen(Ask("Save the session elsewhere", accept, note="A folder or a new file, on a disk that has room."))
+
+
+def save_elsewhere(host: Host) -> None:
+    _ask_where_to_save(host, lambda: host.say(f"This session now saves to {host.playground.autosave.store.path}"))
+
+
+class Unsaved(Choose[Callable[[], object]]):
+    """What to do on leaving, when the session cannot be saved."""
+
+
+def quit(host: Host) -> None:
+    host.playground.stop()
+    try:
+        host.playground.autosave.save_now()
+    except (PlayError, OSError) as error:
+        if not any(isinstance(screen, Unsaved) for screen in host.screen_stack):
+            _offer_to_stay(host, describe(error))
+    else:
+        host.exit()
+
+
+def _offer_to_stay(host: Host, problem: str) -> None:
+    def lose_changes() -> None:
+        host.playground.autosave.give_up()
+        host.exit()
+
+    choices: list[tuple[Content, Callable[[], object]]] = [
+        (row("Stay", "saving is tried again every few seconds", 22), lambda: None),
+        (row("Save elsewhere", "and then quit", 22), lambda: host.call_later(_ask_where_to_save, host, host.exit)),
+        (row("Quit without saving", "what was saved earlier stays", 22), lose_changes),
+    ]
+    host.push_screen(Unsaved("The session is not saved", lambda: choices, lambda choice: choice(), note=problem))

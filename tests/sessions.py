@@ -1,0 +1,22 @@
+"""Saving, reopening and comparing sessions in memory."""
+
+from gpt2_play.app.state.session_format import Encoder, Snapshot
+from gpt2_play.app.state.session_reader import decode
+
+
+def saved(session):
+    return b"".join(Encoder().encode(Snapshot.of(session)))
+
+
+def reopened(session):
+    decoded = decode(saved(session))
+    assert decoded.repairs == []
+    return decoded.session
+
+
+def branches(tree):
+    def identity(node):
+        content = node.text if node.text is not None else (node.role, node.tokens, node.origin)
+        return content, node.is_bookmarked
+
+    return [(lead, list(map(identity, run))) for lead, run in tree.outline()]
