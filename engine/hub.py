@@ -35,7 +35,7 @@ def is_hub_name(name: str) -> bool:
     return bool(HUB_NAME.fullmatch(name)) and not name.endswith(FILE_ENDINGS)
 
 
-def _cached(name: str, file: str) -> Iterator[Path]:
+def cached(name: str, file: str) -> Iterator[Path]:
     """The copies of a file on this disk that a name may stand for, the best first."""
     from huggingface_hub import try_to_load_from_cache
 
@@ -64,7 +64,7 @@ def downloaded(name: str) -> Path | None:
     """The folder of a hub model, if it is whole. The folder's name is its commit."""
     if not is_hub_name(name):
         return None
-    folders = (config.parent for config in _cached(name, CONFIG))
+    folders = (config.parent for config in cached(name, CONFIG))
     return next((folder for folder in folders if _is_whole(source(name).repository, folder)), None)
 
 
@@ -101,8 +101,8 @@ def _explaining(name: str) -> Iterator[None]:
 
 
 def fetch_file(name: str, file: str, report: Report) -> Path:
-    if cached := next(_cached(name, file), None):
-        return cached
+    if found := next(cached(name, file), None):
+        return found
     from . import transfers
 
     with _explaining(name):

@@ -4,8 +4,9 @@ from itertools import groupby
 
 import numpy as np
 
-from .kv_cache import Ids, common_length
+from .kv_cache import Ids
 from .language_model import LanguageModel
+from .prefixes import common_length
 from .prompts import dropped, encode_prompt
 from .protocol import INSPECTED_ALTERNATIVES, Inspect, Inspected, Scored, ScoreSpan, Token, Tokenize, Tokenized
 from .sampling.sampler import best_ids

@@ -8,10 +8,10 @@ import contextlib
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, compress, count
-from operator import ne
+from itertools import chain
 
 from .backends.base import PAGE, Backend
+from .prefixes import common_length
 from .storage import MEBIBYTE
 
 Ids = tuple[int, ...]
@@ -26,10 +26,6 @@ class _Page:
     parent: "_Page | None"
     tokens: Ids = ()
     children: list["_Page"] = field(default_factory=list)
-
-
-def common_length(first: Ids, second: Ids) -> int:
-    return next(compress(count(), map(ne, first, second)), min(len(first), len(second)))
 
 
 class KvCache:

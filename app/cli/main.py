@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from ...engine.errors import PlayError, describe
+from ...engine.errors import DEBUG_VARIABLE, PlayError, describe
 from ..display import one_line
 from . import bench, compress, generate, listings, play, score
 
@@ -21,7 +21,6 @@ COMMANDS = (
     listings.presets,
     bench.bench,
 )
-DEBUG_VARIABLE = "GPT2_PLAY_DEBUG"
 
 
 def _program() -> typer.Typer:

@@ -170,7 +170,7 @@ class PlaygroundApp(Host):
             self.say(playground.notes.pop(0), seconds=15)
         while playground.to_download:
             name, key = playground.to_download.pop(0).name, self.key("model")
-            self.say(f"This session uses {name}, which is not on this disk. Download it? {key} offers it.", seconds=30)
+            self.say(f"This session needs {name}, which is not on this disk. Download it? {key} offers it.", seconds=30)
 
     # Commands
 

@@ -84,7 +84,7 @@ def fits(tokens: int, rows: int) -> bool:
 
 
 def guess(note: str, report: Report, may_download: bool) -> Tokenizer:
-    if not may_download and not any(hub._cached("gpt2", "vocab.json")):
+    if not may_download and not any(hub.cached("gpt2", "vocab.json")):
         raise NotDownloaded("GPT-2's tokenizer")
     path = hub.fetch_file("gpt2", "vocab.json", report)
     if not (pieces := gpt2.pieces_if_stock(read_json(path))):
