@@ -22,7 +22,7 @@ def main() -> None:
     sys.unraisablehook = _exit_if_interrupted
     sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]  # as stdout is
     try:
-        from .app.cli.main import run
+        from gpt2_play.app.cli.main import run
 
         sys.exit(run(sys.argv[1:]))
     except KeyboardInterrupt:

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 
-from ..engine.protocol import Score, Timing, Usage
+from gpt2_play.engine.protocol.events import Score, Timing, Usage
 
 _PICTURES = {code: chr(0x2400 + code) for code in range(32) if chr(code) not in "\n\t"} | {0x7F: "␡"}
 _INVISIBLE = [

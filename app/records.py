@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from ..engine.protocol import Score, Token
+from gpt2_play.engine.protocol.events import Score
+from gpt2_play.engine.protocol.tokens import Token
 
 
 def dumps(content: object) -> str:

@@ -12,13 +12,16 @@ from pydoc_data.topics import topics
 import numpy as np
 from gguf_file import gguf_file
 
-from gpt2_play.engine import hub
+from gpt2_play.engine.checkpoints import hub
 from gpt2_play.engine.errors import quiet
-from gpt2_play.engine.local import LocalEngine
-from gpt2_play.engine.protocol import Finished, Model, Options, Row, Text
-from gpt2_play.engine.settings import Settings
+from gpt2_play.engine.protocol.events import Finished
+from gpt2_play.engine.protocol.models import ModelRef, Options
+from gpt2_play.engine.protocol.prompts import Text
+from gpt2_play.engine.protocol.requests import Row
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.protocol.steps import Controls
 from gpt2_play.engine.storage import cache_folder
-from gpt2_play.engine.streams import Steering
+from gpt2_play.engine.worker.local import LocalRunner
 
 STORY = (Path(__file__).parent.parent / "tests" / "golden" / "prose.txt").read_text("utf-8")
 MANUAL = " ".join(" ".join(topics.values()).split())  # Python's language reference
@@ -48,7 +51,7 @@ class Product:
     """End to end: tokenizing, sampling at the default settings, and ten alternatives for each token."""
 
     def __init__(self, model: str, options: Options):
-        self.engine = LocalEngine(Model(model), options, quiet)
+        self.engine = LocalRunner(ModelRef(model), options, quiet)
         self.tokenizer = self.engine.model.tokenizer
 
     def run(self, ids, steps, rows=1, is_cold=True, **settings):
@@ -59,13 +62,13 @@ class Product:
                 self.engine.model.predictor.forget()
             chosen = Settings(max_tokens=steps + 1, **settings).seeded()
             batch = {row: Row(self.engine.info.model, prompt, chosen.seeded(row)) for row in range(rows)}
-            made = self.engine.generate(batch, Steering(), time.perf_counter())
+            made = self.engine.generate(batch, Controls(), time.perf_counter())
             ends = [event for events in made for event in events if isinstance(event, Finished)]
             if not steps or all(end.reason == "length" for end in ends):
                 return ends[-1].timing
 
     def logits(self, ids):
-        chunks = self.engine.model.predictor.along((*ids, 0), 1)
+        chunks = self.engine.model.predictor.logits_over((*ids, 0), 1)
         return np.concatenate(list(chunks))[:, : len(self.tokenizer.pieces)]
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from contenders import Product, Transformers, since
 
 from gpt2_play.engine.compression import archive
-from gpt2_play.engine.engines import load_for_archives
+from gpt2_play.engine.compression.arithmetic_1.model import load
 from gpt2_play.engine.errors import quiet
-from gpt2_play.engine.protocol import Model, Options, ScoreFile
+from gpt2_play.engine.protocol.models import ModelRef, Options
+from gpt2_play.engine.protocol.requests import ScoreFile
 
 WINDOWS = 8
 
@@ -21,7 +22,7 @@ def scoring(model, path):
     product, theirs = Product(model, Options(device="cpu")), Transformers(model)
     ids, steps = (
         product.tokenizer.encode(path.read_text("utf-8-sig")),
-        product.engine.answer(ScoreFile(Model(model), path)),
+        product.engine.answer(ScoreFile(ModelRef(model), path)),
     )
     window = min(product.engine.model.context, 2048)
     our_ms, their_ms, losses, score = 0, 0, [], None
@@ -40,7 +41,7 @@ def scoring(model, path):
 
 
 def compression(path):
-    product, engine = Product("gpt2", Options(device="cpu")), load_for_archives(Model(), Options(), quiet)
+    product, engine = Product("gpt2", Options(device="cpu")), load(ModelRef(), None, quiet)
     content, ids = path.read_bytes(), product.tokenizer.encode(path.read_text("utf-8-sig"))
     began = time.perf_counter()
     packed = archive.compress(engine, content, quiet)

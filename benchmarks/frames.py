@@ -11,17 +11,18 @@ from contenders import Product, own_home, passage, since
 from textual import events
 
 from gpt2_play.__main__ import COLLECT_EVERY
-from gpt2_play.app.state.editing import Editor
-from gpt2_play.app.state.playground import Playground
-from gpt2_play.app.state.presets import Presets
-from gpt2_play.app.state.session import Session
-from gpt2_play.app.state.session_store import Opened, SessionStore
-from gpt2_play.app.state.tree import Origin
+from gpt2_play.app.state.document.editing import Editor
+from gpt2_play.app.state.document.session import Session
+from gpt2_play.app.state.document.tree import Origin
+from gpt2_play.app.state.files.presets import Presets
+from gpt2_play.app.state.files.session_store import Opened, SessionStore
+from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.app.ui.application import PlaygroundApp
-from gpt2_play.engine.engines import Engines
-from gpt2_play.engine.protocol import Alternative, Model, Options, Token
-from gpt2_play.engine.settings import Settings
-from gpt2_play.engine.worker import Worker
+from gpt2_play.engine.protocol.models import ModelRef, Options
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.protocol.tokens import Alternative, Token
+from gpt2_play.engine.worker.pool import ModelPool
+from gpt2_play.engine.worker.thread import Worker
 
 BRANCH_LENGTH = 50
 
@@ -29,7 +30,7 @@ BRANCH_LENGTH = 50
 def large_session(branches: int) -> Session:
     """Real text with made-up odds. Most branches leave the last one near its end, so the shown one is long."""
     tokenizer, chance, session = Product("gpt2", Options()).tokenizer, random.Random(0), Session.new()
-    editor, origin = Editor(session.story), Origin(Model(), tokenizer.fingerprint, Settings(seed=0))
+    editor, origin = Editor(session.story), Origin(ModelRef(), tokenizer.fingerprint, Settings(seed=0))
     for _ in range(branches):
         at = max(len(session.story.tokens) - chance.randrange(1, 60), 1)
         for token in passage(tokenizer, BRANCH_LENGTH, chance):
@@ -46,7 +47,7 @@ async def settle(playground):
 
 
 async def measure(session):
-    playground = Playground(Worker(Engines(Options())), Opened(session, SessionStore()), Presets(), Options())
+    playground = Playground(Worker(ModelPool(Options())), Opened(session, SessionStore()), Presets(), Options())
     app, drawn = PlaygroundApp(playground), asyncio.Event()
 
     def display(screen, update):

@@ -9,7 +9,7 @@ import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
 import numpy as np
 from safetensors.numpy import load_file
 
-from gpt2_play.engine import hub
+from gpt2_play.engine.checkpoints import hub
 from gpt2_play.engine.checkpoints.formats import open_checkpoint
 from gpt2_play.engine.errors import quiet
 from gpt2_play.engine.storage import cache_folder

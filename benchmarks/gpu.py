@@ -12,7 +12,7 @@ import transformers
 from contenders import Product, Transformers, distance
 from tokenizers.pre_tokenizers import ByteLevel
 
-from gpt2_play.engine.protocol import Options
+from gpt2_play.engine.protocol.models import Options
 
 SMOLLM2 = {"vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30}
 SHAPES = {

@@ -8,7 +8,7 @@ from contenders import MANUAL, own_home, since
 from frames import BRANCH_LENGTH, large_session
 from latency import COMMAND, terminal
 
-from gpt2_play.app.state.session_store import SessionStore
+from gpt2_play.app.state.files.session_store import SessionStore
 from gpt2_play.engine.storage import config_folder
 
 OPEN_SESSION = """

@@ -16,9 +16,10 @@ from functools import partial
 
 from contenders import STORY, Product, own_home, passage, since
 
-from gpt2_play.engine.language_model import Prediction
-from gpt2_play.engine.protocol import RECORDED_ALTERNATIVES, Options
-from gpt2_play.engine.settings import Settings
+from gpt2_play.engine.generation.language_model import Prediction
+from gpt2_play.engine.protocol.models import Options
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.protocol.tokens import RECORDED_ALTERNATIVES
 
 RUNS = 5
 CTRL_G, F9 = b"\x07", b"\x1b[20~"

@@ -6,12 +6,14 @@ import statistics
 import httpx
 from llama_server import llama_server
 
-from gpt2_play.engine.engines import Engines
 from gpt2_play.engine.errors import quiet
-from gpt2_play.engine.protocol import Generate, Model, Options, Row, Text
+from gpt2_play.engine.protocol.models import ModelRef, Options
+from gpt2_play.engine.protocol.prompts import Text
+from gpt2_play.engine.protocol.requests import Generate, Row
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.protocol.steps import Controls
 from gpt2_play.engine.remote import requests
-from gpt2_play.engine.settings import Settings
-from gpt2_play.engine.streams import Steering
+from gpt2_play.engine.worker.pool import ModelPool
 
 PROMPT = (Text("The ferry left at six, before the bakery opened"),)
 
@@ -19,10 +21,10 @@ PROMPT = (Text("The ferry left at six, before the bakery opened"),)
 def main():
     ours, bare = [], []
     with llama_server("-c", "1024") as url:
-        engines = Engines(Options(server=url))
+        engines = ModelPool(Options(server=url))
         for seed in range(9):
             settings = Settings(seed=seed, max_tokens=150, ignore_eos=True)
-            steps = engines.perform(Generate((Row(Model("", remote=True), PROMPT, settings),)), Steering(), quiet)
+            steps = engines.perform(Generate((Row(ModelRef("", remote=True), PROMPT, settings),)), Controls(), quiet)
             ours.append([event for events in steps for event in events][-1].timing.ms_per_token)
             # The same request, whose reply is only stored. The last chunk has the server's own clock.
             path, body = requests.completion(requests.LLAMA_CPP, "", PROMPT, settings)

@@ -14,7 +14,7 @@ from chart import draw
 from contenders import LlamaCpp, Product, Transformers, distance, passage
 
 from gpt2_play.engine.backends.machine import default_threads
-from gpt2_play.engine.protocol import Options
+from gpt2_play.engine.protocol.models import Options
 
 STEPS = 48
 # name: (prompt tokens, steps, sequences). The product does two sequences as CFG.

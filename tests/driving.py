@@ -7,16 +7,16 @@ from contextlib import asynccontextmanager
 import support
 from textual import events
 
-from gpt2_play.app.state.playground import Playground
-from gpt2_play.app.state.presets import Presets
-from gpt2_play.app.state.session import Session
-from gpt2_play.app.state.session_store import Opened, SessionStore
+from gpt2_play.app.state.document.session import Session
+from gpt2_play.app.state.files.presets import Presets
+from gpt2_play.app.state.files.session_store import Opened, SessionStore
+from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.app.ui.application import PlaygroundApp
 from gpt2_play.app.ui.keys import KEY_NAMES
-from gpt2_play.engine.engines import Engines
-from gpt2_play.engine.protocol import Model
-from gpt2_play.engine.settings import Settings
-from gpt2_play.engine.worker import Worker
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.worker.pool import ModelPool
+from gpt2_play.engine.worker.thread import Worker
 
 
 class Driver:
@@ -100,9 +100,9 @@ async def playing(
     if opened is None:
         opened = Opened(Session.new() if prompt is None else Session.new(prompt), SessionStore())
         opened.session.setup.settings = Settings(**{"max_tokens": 12, "seed": 1} | settings)
-    playground = Playground(Worker(Engines(options)), opened, Presets(), options)
+    playground = Playground(Worker(ModelPool(options)), opened, Presets(), options)
     try:
-        opened.session.setup.model = model if isinstance(model, Model) else Model(str(model))
+        opened.session.setup.model = model if isinstance(model, ModelRef) else ModelRef(str(model))
         app = PlaygroundApp(playground, first_model)
         app.call_next(
             lambda: [app.post_message(events.Key(key, key if len(key) == 1 else None)) for key in typed_at_once]

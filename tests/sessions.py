@@ -1,7 +1,7 @@
 """Saving, reopening and comparing sessions in memory."""
 
-from gpt2_play.app.state.session_format import Encoder, Snapshot
-from gpt2_play.app.state.session_reader import decode
+from gpt2_play.app.state.files.session_format import Encoder, Snapshot
+from gpt2_play.app.state.files.session_reader import decode
 
 
 def saved(session):

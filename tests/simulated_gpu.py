@@ -8,7 +8,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from gpt2_play.engine.backends import choice, cuda_graphs, devices
+from gpt2_play.engine.backends import cuda_graphs, devices
+from gpt2_play.engine.loading import choice
 
 HOST_OPERATIONS = ("_local_scalar_dense", "lift_fresh", "nonzero")
 

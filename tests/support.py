@@ -13,13 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpt2_play.engine import hub
+from gpt2_play.engine.checkpoints import hub
+from gpt2_play.engine.compression.arithmetic_1 import model as archive_model
 from gpt2_play.engine.errors import quiet
-from gpt2_play.engine.local import LocalEngine
-from gpt2_play.engine.predictor import Predictor
-from gpt2_play.engine.protocol import Finished, Generated, Model, Options, Row, Text
-from gpt2_play.engine.settings import Settings
-from gpt2_play.engine.streams import Steering
+from gpt2_play.engine.generation.predictor import Predictor
+from gpt2_play.engine.protocol.events import Finished, Generated
+from gpt2_play.engine.protocol.models import ModelRef, Options
+from gpt2_play.engine.protocol.prompts import Text
+from gpt2_play.engine.protocol.requests import Row
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.protocol.steps import Controls
+from gpt2_play.engine.worker.local import LocalRunner
 
 ROOT = Path(__file__).parent.parent
 PROSE = (Path(__file__).parent / "golden" / "prose.txt").read_text("utf-8")
@@ -29,11 +33,15 @@ BACKENDS = {"cpu": CPU, "torch": TORCH}
 
 @functools.lru_cache(maxsize=4)
 def engine(name, options=CPU):
-    return LocalEngine(Model(str(name)), options, quiet)
+    return LocalRunner(ModelRef(str(name)), options, quiet)
 
 
 def load(path, options=CPU, tokenizer=None):
-    return LocalEngine(Model(str(path), tokenizer and str(tokenizer)), options, quiet)
+    return LocalRunner(ModelRef(str(path), tokenizer and str(tokenizer)), options, quiet)
+
+
+def for_archives(name, threads=None):
+    return archive_model.load(ModelRef(str(name)), threads, quiet)
 
 
 @functools.lru_cache(maxsize=1)
@@ -56,7 +64,7 @@ def oracle_logits(model, ids):
 
 def all_logits(loaded, ids):
     """[len(ids), vocabulary]"""
-    chunks = loaded.model.predictor.along((*ids, 0), 1)
+    chunks = loaded.model.predictor.logits_over((*ids, 0), 1)
     return np.concatenate(list(chunks))[:, : len(loaded.model.tokenizer.pieces)]
 
 
@@ -173,7 +181,7 @@ def generate_rows(loaded, *rows):
     numbered = {
         row: Row(loaded.info.model, spans[row], Settings(**{"seed": 0} | rows[row][1])) for row in range(len(rows))
     }
-    events = [event for step in loaded.generate(numbered, Steering(), time.perf_counter()) for event in step]
+    events = [event for step in loaded.generate(numbered, Controls(), time.perf_counter()) for event in step]
     reasons = {event.row: event.reason for event in events if isinstance(event, Finished)}
     return [Made([e for e in events if isinstance(e, Generated) and e.row == row], reasons[row]) for row in numbered]
 

@@ -3,16 +3,16 @@
 from dataclasses import asdict
 
 from . import terminal
-from .options import AsJson, Engine, with_engine
+from .options import AsJson, ModelFlags, with_model_flags
 
 
-@with_engine
-def bench(engine: Engine, as_json: AsJson = False) -> None:
+@with_model_flags
+def bench(model_flags: ModelFlags, as_json: AsJson = False) -> None:
     """Measure this machine: time to first token, time per token, batches and memory."""
-    from ...engine.benchmark import measure
+    from gpt2_play.engine.worker.benchmark import measure
 
     with terminal.progress() as report:
-        info, figures = measure(engine.chosen(), engine.options, report)
+        info, figures = measure(model_flags.chosen(), model_flags.options, report)
     terminal.tell_notes(info)
     if as_json:
         terminal.write_json(asdict(figures))

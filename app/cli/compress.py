@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...engine.engines import load_for_archives
-from ...engine.errors import PlayError, quiet
-from ...engine.protocol import Coded, DecodeMessage, EncodeMessage, Model
-from ...engine.storage import read_limited, replacing
-from .. import display
+from gpt2_play.app import display
+from gpt2_play.engine.errors import PlayError, quiet
+from gpt2_play.engine.protocol.events import Coded
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.protocol.requests import DecodeMessage, EncodeMessage
+from gpt2_play.engine.storage import read_limited, replacing
+
 from . import terminal
-from .options import Engine, with_engine
+from .options import ModelFlags, with_model_flags
 
 if TYPE_CHECKING:
-    from ...engine.local import LocalEngine
+    from gpt2_play.engine.compression.arithmetic_1.model import ArchiveModel
 
 SUFFIX = ".g2p"
 
@@ -27,18 +29,20 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", help="- is stdout
 Force = Annotated[bool, typer.Option("--force", help="Replace the output if it is there.")]
 
 
-def _load(engine: Engine, model: Model) -> "LocalEngine":
-    unused = ["backend", "precision"] if engine.device == "cpu" else ["device", "backend", "precision"]
-    engine.tell_unused(unused, "compression always runs on the CPU kernels, with an arithmetic of its own")
+def _load(model_flags: ModelFlags, model: ModelRef) -> "ArchiveModel":
+    from gpt2_play.engine.compression.arithmetic_1.model import load
+
+    unused = ["backend", "precision"] if model_flags.device == "cpu" else ["device", "backend", "precision"]
+    model_flags.tell_unused(unused, "compression always runs on the CPU kernels, with an arithmetic of its own")
     with terminal.progress() as report:
-        loaded = load_for_archives(model, engine.options, report)
-    terminal.tell_notes(loaded.info)
+        loaded = load(model, model_flags.threads, report)
+    terminal.tell_notes(loaded.model.info)
     return loaded
 
 
 def _download_if_agreed(name: str) -> None:
     """An archive's model is fetched only on the person's word."""
-    from ...engine import hub
+    from gpt2_play.engine.checkpoints import hub
 
     if hub.downloaded(name):
         return
@@ -52,12 +56,14 @@ def _download_if_agreed(name: str) -> None:
         hub.download(name, report)
 
 
-def _message(engine: Engine, request: EncodeMessage | DecodeMessage, file: Path | None, output: Path | None) -> Coded:
+def _message(
+    model_flags: ModelFlags, request: EncodeMessage | DecodeMessage, file: Path | None, output: Path | None
+) -> Coded:
     if file or output:
         raise PlayError("--text takes no file and no --output")
-    from ...engine.compression import messages
+    from gpt2_play.engine.compression import messages
 
-    (coded,) = (event for events in messages.answer(_load(engine, request.model), request) for event in events)
+    (coded,) = (event for events in messages.answer(_load(model_flags, request.model), request) for event in events)
     assert isinstance(coded, Coded)
     return coded
 
@@ -103,9 +109,9 @@ def _source(file: Path | None) -> Path:
     return file or terminal.STDIO
 
 
-@with_engine
+@with_model_flags
 def compress(
-    engine: Engine,
+    model_flags: ModelFlags,
     file: Source = None,
     output: Output = None,
     force: Force = False,
@@ -115,9 +121,9 @@ def compress(
 ) -> None:
     """Compress FILE to FILE.g2p with a model's odds."""
     if text is not None:
-        terminal.write(_message(engine, EncodeMessage(engine.chosen(), text), file, output).code + "\n")
+        terminal.write(_message(model_flags, EncodeMessage(model_flags.chosen(), text), file, output).code + "\n")
         return
-    from ...engine.compression import archive
+    from gpt2_play.engine.compression import archive
 
     source = _source(file)
     target = output or (source if source == terminal.STDIO else source.with_name(source.name + SUFFIX))
@@ -125,16 +131,16 @@ def compress(
         raise PlayError("An archive is not written to a terminal; name a file with -o")
 
     def convert(content: bytes) -> bytes:
-        loaded = _load(engine, engine.chosen())
+        loaded = _load(model_flags, model_flags.chosen())
         with terminal.progress() as report:
             return archive.compress(loaded, content, report)
 
     _convert(source, target, force, archive.SIZE_LIMIT, convert)
 
 
-@with_engine
+@with_model_flags
 def decompress(
-    engine: Engine,
+    model_flags: ModelFlags,
     file: Source = None,
     output: Output = None,
     force: Force = False,
@@ -143,10 +149,11 @@ def decompress(
     """Restore FILE from FILE.g2p."""
     if text is not None:
         terminal.write(
-            _message(engine, DecodeMessage(engine.chosen(), text), file, output).text + "\n" * sys.stdout.isatty()
+            _message(model_flags, DecodeMessage(model_flags.chosen(), text), file, output).text
+            + "\n" * sys.stdout.isatty()
         )
         return
-    from ...engine.compression import archive
+    from gpt2_play.engine.compression import archive
 
     source = _source(file)
     if output is None and source != terminal.STDIO and source.suffix.lower() != SUFFIX:
@@ -156,10 +163,10 @@ def decompress(
         parsed = archive.Archive.parse(content)
         if parsed.flags & archive.STORED:
             return parsed.decompress(None, quiet)
-        model = engine.chosen(otherwise=None if engine.model else parsed.hub_model())
+        model = model_flags.chosen(otherwise=None if model_flags.model else parsed.hub_model())
         if not model.may_download:
             _download_if_agreed(model.name)
-        loaded = _load(engine, model)
+        loaded = _load(model_flags, model)
         with terminal.progress() as report:
             return parsed.decompress(loaded, report)
 

@@ -10,36 +10,26 @@ from typing import Annotated, Any
 
 import typer
 
-from ...engine.engines import Engines
-from ...engine.errors import PlayError
-from ...engine.protocol import (
-    MAX_ROWS,
-    Finish,
-    Finished,
-    Generate,
-    Generated,
-    Prompt,
-    Row,
-    Started,
-    Text,
-    Timing,
-    Token,
-    Tokens,
-    Usage,
-)
-from ...engine.settings import Settings
-from .. import display, records
-from ..state.presets import Preset, Presets
+from gpt2_play.app import display, records
+from gpt2_play.app.state.files.presets import Preset, Presets
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.events import Finish, Finished, Generated, Started, Timing, Usage
+from gpt2_play.engine.protocol.prompts import Prompt, Text, Tokens
+from gpt2_play.engine.protocol.requests import MAX_ROWS, Generate, Row
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.protocol.tokens import Token
+from gpt2_play.engine.worker.pool import ModelPool
+
 from . import terminal
 from .options import (
     RUNNING_FLAGS,
     AsJson,
-    Engine,
     FromFile,
+    ModelFlags,
     PresetName,
     PresetsFile,
     parse_ids,
-    with_engine,
+    with_model_flags,
     with_settings,
 )
 
@@ -74,7 +64,7 @@ def _prompt(text: str | None, file: Path | None, ids: str | None, continuation: 
     return (first,) if continuation is None else (first, Tokens(parse_ids(continuation)))
 
 
-def _stream(engines: Engines, rows: tuple[Row, ...], is_shown: bool, echo: bool) -> Result:
+def _stream(pool: ModelPool, rows: tuple[Row, ...], is_shown: bool, echo: bool) -> Result:
     """The first sample is printed as it comes, and the others when they are whole."""
     samples, started = [Sample(row.settings.seed) for row in rows], None
     failure = None
@@ -86,7 +76,7 @@ def _stream(engines: Engines, rows: tuple[Row, ...], is_shown: bool, echo: bool)
 
     show = terminal.write if is_shown else str
     try:
-        for event in terminal.perform(engines, Generate(rows)):
+        for event in terminal.perform(pool, Generate(rows)):
             if isinstance(event, Started) and event.row == 0:
                 started = event
                 show(opening(0))
@@ -147,10 +137,10 @@ def _summary(started: Started, samples: list[Sample]) -> str:
     return " · ".join(parts + (display.cuts(usage) if usage else []))
 
 
-@with_engine
+@with_model_flags
 @with_settings
 def generate(
-    engine: Engine,
+    model_flags: ModelFlags,
     flags: dict[str, object],
     prompt: Annotated[str | None, typer.Argument(help="The text to continue; stdin is read if there is none.")] = None,
     file: FromFile = None,
@@ -174,14 +164,14 @@ def generate(
         terminal.note("--presets does nothing without --preset")
     if echo and as_json:
         terminal.note("--echo does nothing with --json")
-    if engine.server:
-        engine.tell_unused(RUNNING_FLAGS, "the server runs the model")
-    spans, model = _prompt(prompt, file, prompt_ids, continuation_ids, chosen), engine.chosen()
+    if model_flags.server:
+        model_flags.tell_unused(RUNNING_FLAGS, "the server runs the model")
+    spans, model = _prompt(prompt, file, prompt_ids, continuation_ids, chosen), model_flags.chosen()
     rows = tuple(Row(model, spans, settings.seeded(offset)) for offset in range(samples))
     with log.open("ab", buffering=0) if log else nullcontext() as log_file:  # opened first, so a bad path costs no run
-        engines = Engines(engine.options)
-        terminal.load(engines, model)
-        result = _stream(engines, rows, not as_json, echo)
+        pool = ModelPool(model_flags.options)
+        terminal.load(pool, model)
+        result = _stream(pool, rows, not as_json, echo)
         if log_file:
             log_file.write(records.dumps(_record(result, settings)).encode() + b"\n")
     if as_json:

@@ -7,22 +7,23 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...engine.engines import load
-from ...engine.errors import PlayError
-from ...engine.protocol import Model
-from ...engine.settings import flag
-from .. import display
-from ..state.presets import Presets
+from gpt2_play.app import display
+from gpt2_play.app.state.files.presets import Presets
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.protocol.settings import flag
+from gpt2_play.engine.worker.pool import load
+
 from . import terminal
-from .options import AsJson, Engine, FromFile, ModelArgument, PresetsFile, parse_ids, with_engine
+from .options import AsJson, FromFile, ModelArgument, ModelFlags, PresetsFile, parse_ids, with_model_flags
 
 if TYPE_CHECKING:
-    from ...engine.checkpoints.model import Checkpoint
-    from ...engine.tokenizing.base import Tokenizer
+    from gpt2_play.engine.tokenizing.base import Tokenizer
+    from gpt2_play.engine.transformer.checkpoint import Checkpoint
 
 
-def _open(model: Model) -> tuple["Checkpoint", "Tokenizer"]:
-    from ...engine.opening import open_model
+def _open(model: ModelRef) -> tuple["Checkpoint", "Tokenizer"]:
+    from gpt2_play.engine.loading.opening import open_model
 
     with terminal.progress() as report:
         checkpoint, tokenizer = open_model(model, report)
@@ -31,9 +32,9 @@ def _open(model: Model) -> tuple["Checkpoint", "Tokenizer"]:
     return checkpoint, tokenizer
 
 
-def _served_facts(model: Model, engine: Engine) -> dict[str, object]:
+def _served_facts(model: ModelRef, model_flags: ModelFlags) -> dict[str, object]:
     with terminal.progress() as report:
-        served = load(model, engine.options, report).info
+        served = load(model, model_flags.options, report).info
     for note in served.notes:
         terminal.note(note)
     return {
@@ -44,7 +45,7 @@ def _served_facts(model: Model, engine: Engine) -> dict[str, object]:
     }
 
 
-def _local_facts(model: Model) -> dict[str, object]:
+def _local_facts(model: ModelRef) -> dict[str, object]:
     checkpoint, tokenizer = _open(model)
     return {
         "model": model.name,
@@ -59,9 +60,9 @@ def _local_facts(model: Model) -> dict[str, object]:
     }
 
 
-@with_engine
+@with_model_flags
 def tokenize(
-    engine: Engine,
+    model_flags: ModelFlags,
     text: Annotated[
         str | None, typer.Argument(help="The text, or with --decode the ids; stdin is read if there is none.")
     ] = None,
@@ -70,10 +71,10 @@ def tokenize(
     as_json: AsJson = False,
 ) -> None:
     """Show the token ids of a text, or the text of ids."""
-    if engine.server:
+    if model_flags.server:
         raise PlayError("Tokenizing is unavailable on a server; name a local model that has the same tokenizer")
     given = terminal.given_text(text, file)
-    _, tokenizer = _open(engine.chosen())
+    _, tokenizer = _open(model_flags.chosen())
     # As in a prompt, a typed special token is one. In a file it is plain text.
     ids = list(parse_ids(given)) if decode else tokenizer.encode(given, specials=text not in (None, "-"))
     tokenizer.check(ids)
@@ -89,11 +90,11 @@ def tokenize(
         terminal.write(" ".join(map(str, ids)) + "\n")
 
 
-@with_engine
-def info(engine: Engine, name: ModelArgument = None, as_json: AsJson = False) -> None:
+@with_model_flags
+def info(model_flags: ModelFlags, name: ModelArgument = None, as_json: AsJson = False) -> None:
     """Describe a model: its format, shape, size and tokenizer."""
-    model = engine.chosen(name)
-    facts = _served_facts(model, engine) if model.remote else _local_facts(model)
+    model = model_flags.chosen(name)
+    facts = _served_facts(model, model_flags) if model.remote else _local_facts(model)
     if as_json:
         terminal.write_json(facts)
         return

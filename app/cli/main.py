@@ -6,8 +6,9 @@ import sys
 
 import typer
 
-from ...engine.errors import DEBUG_VARIABLE, PlayError, describe
-from ..display import one_line
+from gpt2_play.app.display import one_line
+from gpt2_play.engine.errors import DEBUG_VARIABLE, PlayError, describe
+
 from . import bench, compress, generate, listings, play, score
 
 COMMANDS = (

@@ -9,10 +9,11 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ...engine.errors import PlayError
-from ...engine.protocol import Model, Options
-from ...engine.settings import SPECS, Settings, flag
-from ...engine.storage import typed_path
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.models import ModelRef, Options
+from gpt2_play.engine.protocol.settings import SPECS, Settings, flag
+from gpt2_play.engine.storage import typed_path
+
 from . import terminal
 
 Command = Callable[..., None]
@@ -29,7 +30,7 @@ PresetsFile = Annotated[
 
 
 @dataclass(frozen=True)
-class Engine:
+class ModelFlags:
     """Wherever a model runs."""
 
     # These three are lists, as a flag that takes one value would drop all but the last without a word.
@@ -70,25 +71,25 @@ class Engine:
     def tokenizer(self) -> str | None:
         return _only("tokenizers", self.tokenizers or ())
 
-    def chosen(self, argument: str | None = None, otherwise: Model | None = None) -> Model:
+    def chosen(self, argument: str | None = None, otherwise: ModelRef | None = None) -> ModelRef:
         name = _only("models", [argument, self.model])
         if self.server:
             if self.tokenizer:
                 raise PlayError("A server uses its own tokenizer; leave out --tokenizer")
-            return Model(name or "", remote=True)
+            return ModelRef(name or "", remote=True)
         if name:
-            return Model.named(name, self.tokenizer)
-        model = otherwise or Model()
+            return ModelRef.named(name, self.tokenizer)
+        model = otherwise or ModelRef()
         return replace(model, tokenizer=str(typed_path(self.tokenizer))) if self.tokenizer else model
 
-    def each_chosen(self) -> dict[str, Model]:
+    def each_chosen(self) -> dict[str, ModelRef]:
         """Every model, by the name that was typed, for a command that takes several."""
         return {name: replace(self, models=[name]).chosen() for name in self.models or [""]}
 
     def tell_unused(self, names: Iterable[str], reason: str) -> None:
         """Say which of these flags were given, and so do nothing."""
         for name in names:
-            if getattr(self, name) != getattr(Engine(), name):
+            if getattr(self, name) != getattr(ModelFlags(), name):
                 terminal.note(f"{flag(name)} does nothing here: {reason}")
 
 
@@ -131,7 +132,7 @@ def _spreading(
     return decorate
 
 
-with_engine = _spreading("engine", list(inspect.signature(Engine).parameters.values()), Engine)
+with_model_flags = _spreading("model_flags", list(inspect.signature(ModelFlags).parameters.values()), ModelFlags)
 with_settings = _spreading("flags", _setting_flags(), lambda **given: {k: v for k, v in given.items() if v is not None})
 
 

@@ -6,21 +6,22 @@ from typing import Annotated
 
 import typer
 
-from ...engine.engines import Engines
-from ...engine.errors import PlayError
-from ...engine.worker import Worker
-from ..state.playground import Playground
-from ..state.presets import Presets
-from ..state.session import EXAMPLE_PROMPT, Session, checked_text
-from ..state.session_store import Opened, SessionStore, open_latest, open_session
+from gpt2_play.app.state.document.session import EXAMPLE_PROMPT, Session, checked_text
+from gpt2_play.app.state.files.presets import Presets
+from gpt2_play.app.state.files.session_store import Opened, SessionStore, open_latest, open_session
+from gpt2_play.app.state.live.playground import Playground
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.worker.pool import ModelPool
+from gpt2_play.engine.worker.thread import Worker
+
 from . import terminal
-from .options import Engine, ModelArgument, PresetName, PresetsFile, with_engine, with_settings
+from .options import ModelArgument, ModelFlags, PresetName, PresetsFile, with_model_flags, with_settings
 
 
-@with_engine
+@with_model_flags
 @with_settings
 def play(
-    engine: Engine,
+    model_flags: ModelFlags,
     flags: dict[str, object],
     name: ModelArgument = None,
     prompt: Annotated[str | None, typer.Option("--prompt", "-p", help="Start with this prompt.")] = None,
@@ -44,15 +45,15 @@ def play(
             opened = Opened(Session.new(opening), SessionStore())
         else:
             opened = open_session(session, opening) if session else open_latest(opening)
-    playground = Playground(Worker(Engines(engine.options)), opened, store, engine.options)
+    playground = Playground(Worker(ModelPool(model_flags.options)), opened, store, model_flags.options)
     try:
         setup = opened.session.setup
         playground.change_at_launch(chosen, flags)
         if text is not None:
             playground.begin_prompt(opening)
-        from ..ui.application import PlaygroundApp
+        from gpt2_play.app.ui.application import PlaygroundApp
 
-        app = PlaygroundApp(playground, engine.chosen(name, setup.model))
+        app = PlaygroundApp(playground, model_flags.chosen(name, setup.model))
         app.run()
     finally:
         playground.close()

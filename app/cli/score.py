@@ -10,13 +10,17 @@ from typing import IO, Annotated
 
 import typer
 
-from ...engine.engines import Engines
-from ...engine.errors import PlayError
-from ...engine.protocol import FileScored, Options, ScoreFile, Token
-from ...engine.streams import Steering
-from .. import display, records
+from gpt2_play.app import display, records
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.events import FileScored
+from gpt2_play.engine.protocol.models import Options
+from gpt2_play.engine.protocol.requests import ScoreFile
+from gpt2_play.engine.protocol.steps import Controls
+from gpt2_play.engine.protocol.tokens import Token
+from gpt2_play.engine.worker.pool import ModelPool
+
 from . import terminal
-from .options import AsJson, Engine, with_engine
+from .options import AsJson, ModelFlags, with_model_flags
 
 
 def _listed(token: Token, as_json: bool, is_first: bool) -> str:
@@ -41,10 +45,10 @@ def _rereadable(file: Path, scratch: Path) -> Path:
 
 def _measure(options: Options, request: ScoreFile, listing: IO[str] | None, as_json: bool) -> FileScored:
     """The last event, which has the totals. Every scored token is written to `listing`."""
-    engines, is_first = Engines(options), True
-    terminal.load(engines, request.model)
+    pool, is_first = ModelPool(options), True
+    terminal.load(pool, request.model)
     with terminal.progress() as report:
-        for (last,) in engines.perform(request, Steering(), report):
+        for (last,) in pool.perform(request, Controls(), report):
             assert isinstance(last, FileScored)
             report("Scoring", last.done)
             for token in last.tokens:
@@ -70,9 +74,9 @@ def _write_json(scored: FileScored, listing: IO[str] | None) -> None:
     terminal.write("]}" if listing else summary)
 
 
-@with_engine
+@with_model_flags
 def score(
-    engine: Engine,
+    model_flags: ModelFlags,
     file: Annotated[Path, typer.Argument(help="A text, or a .bin token file of nanoGPT or llm.c; - is stdin.")],
     window: Annotated[int | None, typer.Option(help="Tokens in a window; the model's context, at most 2,048.")] = None,
     stride: Annotated[int | None, typer.Option(help="Tokens from one window to the next; half a window.")] = None,
@@ -81,7 +85,7 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Measure how well a model predicts a file. Repeat -m to compare several."""
-    models, speeds = engine.each_chosen(), list[str]()
+    models, speeds = model_flags.each_chosen(), list[str]()
     are_several = len(models) > 1
     width = max(map(len, models))
     # Both the input and the list of tokens wait on disk, so memory stays flat, and a model that fails prints nothing.
@@ -92,7 +96,9 @@ def score(
                 if speeds:
                     gc.collect()  # the model before this one refers to itself
                 with tempfile.TemporaryFile("w+", encoding="utf-8") if tokens else nullcontext() as listing:
-                    scored = _measure(engine.options, ScoreFile(model, file, window, stride, bos), listing, as_json)
+                    scored = _measure(
+                        model_flags.options, ScoreFile(model, file, window, stride, bos), listing, as_json
+                    )
                     if as_json:
                         if are_several:
                             terminal.write(",\n " if speeds else "[")

@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ...engine.engines import Engines
-from ...engine.errors import PlayError, Report
-from ...engine.protocol import MAX_PROMPT_BYTES, Event, Generated, Load, Loaded, Model, ModelInfo, Progress, Request
-from ...engine.storage import decode_text, read_limited, read_text
-from ...engine.streams import Steering
-from .. import records
-from ..display import bar, duration, one_line, visible
+from gpt2_play.app import records
+from gpt2_play.app.display import bar, duration, one_line, visible
+from gpt2_play.engine.errors import PlayError, Report
+from gpt2_play.engine.protocol.events import Answer, Generated, Progress
+from gpt2_play.engine.protocol.models import ModelInfo, ModelRef
+from gpt2_play.engine.protocol.prompts import MAX_PROMPT_BYTES
+from gpt2_play.engine.protocol.requests import Load, Request
+from gpt2_play.engine.protocol.steps import Controls
+from gpt2_play.engine.storage import decode_text, read_limited, read_text
+from gpt2_play.engine.worker.pool import ModelPool
 
 STDIO = Path("-")
 REDRAW_EVERY, LOG_EVERY = 0.1, 5.0
@@ -83,11 +86,11 @@ def progress() -> Iterator[Report]:
         line.clear()
 
 
-def perform(engines: Engines, request: Request) -> Iterator[Event]:
+def perform(pool: ModelPool, request: Request[Answer]) -> Iterator[Answer]:
     """A request's events, on this thread. Progress is shown until there is something else to show."""
     line, has_begun = _ProgressLine(), False
     try:
-        for events in engines.perform(request, Steering(), line):
+        for events in pool.perform(request, Controls(), line):
             for event in events:
                 if not isinstance(event, Progress):
                     line.clear()
@@ -99,9 +102,8 @@ def perform(engines: Engines, request: Request) -> Iterator[Event]:
         line.clear()
 
 
-def load(engines: Engines, model: Model) -> ModelInfo:
+def load(pool: ModelPool, model: ModelRef) -> ModelInfo:
     """Load a model, and tell what there is to know about it before any result."""
-    (loaded,) = perform(engines, Load(model))
-    assert isinstance(loaded, Loaded)
+    (loaded,) = perform(pool, Load(model))
     tell_notes(loaded.info)
     return loaded.info

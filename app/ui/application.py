@@ -13,9 +13,10 @@ from textual.containers import Container
 from textual.dom import DOMNode
 from textual.widgets import Footer
 
-from ...engine.errors import PlayError
-from ...engine.protocol import Model
-from ..state.playground import Playground
+from gpt2_play.app.state.live.playground import Playground
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.models import ModelRef
+
 from . import keys, themes
 from .escape_key import tell_escape_from_alt
 from .host import Host
@@ -45,7 +46,7 @@ class PlaygroundApp(Host):
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "wide")]
     VERTICAL_BREAKPOINTS = [(0, "low"), (32, "tall")]
 
-    def __init__(self, playground: Playground, first_model: Model | None = None) -> None:
+    def __init__(self, playground: Playground, first_model: ModelRef | None = None) -> None:
         """`first_model` takes the place of the session's own, once it has loaded."""
         super().__init__()
         self.playground = playground

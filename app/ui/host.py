@@ -9,10 +9,11 @@ from textual.actions import SkipAction
 from textual.app import App
 from textual.dom import DOMNode
 
-from ...engine.errors import DEBUG_VARIABLE, PlayError, describe
-from ..display import one_line
-from ..state import tints
-from ..state.playground import Playground
+from gpt2_play.app import tints
+from gpt2_play.app.display import one_line
+from gpt2_play.app.state.live.playground import Playground
+from gpt2_play.engine.errors import DEBUG_VARIABLE, PlayError, describe
+
 from .keys import key_label
 from .themes import Palette, palette_of
 

@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 from textual.binding import Binding, BindingType
 from textual.keys import KEY_ALIASES, Keys, format_key
 
-from ...engine.errors import PlayError
-from ...engine.settings import known_key
-from ...engine.storage import config_folder, read_text
-from ..state import yaml_files
+from gpt2_play.app.state.files import yaml_files
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.settings import known_key
+from gpt2_play.engine.storage import config_folder, read_text
 
 Scope = Literal["anywhere", "text", "column", "score"]
 

@@ -9,11 +9,11 @@ from rich.style import Style
 from textual.color import Color, ColorParseError
 from textual.theme import Theme
 
-from ...engine.errors import PlayError
-from ...engine.settings import Spec, known_key
-from ...engine.storage import config_folder, read_text
-from ..state import yaml_files
-from ..state.tints import LEVELS
+from gpt2_play.app.state.files import yaml_files
+from gpt2_play.app.tints import LEVELS
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.settings import Spec, known_key
+from gpt2_play.engine.storage import config_folder, read_text
 
 DEFAULT = "dusk"
 COLOURS = ("background", "panel", "border", "foreground", "muted", "primary", "accent", "warning", "error")

@@ -4,12 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
+from gpt2_play.engine.arrays import Floats
+from gpt2_play.engine.transformer.config import Config
 
-from ..checkpoints.model import Config
-
-Floats = NDArray[np.float32]
 Pending = Callable[[], Floats]  # waits for a pass, and gives its logits
 
 PAGE = 64  # positions in a page of the KV cache

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-from ..errors import PlayError
+from gpt2_play.engine.errors import PlayError
 
 MOST_THREADS = 16  # by default; beyond them memory is the limit, and steps only get harder to share
 MEMBERSHIPS = Path("/proc/self/cgroup")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..checkpoints.model import Config
+from gpt2_play.engine.transformer.config import Config
 
 CEILING = 60_000  # float16 ends at 65,504, and rounding needs some room
 
@@ -23,8 +23,8 @@ class Recipe:
         return torch.float16 if matrix.rpartition(".")[2] in self.halved else torch.float32
 
 
-FLOAT16 = Recipe("float16", ("qkv", "mix", "up", "down"))
-FLOAT32_ATTENTION = Recipe("float16, float32 attention", ("mix", "up", "down"))  # for large queries and keys
+FLOAT16 = Recipe("float16", ("qkv", "attn_out", "up", "down"))
+FLOAT32_ATTENTION = Recipe("float16, float32 attention", ("attn_out", "up", "down"))  # for large queries and keys
 FLOAT32 = Recipe("float32", ())
 LADDER = (FLOAT16, FLOAT32_ATTENTION, FLOAT32)  # a GPU uses the first that passes the probe
 
@@ -54,7 +54,7 @@ class Bounds:
             self._outputs = math.sqrt(self._config.width) * weight.norm(dim=1) + bias.abs()
             peak = math.sqrt(2) * self._outputs.max().item()  # RoPE can turn two channels into one
         else:
-            inputs = self._attended() if kind == "mix" else self._activated()
+            inputs = self._attended() if kind == "attn_out" else self._activated()
             self._outputs = weight.abs() @ inputs + bias.abs()
             peak = torch.cat([inputs, self._outputs]).max().item()
         if self._recipe.dtype(name) == torch.float32:

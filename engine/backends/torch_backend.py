@@ -11,9 +11,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from .. import transformer
-from ..checkpoints.model import Config
-from ..errors import PlayError
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.transformer.config import Config
+from gpt2_play.engine.transformer.forward import forward
+
 from .base import PAGE, Batch, Pending, working_bytes
 from .cuda_graphs import StepGraphs
 from .recipes import Recipe
@@ -97,7 +98,7 @@ class TorchBackend:
 
     def _run(self, inputs: Tensor, length: int = 1, wanted: int = 1) -> Tensor:
         operations = Pass(self._weights, self._cache, inputs, length, wanted)
-        return transformer.forward(operations, self._weights.config.layers)
+        return forward(operations, self._weights.config.layers)
 
     def _replay(self, inputs: Tensor) -> Tensor:
         self._graphs = self._graphs or StepGraphs(self._device)

@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ..transformer import Before
+from gpt2_play.engine.transformer.forward import Before
+
 from .base import PAGE
 from .torch_weights import Weights
 

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..checkpoints.model import Checkpoint, Config
-from ..errors import Report
-from ..weights import folded, rotations
+from gpt2_play.engine.errors import Report
+from gpt2_play.engine.transformer.checkpoint import Checkpoint
+from gpt2_play.engine.transformer.config import Config
+from gpt2_play.engine.transformer.folding import folded
+from gpt2_play.engine.transformer.rope import rotations
+
 from .recipes import FLOAT32, Bounds, Recipe
 
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from ..errors import PlayError
-from ..storage import cache_folder, write_file
-from .sources import changed, stamp
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.sources import changed, stamp
+from gpt2_play.engine.storage import cache_folder, write_file
 
 
 def _checked(answer: bytes) -> bytes:

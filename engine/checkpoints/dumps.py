@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from gpt2_play.engine.transformer.checkpoint import Checkpoint
+from gpt2_play.engine.transformer.config import Config
+
 from . import flat
 from .llmc import KINDS
-from .model import Checkpoint, Config
 
 GPT2 = Config.gpt2(vocabulary=50257, context=1024, layers=12, width=768, heads=12)
 

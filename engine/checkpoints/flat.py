@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import PlayError
-from .model import Config, Shape, Tensor
-from .sources import changed
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.sources import changed
+from gpt2_play.engine.transformer.checkpoint import Shape, Tensor
+from gpt2_play.engine.transformer.config import Config
 
 
 @dataclass(frozen=True)

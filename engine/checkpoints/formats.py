@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import PlayError, describe
+from gpt2_play.engine.errors import PlayError, describe
+from gpt2_play.engine.sources import Sources
+from gpt2_play.engine.transformer.checkpoint import Checkpoint
+
 from . import dumps, huggingface, llama2c, llmc, nanogpt
 from .digest import Fingerprint
-from .model import Checkpoint
-from .sources import Sources
 
 HEADER_BYTES = 1024
 # Each returns None for a file that is not its own. Those with a magic number come first.

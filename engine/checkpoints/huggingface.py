@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
-from ..errors import PlayError
-from ..storage import read_json
-from . import names, pickles, safetensors
-from .families import FAMILIES, Given, config_flaw, refuse_unless
-from .model import Checkpoint, Config, Tensor
-from .sources import Sources
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.sources import Sources
+from gpt2_play.engine.storage import read_json
+from gpt2_play.engine.transformer.checkpoint import Checkpoint, Tensor
+from gpt2_play.engine.transformer.families import Given
+from gpt2_play.engine.transformer.translation import config_and_flaw, translate
+
+from . import pickles, safetensors
 
 WEIGHT_FILES = (
     "model.safetensors",
@@ -16,26 +18,6 @@ WEIGHT_FILES = (
     "pytorch_model.bin.index.json",
 )
 ADAPTER = "it holds an adapter (adapter_config.json), which is not supported; merge it into its base model first"
-
-
-def _config_and_flaw(given: Given) -> tuple[Config, str | None]:
-    refuse_unless(given, "quantization_config")
-    if (kind := str(given.get("model_type"))) not in FAMILIES:
-        raise PlayError(f"its model_type is {kind}; only {', '.join(FAMILIES)} are supported")
-    try:
-        config = FAMILIES[kind].config(given)
-        return config, config_flaw(given, config)
-    except KeyError as error:
-        raise PlayError(f"config.json has no {error.args[0]}") from error
-    except (TypeError, ValueError) as error:
-        raise PlayError(f"config.json has a value of the wrong kind: {error}") from error
-
-
-def parse_config(given: Given) -> Config:
-    config, flaw = _config_and_flaw(given)
-    if flaw:
-        raise PlayError(flaw)
-    return config
 
 
 def shards(listing: Path) -> list[str]:
@@ -77,31 +59,19 @@ def _notes(given: Given) -> tuple[str, ...]:
 
 def read(folder: Path, sources: Sources) -> Checkpoint:
     given = sources.json(folder / "config.json")
-    config, flaw = _config_and_flaw(given)
-    family = FAMILIES[given["model_type"]]
+    config_and_flaw(given)  # so that another kind of model is refused for what it is, and not for its files
     files = _weight_files(folder, sources)
     stored: dict[str, Tensor] = {}
     for path in files:
         stored |= safetensors.tensors(path) if path.suffix == ".safetensors" else _pickled(path)
-    tensors = names.renamed(stored, family.weights)
-    flaw = flaw or names.dtype_flaw(stored) or names.bias_flaw(tensors, config, family.weights, family.biased(given))
-    if has_adapter(folder, sources):
-        flaw = ADAPTER
-    if family.is_transposed:
-        tensors = {name: tensor.transposed() if name[0].isdigit() else tensor for name, tensor in tensors.items()}
-    tensors = names.fused(tensors, config)
-    is_tied = bool(given.get("tie_word_embeddings", family.is_tied))
-    if is_tied and "embedding" not in tensors and "head.weight" in tensors:
-        tensors["embedding"] = tensors.pop("head.weight")
-    if not is_tied and "head.weight" not in tensors:
-        raise PlayError(flaw or "it has no lm_head.weight, and config.json does not tie that to the embedding")
+    model = translate(given, stored)
     storage = "safetensors" if files[0].suffix == ".safetensors" else "torch pickle"
     return Checkpoint(
         f"Hugging Face {given['model_type']}, {storage}",
         files,
-        config,
-        tensors,
-        is_tied=is_tied,
+        model.config,
+        model.tensors,
+        is_tied=model.is_tied,
         notes=_notes(given),
-        flaw=flaw,
+        flaw=ADAPTER if has_adapter(folder, sources) else model.flaw,
     )

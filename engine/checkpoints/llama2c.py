@@ -4,12 +4,15 @@ import math
 import struct
 from pathlib import Path
 
-from ..errors import PlayError
-from . import flat, names
-from .model import Checkpoint, Config
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.transformer import names
+from gpt2_play.engine.transformer.checkpoint import Checkpoint
+from gpt2_play.engine.transformer.config import Config
+
+from . import flat
 
 MAGIC, HEADER, LEGACY_HEADER = b"24ka", 256, 28
-ATTENTION = "*.query.weight *.key.weight *.value.weight *.mix.weight"
+ATTENTION = "*.query.weight *.key.weight *.value.weight *.attn_out.weight"
 MLP = "*.gate.weight *.down.weight *.gated.weight"
 NORMS = "*.attention_norm.weight *.mlp_norm.weight final_norm.weight"
 LEGACY = f"embedding *.attention_norm.weight {ATTENTION} *.mlp_norm.weight {MLP} final_norm.weight"

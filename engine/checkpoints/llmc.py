@@ -4,12 +4,14 @@ import struct
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import PlayError
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.transformer.checkpoint import Checkpoint
+from gpt2_play.engine.transformer.config import Config
+
 from . import flat
-from .model import Checkpoint, Config
 
 MAGIC, DEBUG_STATE, HEADER = 20240326, 20240327, 1024
-KINDS = ("attention_norm", "qkv", "mix", "mlp_norm", "up", "down")
+KINDS = ("attention_norm", "qkv", "attn_out", "mlp_norm", "up", "down")
 LAYERS = " ".join(f"*.{kind}.weight *.{kind}.bias" for kind in KINDS)
 ORDER = f"embedding positions {LAYERS} final_norm.weight final_norm.bias"
 

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
-from ..errors import PlayError
-from . import names, pickles
-from .model import Checkpoint, Config
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.transformer import names
+from gpt2_play.engine.transformer.checkpoint import Checkpoint
+from gpt2_play.engine.transformer.config import Config
+
+from . import pickles
 
 GUESSED_GELU = "A nanoGPT file does not name its GELU; the exact one is assumed, as in nanoGPT since May 2023"
 

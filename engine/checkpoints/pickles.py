@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..errors import PlayError, describe
+from gpt2_play.engine.errors import PlayError, describe
+from gpt2_play.engine.transformer.checkpoint import Tensor
+
 from . import flat
-from .model import Tensor
 
 SIGNATURES = (b"PK\x03\x04", b"\x80\x02\x8a\x0a")  # a zip file, and the format before it
 ZIP_HEADER = struct.Struct("<26xHH")  # it ends in the lengths of a name and an extra field, which the content follows

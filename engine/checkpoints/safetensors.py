@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import PlayError
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.transformer.checkpoint import Shape, Tensor
+
 from . import flat
-from .model import Shape, Tensor
 
 HEADER_LIMIT = 100_000_000  # the format's own
 DTYPES = {

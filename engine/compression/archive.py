@@ -1,22 +1,22 @@
 """The archive: a header, then the coded tokens or the bytes as they are. `docs/file-formats.md` has the layout."""
 
-import hashlib
 import re
 import struct
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import hub
-from ..errors import PlayError, Report
-from ..local import LocalEngine
-from ..protocol import Model
-from ..storage import MEBIBYTE
-from ..tokenizing.base import Tokenizer
-from . import coder
+from gpt2_play.engine.checkpoints import hub
+from gpt2_play.engine.errors import PlayError, Report
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.storage import MEBIBYTE
+from gpt2_play.engine.tokenizing.base import Tokenizer
+
+from .arithmetic_1 import coder
+from .arithmetic_1.model import ArchiveModel
 
 MAGIC, VERSION = b"G2P", 1
-ARITHMETIC = 1  # 16-bit weights on the CPU kernels, with `coder.py` and `adaptation.py`; golden archives lock it
+ARITHMETIC = 1  # the folder `arithmetic_1`
 STORED, CRLF, LOCAL_MODEL = 1, 2, 4  # flags
 # magic, version, arithmetic, flags, weights, length, tokens, CRC-32 of the original, length of the model's name
 HEADER = struct.Struct("<3sBBB8sIIIB")
@@ -24,10 +24,6 @@ SIZE_LIMIT = 64 * MEBIBYTE  # which takes most of a day on two cores
 ARCHIVE_LIMIT = SIZE_LIMIT + 512
 RAW_BYTES = re.compile("([\udc80-\udcff]+)")  # what `surrogateescape` makes of bytes that are not UTF-8
 MOST_RAW = 0.2  # a larger share of them means data that no language model helps with
-
-
-def weights_hash(engine: LocalEngine) -> bytes:
-    return hashlib.sha256(f"{engine.fingerprint.digest} {engine.model.tokenizer.fingerprint}".encode()).digest()[:8]
 
 
 def tokens_of(tokenizer: Tokenizer, content: bytes) -> list[int] | None:
@@ -47,15 +43,15 @@ def tokens_of(tokenizer: Tokenizer, content: bytes) -> list[int] | None:
     return tokens if coder.spell(tokenizer, tokens) == content else None
 
 
-def compress(engine: LocalEngine, content: bytes, report: Report) -> bytes:
+def compress(loaded: ArchiveModel, content: bytes, report: Report) -> bytes:
     is_crlf = 0 < content.count(b"\r\n") == content.count(b"\n")
     report("Tokenizing", None)
-    tokens = tokens_of(engine.model.tokenizer, content.replace(b"\r\n", b"\n") if is_crlf else content)
-    coded = coder.encode(engine.model, tokens, report) if tokens else content
+    tokens = tokens_of(loaded.model.tokenizer, content.replace(b"\r\n", b"\n") if is_crlf else content)
+    coded = coder.encode(loaded.model, tokens, report) if tokens else content
     flags, count, body = (
         (CRLF * is_crlf, len(tokens), coded) if tokens and len(coded) < len(content) else (STORED, 0, content)
     )
-    model = engine.info.model
+    model = loaded.model.info.model
     if Path(model.name).is_absolute():
         flags |= LOCAL_MODEL
         recorded = model.label  # of a path only its end, as archives are passed around
@@ -63,7 +59,7 @@ def compress(engine: LocalEngine, content: bytes, report: Report) -> bytes:
         recorded = hub.lasting_name(model.name)
     name = recorded.encode(errors="replace")[:255]
     header = HEADER.pack(
-        MAGIC, VERSION, ARITHMETIC, flags, weights_hash(engine), len(content), count, zlib.crc32(content), len(name)
+        MAGIC, VERSION, ARITHMETIC, flags, loaded.weights_hash, len(content), count, zlib.crc32(content), len(name)
     )
     return header + name + body + struct.pack("<I", zlib.crc32(header + name + body))
 
@@ -93,25 +89,25 @@ class Archive:
         name, body = content[HEADER.size :][:name_size], content[HEADER.size + name_size : -4]
         return cls(flags, weights, length, tokens, checksum, name.decode(errors="replace"), body)
 
-    def hub_model(self) -> Model:
+    def hub_model(self) -> ModelRef:
         """The model that the archive names. Anyone may have written that, so it is never a path or a download."""
         if self.flags & LOCAL_MODEL:
             raise PlayError(f"The archive was made with the local model {self.model}; give its path with --model")
         if not hub.is_hub_name(self.model):
             raise PlayError(f"The archive names {self.model!r}, which is no hub model; name its model with --model")
-        return Model(self.model, may_download=False)
+        return ModelRef(self.model, may_download=False)
 
-    def decompress(self, engine: LocalEngine | None, report: Report) -> bytes:
-        """A stored archive needs no engine."""
+    def decompress(self, loaded: ArchiveModel | None, report: Report) -> bytes:
+        """A stored archive needs no model."""
         content = self.body
         if not self.flags & STORED:
-            if engine is None or weights_hash(engine) != self.weights:
+            if loaded is None or loaded.weights_hash != self.weights:
                 raise PlayError(f"The archive was made with other weights ({self.model}); name that model with --model")
             try:
-                tokens = coder.decode(engine.model, self.body, self.tokens, report)
+                tokens = coder.decode(loaded.model, self.body, self.tokens, report)
             except AssertionError as error:  # constriction's word for words that no tokens give
                 raise PlayError("The archive does not decode with this model") from error
-            content = coder.spell(engine.model.tokenizer, tokens)
+            content = coder.spell(loaded.model.tokenizer, tokens)
             content = content.replace(b"\n", b"\r\n") if self.flags & CRLF else content
         if (len(content), zlib.crc32(content)) != (self.length, self.checksum):
             raise PlayError("What was decoded does not match the archive's checksum, so nothing was written")

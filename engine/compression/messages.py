@@ -10,14 +10,16 @@ from typing import Any
 import constriction
 import numpy as np
 
-from ..errors import PlayError
-from ..language_model import LanguageModel
-from ..local import LocalEngine
-from ..protocol import Coded, DecodeMessage, EncodeMessage, Event
-from ..streams import Steps
-from . import coder
-from .adaptation import softmax
-from .archive import tokens_of, weights_hash
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.generation.language_model import LanguageModel
+from gpt2_play.engine.protocol.events import Coded
+from gpt2_play.engine.protocol.requests import DecodeMessage, EncodeMessage
+from gpt2_play.engine.protocol.steps import Steps
+
+from .archive import tokens_of
+from .arithmetic_1 import coder
+from .arithmetic_1.adaptation import softmax
+from .arithmetic_1.model import ArchiveModel
 
 BITS = 15
 MOST_TOKENS = 512
@@ -30,8 +32,8 @@ CHECKS = constriction.stream.model.Uniform(2**BITS)
 MISTYPED = "The code is mistyped, or was made with another model"
 
 
-def _check(engine: LocalEngine, content: bytes) -> int:
-    return zlib.crc32(weights_hash(engine) + content) & ((1 << BITS) - 1)
+def _check(loaded: ArchiveModel, content: bytes) -> int:
+    return zlib.crc32(loaded.weights_hash + content) & ((1 << BITS) - 1)
 
 
 def _next_token(model: LanguageModel, tokens: list[int]) -> Any:
@@ -61,24 +63,24 @@ def _shortest(words: bytes, symbols: list[tuple[int, Any]]) -> str:
     raise AssertionError("the whole of the words always decodes")
 
 
-def _encode(engine: LocalEngine, text: str) -> Generator[list[Event], None, str]:
+def _encode(loaded: ArchiveModel, text: str) -> Generator[list[Coded], None, str]:
     content = text.encode(errors="surrogateescape")
-    if (tokens := tokens_of(engine.model.tokenizer, content)) is None:
+    if (tokens := tokens_of(loaded.model.tokenizer, content)) is None:
         raise PlayError("This model's tokenizer cannot spell the message; compress it as a file")
     if len(tokens) > MOST_TOKENS:
         raise PlayError(f"A message can have {MOST_TOKENS} tokens, and this has {len(tokens):,}; compress it as a file")
     symbols = [(len(tokens), LENGTHS)]
     for place, token in enumerate(tokens):
-        symbols.append((token, _next_token(engine.model, tokens[:place])))
+        symbols.append((token, _next_token(loaded.model, tokens[:place])))
         yield []
-    symbols.append((_check(engine, content), CHECKS))
+    symbols.append((_check(loaded, content), CHECKS))
     encoder = constriction.stream.queue.RangeEncoder()
     for symbol, distribution in symbols:
         encoder.encode(symbol, distribution)
     return _shortest(encoder.get_compressed().astype(">u4").tobytes(), symbols)
 
 
-def _decode(engine: LocalEngine, code: str) -> Generator[list[Event], None, str]:
+def _decode(loaded: ArchiveModel, code: str) -> Generator[list[Coded], None, str]:
     letters, number, tokens = "".join(code.split()), 0, list[int]()
     if not 0 < len(letters) <= 2 * MOST_TOKENS:
         raise PlayError(MISTYPED)
@@ -89,18 +91,18 @@ def _decode(engine: LocalEngine, code: str) -> Generator[list[Event], None, str]
     decoder = _decoder(number, len(letters))
     try:
         for _ in range(decoder.decode(LENGTHS)):
-            tokens.append(int(decoder.decode(_next_token(engine.model, tokens))))
+            tokens.append(int(decoder.decode(_next_token(loaded.model, tokens))))
             yield []
-        content = coder.spell(engine.model.tokenizer, tokens)
-        if decoder.decode(CHECKS) != _check(engine, content):
+        content = coder.spell(loaded.model.tokenizer, tokens)
+        if decoder.decode(CHECKS) != _check(loaded, content):
             raise PlayError(MISTYPED)
     except AssertionError as error:
         raise PlayError(MISTYPED) from error
     return content.decode(errors="replace")
 
 
-def answer(engine: LocalEngine, query: EncodeMessage | DecodeMessage) -> Steps:
+def answer(loaded: ArchiveModel, query: EncodeMessage | DecodeMessage) -> Steps[Coded]:
     if isinstance(query, EncodeMessage):
-        yield [Coded(query.text, (yield from _encode(engine, query.text)))]
+        yield [Coded(query.text, (yield from _encode(loaded, query.text)))]
     else:
-        yield [Coded((yield from _decode(engine, query.code)), query.code)]
+        yield [Coded((yield from _decode(loaded, query.code)), query.code)]

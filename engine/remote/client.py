@@ -14,7 +14,7 @@ from typing import Any
 
 import httpx
 
-from ..errors import PlayError
+from gpt2_play.engine.errors import PlayError
 
 KEY_VARIABLE = "GPT2_PLAY_API_KEY"
 CONNECT_SECONDS = 10

@@ -8,7 +8,7 @@ other completions:            {"tokens": [...], "token_logprobs": [...], "top_lo
 import math
 from typing import Any, NamedTuple
 
-from ..protocol import RECORDED_ALTERNATIVES, Alternative, Token
+from gpt2_play.engine.protocol.tokens import RECORDED_ALTERNATIVES, Alternative, Token
 
 ASKED_ALTERNATIVES = RECORDED_ALTERNATIVES + 1  # vLLM's chat gives one place to the sampled token, whatever its rank
 PLACEHOLDER = -9999.0  # what vLLM and OpenAI write for minus infinity; llama-server writes -3.4e38 or null

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from ..errors import PlayError
-from ..protocol import Prompt, Text, Tokens, Turn, messages
-from ..settings import MAX_SEED, PENALTY_WINDOW, SPECS, Settings
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.prompts import Prompt, Text, Tokens, Turn, messages
+from gpt2_play.engine.protocol.settings import MAX_SEED, PENALTY_WINDOW, SPECS, Settings
+
 from .replies import ASKED_ALTERNATIVES
 
 # Kinds of server, as they name themselves in `owned_by`. Ollama puts a model's namespace there.

@@ -3,7 +3,8 @@
 import re
 from contextlib import suppress
 
-from ..errors import PlayError
+from gpt2_play.engine.errors import PlayError
+
 from .client import Client, Refusal
 from .requests import LLAMA_CPP, SGLANG, VLLM
 

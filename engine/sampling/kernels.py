@@ -6,9 +6,9 @@ They are compiled because NumPy would take a tenth of a step, and because its ex
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backends.base import Floats
-from ..jit import inlined, kernel
-from ..simd import (
+from gpt2_play.engine.arrays import Floats
+from gpt2_play.engine.kernels.jit import inlined, kernel
+from gpt2_play.engine.kernels.simd import (
     LANES,
     NEVER,
     exp,
@@ -26,7 +26,7 @@ from ..simd import (
     total,
 )
 
-Ids = NDArray[np.int32]
+IdArray = NDArray[np.int32]
 
 STRETCH = 64 * LANES  # summed in float32, before the sum moves to float64
 HEAVIEST = 1.001  # above any weight, with what ties add
@@ -43,7 +43,7 @@ def _peak(values: Floats) -> np.float32:
 
 
 @kernel
-def survey(logits: Floats) -> tuple[float, float]:
+def softmax_statistics(logits: Floats) -> tuple[float, float]:
     """The log of the softmax's denominator, and the entropy in nats. A NaN among the logits makes the entropy NaN."""
     peak, mass, moment = _peak(logits), 0.0, 0.0
     for first in range(0, len(logits), STRETCH):
@@ -67,7 +67,7 @@ def count_above(values: Floats, floor: float) -> int:
 
 
 @kernel
-def best(values: Floats, ids: Ids) -> int:
+def best(values: Floats, ids: IdArray) -> int:
     """Fill `ids` with the places of the largest values, best first and lowest id first. Returns how many there are."""
     found, floor = 0, NEVER / np.float32(2)
     for at in range(0, len(values), LANES):
@@ -87,7 +87,7 @@ def best(values: Floats, ids: Ids) -> int:
 
 
 @kernel
-def penalise(scores: Floats, seen: Ids, presence: float, frequency: float) -> None:
+def penalise(scores: Floats, seen: IdArray, presence: float, frequency: float) -> None:
     before = scores[seen]
     for place, token in enumerate(seen):
         scores[token] = before[place] - presence  # once, however often it was seen
@@ -115,7 +115,7 @@ def mass_above(weights: Floats, floor: float) -> float:
 
 
 @kernel
-def shortlist(scores: Floats, count: int) -> tuple[Ids, Floats]:
+def shortlist(scores: Floats, count: int) -> tuple[IdArray, Floats]:
     """The ids of the `count` best scores, in ascending order, and those scores. Both are padded."""
     size = -(-count // LANES) * LANES
     ids, kept = np.full(size, np.iinfo(np.int32).max, np.int32), np.full(size, NEVER, np.float32)
@@ -183,7 +183,7 @@ def _noise(token: int, first_key: int, second_key: int) -> np.uint32:
 
 
 @kernel
-def race(ids: Ids, weights: Floats, floor: float, first_key: int, second_key: int) -> int:
+def race(ids: IdArray, weights: Floats, floor: float, first_key: int, second_key: int) -> int:
     """The Gumbel-max draw, as a race: each token waits an exponential time over its weight, and the first wins."""
     winner, best_speed, bounds = ids[0], 0.0, np.empty(STRETCH, np.float32)
     for first in range(0, len(ids), STRETCH):

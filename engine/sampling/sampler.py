@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backends.base import Floats
-from ..errors import PlayError
-from ..settings import PENALTY_WINDOW, Settings
-from ..simd import NEVER
+from gpt2_play.engine.arrays import Floats
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.kernels.simd import NEVER
+from gpt2_play.engine.protocol.settings import PENALTY_WINDOW, Settings
+
 from . import kernels
-from .kernels import Ids
+from .kernels import IdArray
 
 COLDEST = 1e-6  # a lower temperature is greedy
 ROUNDING = 1e-6  # odds that add up to top-p but for rounding have reached it
@@ -37,12 +38,12 @@ def best_ids(values: Floats, count: int) -> list[int]:
     return found
 
 
-class Odds:
+class Softmax:
     """The raw softmax of some logits."""
 
     def __init__(self, logits: Floats) -> None:
         self.logits = logits
-        self.normaliser, self.entropy = kernels.survey(logits)
+        self.normaliser, self.entropy = kernels.softmax_statistics(logits)
         if not math.isfinite(self.entropy):
             raise NotFinite
 
@@ -56,7 +57,7 @@ class Odds:
 class Candidates(NamedTuple):
     """The tokens still in the draw are those that weigh more than `floor`. The best weighs 1, and ids ascend."""
 
-    ids: Ids
+    ids: IdArray
     weights: Floats
     floor: float
 
@@ -71,7 +72,7 @@ class Candidates(NamedTuple):
         weight: float = self.weights.item(place)
         return weight if self.ids.item(place) == token and weight > self.floor else None
 
-    def remaining(self) -> Ids:
+    def remaining(self) -> IdArray:
         return self.ids[self.weights > self.floor]
 
 
@@ -99,7 +100,7 @@ FILTERS: dict[str, Callable[[Candidates, Settings], Candidates]] = {"top-k": top
 
 
 @functools.cache
-def _all_ids(count: int) -> Ids:
+def _all_ids(count: int) -> IdArray:
     return np.arange(count, dtype=np.int32)
 
 
@@ -154,7 +155,7 @@ class Distribution:
         keys = int.from_bytes(key[:4], "little"), int.from_bytes(key[4:], "little")
         return kernels.race(*self.kept, *keys)
 
-    def odds(self, token: int) -> float:
+    def prob(self, token: int) -> float:
         return (self.kept.weight(token) or 0) / self._mass
 
     def cut(self, token: int) -> str | None:

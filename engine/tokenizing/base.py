@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ..errors import PlayError
+from gpt2_play.engine.errors import PlayError
 
 ENDS_PROMPTS = (
     "This model's tokenizer puts a token after every text (add_eos_token, or the post_processor of tokenizer.json), "

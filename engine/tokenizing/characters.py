@@ -4,7 +4,8 @@ import io
 import pickle
 from typing import Never
 
-from ..errors import PlayError
+from gpt2_play.engine.errors import PlayError
+
 from .base import Tokenizer
 
 

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from .. import hub
-from ..checkpoints.model import Checkpoint
-from ..checkpoints.sources import Sources
-from ..errors import NotDownloaded, PlayError, Report
-from ..storage import MEBIBYTE, read_json, read_limited
+from gpt2_play.engine.checkpoints import hub
+from gpt2_play.engine.errors import NotDownloaded, PlayError, Report
+from gpt2_play.engine.sources import Sources
+from gpt2_play.engine.storage import MEBIBYTE, read_json, read_limited
+from gpt2_play.engine.transformer.checkpoint import Checkpoint
+
 from . import folder, gpt2
 from .base import Tokenizer
 from .characters import CharacterTokenizer

@@ -4,9 +4,10 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints.sources import Sources
-from ..errors import PlayError
-from ..storage import JSON_LIMIT, MEBIBYTE, read_text
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.sources import Sources
+from gpt2_play.engine.storage import JSON_LIMIT, MEBIBYTE, read_text
+
 from . import gpt2
 from .base import ENDS_PROMPTS, Tokenizer
 from .pipelines import CLASSES, Json, TokenizerClass, byte_level, parts, steps, tokenizer_class

@@ -8,7 +8,8 @@ from typing import Any
 
 import tokenizers
 
-from ..errors import PlayError
+from gpt2_play.engine.errors import PlayError
+
 from .base import ENDS_PROMPTS, Found, Tokenizer, check_unicode
 from .gpt2 import byte_level_piece
 from .pipelines import Json, parts

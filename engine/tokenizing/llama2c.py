@@ -3,7 +3,8 @@
 import heapq
 import struct
 
-from ..errors import PlayError
+from gpt2_play.engine.errors import PlayError
+
 from .base import Tokenizer
 
 START, FIRST_BYTE, FIRST_WORD = 1, 3, 259

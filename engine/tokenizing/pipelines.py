@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..errors import PlayError
+from gpt2_play.engine.errors import PlayError
+
 from .gpt2 import END_OF_TEXT
 
 Json = dict[str, Any]

@@ -3,20 +3,21 @@ import os
 import subprocess
 import sys
 import threading
-from dataclasses import replace
 
 import pytest
 import support
 
 from gpt2_play.app.cli import main, terminal
 from gpt2_play.app.display import token_label
-from gpt2_play.engine import engines, local
-from gpt2_play.engine.settings import SPECS, flag
+from gpt2_play.engine.loading import assembly
+from gpt2_play.engine.protocol.models import ModelInfo
+from gpt2_play.engine.protocol.settings import SPECS, flag
+from gpt2_play.engine.worker import pool
 
 
 @pytest.fixture
 def force(monkeypatch):
-    return lambda *script: monkeypatch.setattr(engines, "load", lambda *_: support.forcing(script))
+    return lambda *script: monkeypatch.setattr(pool, "load", lambda *_: support.forcing(script))
 
 
 def test_the_json_of_generate(cli, tmp_path):
@@ -142,18 +143,14 @@ def test_several_models_score_the_same_pipe(cli, tiny, other_tiny, tmp_path):
 
 
 def test_every_command_tells_a_model_s_notes_once(cli, tiny, monkeypatch):
-    load = local.LocalEngine.__init__
-
-    def load_with_notes(self, *arguments):
-        load(self, *arguments)
-        self.info = replace(self.info, notes=("A guess", "Another\nguess"))
+    guesses = ("A guess", "Another\nguess")
 
     def run(*arguments, stdin=b"a" * 200):
         result = cli(*arguments, "-m", tiny, stdin=stdin)
         assert [line for line in result.err.decode().splitlines() if "guess" in line] == ["A guess", "Another↵guess"]
         return result.out
 
-    monkeypatch.setattr(local.LocalEngine, "__init__", load_with_notes)
+    monkeypatch.setattr(assembly, "ModelInfo", lambda *facts, notes, **more: ModelInfo(*facts, notes=guesses, **more))
     run("generate", "--samples", 2, "-n", 2)
     run("score", "-")
     assert run("decompress", stdin=run("compress")) == b"a" * 200

@@ -11,19 +11,21 @@ from driving import playing
 from textual import events
 from textual._xterm_parser import XTermParser
 
-from gpt2_play.app.state import autosave, session_store, writing
-from gpt2_play.app.state.session import EXAMPLE_PROMPT, Session
-from gpt2_play.app.state.session_store import SessionStore, open_latest, open_session
+from gpt2_play.app.state.document.session import EXAMPLE_PROMPT, Session
+from gpt2_play.app.state.files import autosave, session_store
+from gpt2_play.app.state.files.session_store import SessionStore, open_latest, open_session
+from gpt2_play.app.state.live import writing
 from gpt2_play.app.ui import escape_key
-from gpt2_play.engine import engines, hub
-from gpt2_play.engine.protocol import Model
+from gpt2_play.engine.checkpoints import hub
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.worker import pool
 
 PARAGRAPH = "It rained all day, and nobody came."
 
 
 @pytest.fixture
 def loaded_once(monkeypatch):
-    monkeypatch.setattr(engines, "load", lambda model, options, report: support.engine(model.name))
+    monkeypatch.setattr(pool, "load", lambda model, options, report: support.engine(model.name))
 
 
 def relaunched():
@@ -84,7 +86,7 @@ async def test_keys_at_the_first_paint_wait_for_the_model(monkeypatch):
         time.sleep(0.3)
         return support.engine(model.name)
 
-    monkeypatch.setattr(engines, "load", slowly)
+    monkeypatch.setattr(pool, "load", slowly)
     async with playing(typed_at_once=["ctrl+t", "ctrl+t", "ctrl+t"]) as d:
         assert len(d.session.story.nodes) == 4
     async with playing(typed_at_once=["ctrl+g"]) as d:
@@ -157,7 +159,7 @@ async def test_what_was_typed_and_not_accepted_is_back_after_a_restart():
 @pytest.mark.parametrize("key", ["escape", "ctrl+q"])
 async def test_text_that_is_held_for_a_stop_string_is_kept(monkeypatch, gpt2, key):
     script = gpt2.model.tokenizer.encode(" red red")
-    monkeypatch.setattr(engines, "load", lambda *_: support.forcing(script))
+    monkeypatch.setattr(pool, "load", lambda *_: support.forcing(script))
     async with playing(prompt="x", stop=(" red fox",)) as d:
         d.playground.set_pace(0.001)
         await d.pilot.press("ctrl+g")
@@ -224,18 +226,18 @@ async def test_a_full_session_takes_no_more_from_the_model_and_still_saves(monke
 
 
 async def test_a_mistyped_model_never_becomes_the_sessions(tiny):
-    async with playing(tiny, first_model=Model.named("./nosuch.bin"), typed_at_once=["a"]) as d:
+    async with playing(tiny, first_model=ModelRef.named("./nosuch.bin"), typed_at_once=["a"]) as d:
         await d.until(lambda: d.playground.info)
         await d.burst("f3", "f2", "b")
         assert "nosuch.bin" in d.notices
-    assert {branch.setup.model for branch in relaunched().session.branches} == {Model(str(tiny))}
+    assert {branch.setup.model for branch in relaunched().session.branches} == {ModelRef(str(tiny))}
 
 
 async def test_a_model_that_a_session_names_is_downloaded_only_when_it_is_picked(tiny, monkeypatch):
     fetched = []
     monkeypatch.setattr(hub, "download", lambda name, *_: fetched.append(name) or tiny)
     session, store = Session.new("a"), SessionStore()
-    session.setup.model = Model("someone/large")
+    session.setup.model = ModelRef("someone/large")
     store.save(session).result(), store.close()
     async with playing((opened := relaunched()).session.setup.model, opened=opened) as d:
         await d.burst("ctrl+g", "f3", "ctrl+g", "f2")

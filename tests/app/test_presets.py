@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpt2_play.app.state.presets import Presets
+from gpt2_play.app.state.files.presets import Presets
 from gpt2_play.app.ui import keys, themes
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.settings import Settings
+from gpt2_play.engine.protocol.settings import Settings
 
 HAND_EDITED = """\
 # My presets – ünïcode 😀

@@ -14,16 +14,16 @@ from driving import playing
 from sessions import saved
 from textual import events
 
-from gpt2_play.app.state.session import EXAMPLE_PROMPT, Session
-from gpt2_play.app.state.session_store import open_latest
+from gpt2_play.app.state.document.session import EXAMPLE_PROMPT, Session
+from gpt2_play.app.state.files.session_store import open_latest
 from gpt2_play.app.ui import actions, keys
-from gpt2_play.engine import engines
-from gpt2_play.engine.protocol import Model
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.worker import pool
 
 
 @pytest.fixture(autouse=True)
 def loaded_once(monkeypatch):
-    monkeypatch.setattr(engines, "load", lambda model, options, report: support.engine(model.name))
+    monkeypatch.setattr(pool, "load", lambda model, options, report: support.engine(model.name))
 
 
 def output(branch):
@@ -207,7 +207,7 @@ async def test_presets_and_more_settings(home):
 
 async def test_model_text_is_never_markup_or_control(monkeypatch, gpt2):
     script = gpt2.model.tokenizer.encode("[/ [/x] [b + \x1b[2J\0\r\x9b\\")
-    monkeypatch.setattr(engines, "load", lambda *_: support.forcing(script))
+    monkeypatch.setattr(pool, "load", lambda *_: support.forcing(script))
     async with playing(prompt="x", max_tokens=len(script)) as d:
         await d.press("ctrl+g")
         assert "x[/ [/x] [b + ␛[2J␀␍‹9B›\\" in d.screen
@@ -240,7 +240,7 @@ async def test_a_field_takes_every_line_of_a_paste_and_tells_its_limit():
 
 
 async def test_an_end_of_text_that_is_picked_ends_the_text(monkeypatch):
-    monkeypatch.setattr(engines, "load", lambda *_: support.forcing([50256]))
+    monkeypatch.setattr(pool, "load", lambda *_: support.forcing([50256]))
     async with playing(prompt="x") as d:
         await d.to_text()
         await d.press("1", "c")
@@ -253,7 +253,7 @@ async def test_a_failed_load_keeps_the_model_and_the_text():
         text = d.session.story.text()
         assert re.search(r"gpt2 +124M +downloaded", d.screen)
         await d.answer("./[/x].bin")
-        assert "[/x].bin" in d.screen and d.session.setup.model == Model("gpt2")
+        assert "[/x].bin" in d.screen and d.session.setup.model == ModelRef("gpt2")
         await d.press("ctrl+o", "down", "enter", "ctrl+t")
         assert d.session.story.text().startswith(text) and "distilgpt2 82M" in d.screen
         assert [node.origin.model.name for node in d.session.story.nodes[-2:]] == ["gpt2", "distilgpt2"]
@@ -261,12 +261,12 @@ async def test_a_failed_load_keeps_the_model_and_the_text():
 
 async def test_generate_waits_for_a_model_that_is_loading_and_escape_goes_back_to_the_old_one():
     async with playing() as d:
-        d.playground.load(Model("smollm2"), d.session.setup)
+        d.playground.load(ModelRef("smollm2"), d.session.setup)
         await d.command("stop")
-        assert d.session.setup.model == Model("gpt2")
-        d.playground.load(Model("distilgpt2"), d.session.setup)
+        assert d.session.setup.model == ModelRef("gpt2")
+        d.playground.load(ModelRef("distilgpt2"), d.session.setup)
         await d.command("step")
-        assert d.session.story.head.origin.model == d.session.story.nodes[0].origin.model == Model("distilgpt2")
+        assert d.session.story.head.origin.model == d.session.story.nodes[0].origin.model == ModelRef("distilgpt2")
 
 
 async def test_keys_that_arrive_at_once_wait_for_the_odds_that_they_are_about():

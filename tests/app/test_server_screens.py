@@ -5,10 +5,10 @@ import servers
 from driving import playing
 from servers import FIRST, KEY, PROMPT
 
-from gpt2_play.app.state.session_store import open_latest
-from gpt2_play.engine.protocol import Model, Options
+from gpt2_play.app.state.files.session_store import open_latest
+from gpt2_play.engine.protocol.models import ModelRef, Options
 
-SERVER = Model("", remote=True)
+SERVER = ModelRef("", remote=True)
 
 
 @pytest.fixture(scope="module")

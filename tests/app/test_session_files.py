@@ -14,13 +14,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sessions import branches, reopened, saved
 
-from gpt2_play.app.state.autosave import Autosave
-from gpt2_play.app.state.session import Session
-from gpt2_play.app.state.session_reader import decode
-from gpt2_play.app.state.session_store import SessionStore, open_latest, open_session
-from gpt2_play.app.state.tree import Origin
+from gpt2_play.app.state.document.session import Session
+from gpt2_play.app.state.document.tree import Origin
+from gpt2_play.app.state.files.autosave import Autosave
+from gpt2_play.app.state.files.session_reader import decode
+from gpt2_play.app.state.files.session_store import SessionStore, open_latest, open_session
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol import Alternative, Model, Token
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.protocol.tokens import Alternative, Token
 
 GOLDEN = support.ROOT / "tests" / "golden"
 WHOLE = (GOLDEN / "session-1.json").read_bytes()
@@ -57,7 +58,7 @@ def test_files_that_0_2_0_wrote_and_refused_open(tmp_path, name, repair, story, 
 def test_any_odds_can_be_saved_and_were_saved(logprob):
     session = Session.new("a")
     token = Token(1, b"x", logprob, logprob, 1, logprob, (Alternative(1, b"x", logprob),))
-    session.story.move_to(session.story.tree.add_token(session.story.head, token, Origin(Model(), "v")))
+    session.story.move_to(session.story.tree.add_token(session.story.head, token, Origin(ModelRef(), "v")))
     json.loads(saved(session), parse_constant=pytest.fail)
     assert reopened(session).story.text() == "ax"
     as_0_2_0_wrote = WHOLE.replace(b"-3.274853", json.dumps(logprob).encode())

@@ -13,11 +13,12 @@ import pytest
 from driving import playing
 from textual import events
 
-from gpt2_play.app.state.session_store import open_session
+from gpt2_play.app.state.files.session_store import open_session
 from gpt2_play.app.ui import keys
-from gpt2_play.engine import engines
-from gpt2_play.engine.local import LocalEngine
-from gpt2_play.engine.protocol import Model
+from gpt2_play.engine.compression.arithmetic_1 import model as archive_model
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.worker import pool
+from gpt2_play.engine.worker.local import LocalRunner
 
 ACTIONS, SEED = int(os.environ.get("STRESS_ACTIONS", 300)), int(os.environ.get("STRESS_SEED", 0))
 ACTIONS_A_SITTING = 100  # after which the playground is closed and opened again
@@ -111,11 +112,15 @@ async def shown_in_each_tab(d):
 def only_tiny(tiny, monkeypatch):
     """Whatever is picked, nothing is downloaded."""
 
-    def load(model, options, report):
-        return LocalEngine(Model(str(tiny)), options, report)
+    load_for_archives = archive_model.load
 
-    monkeypatch.setattr(engines, "load", load)
-    monkeypatch.setattr(engines, "load_for_archives", load)
+    def load(model, options, report):
+        return LocalRunner(ModelRef(str(tiny)), options, report)
+
+    monkeypatch.setattr(pool, "load", load)
+    monkeypatch.setattr(
+        archive_model, "load", lambda model, threads, report: load_for_archives(ModelRef(str(tiny)), threads, report)
+    )
 
 
 @pytest.mark.usefixtures("only_tiny")

@@ -15,7 +15,7 @@ import psutil
 import pytest
 import support
 
-from gpt2_play.app.state.session_store import open_latest
+from gpt2_play.app.state.files.session_store import open_latest
 
 SOURCES = ["app", "engine", "themes", "__init__.py", "__main__.py", "presets.yaml"]
 

@@ -7,15 +7,16 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from rich.cells import cell_len
 from sessions import branches, reopened
 
-from gpt2_play.app.state.branch import Branch
-from gpt2_play.app.state.editing import Editor
-from gpt2_play.app.state.session import Session
-from gpt2_play.app.state.tree import Origin
+from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.editing import BranchEditor
+from gpt2_play.app.state.document.session import Session
+from gpt2_play.app.state.document.tree import Origin
 from gpt2_play.app.ui.widgets.token_layout import Layout
-from gpt2_play.engine.protocol import Alternative, Model, Token
-from gpt2_play.engine.settings import Settings
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.protocol.tokens import Alternative, Token
 
-ORIGIN = Origin(Model(), "v", Settings(seed=1, stop=("x",)))
+ORIGIN = Origin(ModelRef(), "v", Settings(seed=1, stop=("x",)))
 pieces = st.sampled_from(
     [b" word", b"ing", b"\n", b"\xe4\xbd", b"\xa0", b" ", " 你好".encode(), b"=" * 30, "e\u0301".encode(), b"a b c d"]
 )
@@ -28,9 +29,14 @@ class Editing(RuleBasedStateMachine):
         self.adopt(Session.new("start"))
 
     def adopt(self, session):
-        self.session, self.branch, self.editor, self.layout = session, session.story, Editor(session.story), Layout()
+        self.session, self.branch, self.editor, self.layout = (
+            session,
+            session.story,
+            BranchEditor(session.story),
+            Layout(),
+        )
         other = Branch(session.story.tree, session.story.head, session.setup)
-        self.tabs = [(self.branch, self.editor), (other, Editor(other))]
+        self.tabs = [(self.branch, self.editor), (other, BranchEditor(other))]
         session.columns = [other]
         self.written = {node: node.piece for node in self.branch.tree.nodes if node.text is None}
 
@@ -164,7 +170,7 @@ def test_the_tree_refuses_what_a_file_cannot_hold():
 
 def typed(*texts):
     session = Session.new("")
-    editor = Editor(session.story)
+    editor = BranchEditor(session.story)
     for text in texts:
         editor.set_prompt(text)
     tree = session.story.tree

@@ -13,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import BACKENDS, PROSE, all_logits, assert_faithful, oracle_logits, random_gpt2, random_llama
 
-from gpt2_play.engine import kv_cache
 from gpt2_play.engine.backends.cpu import layout, packing, weight_cache
-from gpt2_play.engine.predictor import Predictor
-from gpt2_play.engine.protocol import Options
+from gpt2_play.engine.generation import kv_cache
+from gpt2_play.engine.generation.predictor import Predictor
+from gpt2_play.engine.protocol.models import Options
 
 IDS = np.random.default_rng(0).integers(0, 256, 90).tolist()
 SHAPES = {

@@ -8,9 +8,9 @@ import variations
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpt2_play.engine import templates
-from gpt2_play.engine.chat import encode_chat
 from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.generation import templates
+from gpt2_play.engine.generation.chat import encode_chat
 from gpt2_play.engine.tokenizing import files
 
 

@@ -1,3 +1,4 @@
+import functools
 import os
 import random
 import struct
@@ -9,11 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import PROSE
 
-from gpt2_play.engine.compression import archive, coder, messages
+from gpt2_play.engine.compression import archive, messages
+from gpt2_play.engine.compression.arithmetic_1 import coder
 from gpt2_play.engine.errors import PlayError, quiet
-from gpt2_play.engine.protocol import DecodeMessage, EncodeMessage, Model, Options
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.protocol.requests import DecodeMessage, EncodeMessage
 
-ARCHIVING = Options(device="cpu", precision="archive")
+archiving = functools.lru_cache(maxsize=2)(support.for_archives)
 GOLDEN = support.ROOT / "tests" / "golden"
 HEADER = archive.HEADER.size + 4 + len("smollm2")
 CASES = {
@@ -42,7 +45,7 @@ def round_trip(engine, content):
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("name", ["gpt2", "smollm2"])
 def test_the_same_bytes_come_back(name, case):
-    assert len(round_trip(support.engine(name, ARCHIVING), CASES[case])) <= len(CASES[case]) + HEADER
+    assert len(round_trip(archiving(name), CASES[case])) <= len(CASES[case]) + HEADER
 
 
 @settings(max_examples=60)
@@ -52,11 +55,11 @@ def test_the_same_bytes_come_back(name, case):
 def test_any_bytes_come_back_in_any_number_of_parts(tiny, parts):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(coder, "SHORTEST_PART", 20)
-        round_trip(support.engine(tiny, ARCHIVING), b"".join(parts))
+        round_trip(archiving(tiny), b"".join(parts))
 
 
 def test_three_thousand_tokens_and_crlf_cost_nothing(tiny):
-    unix, windows = (round_trip(support.engine(tiny, ARCHIVING), line * 500) for line in (b"words\n", b"words\r\n"))
+    unix, windows = (round_trip(archiving(tiny), line * 500) for line in (b"words\n", b"words\r\n"))
     assert len(unix) == len(windows) < 1000
 
 
@@ -113,8 +116,8 @@ def coded(engine, request):
 
 @given(st.text(max_size=30))
 def test_any_message_comes_back(tiny, text):
-    engine = support.engine(tiny, ARCHIVING)
-    assert coded(engine, DecodeMessage(Model(), coded(engine, EncodeMessage(Model(), text)).code)).text == text
+    engine = archiving(tiny)
+    assert coded(engine, DecodeMessage(ModelRef(), coded(engine, EncodeMessage(ModelRef(), text)).code)).text == text
 
 
 def test_a_golden_code_and_mistakes_in_it(cli):

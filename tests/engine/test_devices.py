@@ -13,14 +13,15 @@ import support
 import torch
 from support import all_logits, assert_faithful, oracle_logits, random_gpt2, random_llama
 
-from gpt2_play.engine.backends import devices, gpu, recipes, torch_pass
+from gpt2_play.engine.backends import devices, recipes, torch_pass
 from gpt2_play.engine.backends.torch_backend import TorchBackend
 from gpt2_play.engine.backends.torch_weights import load_weights
 from gpt2_play.engine.checkpoints.formats import open_checkpoint
 from gpt2_play.engine.errors import Cancelled, PlayError, quiet
-from gpt2_play.engine.local import LocalEngine
-from gpt2_play.engine.predictor import Predictor
-from gpt2_play.engine.protocol import Model, Options
+from gpt2_play.engine.generation.predictor import Predictor
+from gpt2_play.engine.loading import gpu
+from gpt2_play.engine.protocol.models import ModelRef, Options
+from gpt2_play.engine.worker.local import LocalRunner
 
 AUTO, CUDA = Options(), Options(device="cuda")
 IDS = np.random.default_rng(0).integers(0, 256, 90).tolist()
@@ -55,7 +56,7 @@ def predictor_for(folder, recipe=recipes.FLOAT16, captures=False):
 
 
 def prefilled(predictor, ids):
-    return np.concatenate(list(predictor.along((*ids, 0), 1)))[:, :257]
+    return np.concatenate(list(predictor.logits_over((*ids, 0), 1)))[:, :257]
 
 
 def failing(error):
@@ -219,7 +220,7 @@ def test_cancelling_the_probe_is_no_fault_of_the_gpu(card, small):
             raise Cancelled
 
     with pytest.raises(Cancelled):
-        LocalEngine(Model(str(small)), AUTO, report)
+        LocalRunner(ModelRef(str(small)), AUTO, report)
     assert support.load(small, AUTO).info.runs_on.startswith("torch")
 
 
@@ -249,14 +250,14 @@ def test_large_keys_get_float32_attention(shift, card, probes, tmp_path):
     assert support.load(folder, CUDA).info.runs_on == loaded.info.runs_on and not probes
 
 
-@pytest.mark.parametrize("part", ["swiglu", "down", "mix"])
+@pytest.mark.parametrize("part", ["swiglu", "down", "attn_out"])
 def test_float16_does_not_overflow_where_transformers_does(part, tmp_path):
     model = random_llama()
     mlp, attention = model.model.layers[0].mlp, model.model.layers[0].self_attn
     factors = {
         "swiglu": {mlp.gate_proj: 300, mlp.up_proj: 300, mlp.down_proj: 0.01},
         "down": {mlp.up_proj: 300, mlp.down_proj: 300},
-        "mix": {attention.v_proj: 300, attention.o_proj: 300},
+        "attn_out": {attention.v_proj: 300, attention.o_proj: 300},
     }
     for matrix, factor in factors[part].items():
         matrix.weight.data *= factor

@@ -11,8 +11,8 @@ import variations
 from variations import SPELLINGS, WORDS, some_text
 
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.prompts import encode_prompt
-from gpt2_play.engine.protocol import Text, Turn
+from gpt2_play.engine.generation.prompts import encode_prompt
+from gpt2_play.engine.protocol.prompts import Text, Turn
 from gpt2_play.engine.tokenizing import files
 
 TOKENIZERS, MODELS = 200, 40

@@ -12,11 +12,13 @@ from gpt2_play.engine.backends.recipes import FLOAT16
 from gpt2_play.engine.backends.torch_backend import TorchBackend
 from gpt2_play.engine.backends.torch_weights import load_weights
 from gpt2_play.engine.checkpoints.formats import open_checkpoint
+from gpt2_play.engine.checkpoints.hub import locate
 from gpt2_play.engine.errors import quiet
-from gpt2_play.engine.hub import locate
-from gpt2_play.engine.predictor import Predictor
-from gpt2_play.engine.protocol import Inspect, Options, Text
-from gpt2_play.engine.settings import Settings
+from gpt2_play.engine.generation.predictor import Predictor
+from gpt2_play.engine.protocol.models import Options
+from gpt2_play.engine.protocol.prompts import Text
+from gpt2_play.engine.protocol.requests import Inspect
+from gpt2_play.engine.protocol.settings import Settings
 
 AWKWARD = "It's 3.14159 , isn't  it?\t\tTabs\n\n\n  naïve café 你好 😀 <|endoftext|> I'LL   \n"
 
@@ -43,7 +45,7 @@ def test_the_float16_recipe_of_the_gpu_passes_the_gate(name):
     checkpoint = open_checkpoint(locate(name, quiet))
     backend = TorchBackend(load_weights(checkpoint, logits.shape[1], torch.device("cpu"), FLOAT16, quiet))
     assert_faithful(
-        logits[:48], np.concatenate(list(Predictor(backend).along(tuple(ids[:49]), 1)))[:, : logits.shape[1]]
+        logits[:48], np.concatenate(list(Predictor(backend).logits_over(tuple(ids[:49]), 1)))[:, : logits.shape[1]]
     )
 
 

@@ -6,12 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import PROSE, answer, forcing, generate, generate_rows
 
-from gpt2_play.engine.engines import Engines
-from gpt2_play.engine.prompts import dropped, encode_prompt
-from gpt2_play.engine.protocol import Done, Failed, Generate, Generated, Model, Row, ScoreSpan, Text, Token, Tokens
-from gpt2_play.engine.settings import Settings
-from gpt2_play.engine.streams import Outlet, Steering
-from gpt2_play.engine.worker import Worker
+from gpt2_play.engine.generation.prompts import dropped, encode_prompt
+from gpt2_play.engine.generation.stop_filter import StopFilter
+from gpt2_play.engine.protocol.events import Done, Failed, Generated
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.protocol.prompts import Text, Tokens
+from gpt2_play.engine.protocol.requests import Generate, Row, ScoreSpan
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.protocol.steps import Controls
+from gpt2_play.engine.protocol.tokens import Token
+from gpt2_play.engine.worker.pool import ModelPool
+from gpt2_play.engine.worker.thread import Worker
 
 PROMPT = "The lighthouse keeper opened the door and saw"
 RICH = {"cfg": 1.5, "negative": "a cat", "presence_penalty": 0.4, "max_tokens": 12, "seed": 5}
@@ -53,7 +58,7 @@ def test_a_pass_left_running_disturbs_no_other_work(gpt2, tiny):
 
     def run(loaded, seed):
         row = Row(loaded.info.model, (Text(PROMPT),), Settings(seed=seed, max_tokens=8, ignore_eos=True))
-        return loaded.generate({0: row}, Steering(), 0.0)
+        return loaded.generate({0: row}, Controls(), 0.0)
 
     runs = [(gpt2, 1), (support.engine(tiny), 2), (gpt2, 3)]
     apart = [tokens(run(*each)) for each in runs]
@@ -67,7 +72,7 @@ def test_a_pass_left_running_disturbs_no_other_work(gpt2, tiny):
 def test_alternatives_belong_to_their_token_and_agree_with_scoring(gpt2):
     made = generate(gpt2, PROMPT, temperature=0, max_tokens=5)
     gpt2.model.predictor.forget()
-    scored = answer(gpt2, ScoreSpan(Model(), (Text(PROMPT), Tokens(tuple(made.ids))))).tokens
+    scored = answer(gpt2, ScoreSpan(ModelRef(), (Text(PROMPT), Tokens(tuple(made.ids))))).tokens
     assert len({token.top for token in made.tokens}) == 5
     for token, again in zip(made.tokens, scored, strict=True):
         assert (token.top[0].id, token.top[0].logprob, token.sampled) == (token.id, token.logprob, 1)
@@ -91,7 +96,7 @@ def test_a_long_negative_prompt_is_cut_too_and_typed_text_is_scored_in_the_same_
     loaded = support.engine(tiny)
     made = generate(loaded, PROSE[:90], cfg=2, negative=PROSE[:500], max_tokens=50, ignore_eos=True)
     assert (made.events[-1].usage.dropped, made.events[-1].usage.dropped_negative) == (48, 456)
-    scored = answer(loaded, ScoreSpan(Model(), (Text(PROSE[:90]), Tokens(tuple(made.ids))))).tokens
+    scored = answer(loaded, ScoreSpan(ModelRef(), (Text(PROSE[:90]), Tokens(tuple(made.ids))))).tokens
     assert [token.logprob for token in scored] == [token.logprob for token in made.tokens]
 
 
@@ -112,11 +117,16 @@ def test_a_stop_string_across_tokens(gpt2):
 @settings(max_examples=300)
 @given(st.lists(st.text("ab", max_size=3), min_size=1), st.lists(st.text("ab", min_size=1, max_size=4), max_size=3))
 def test_the_stream_is_the_text_before_the_first_stop_string(pieces, stops):
-    outlet, chosen, shown, text = Outlet(0, 0, b""), Settings(stop=tuple(stops), max_tokens=len(pieces)), "", ""
+    stop_filter, chosen, shown, text = (
+        StopFilter(0, 0, b""),
+        Settings(stop=tuple(stops), max_tokens=len(pieces)),
+        "",
+        "",
+    )
     for piece in pieces:
-        if outlet.is_open:
+        if stop_filter.is_open:
             text += piece
-            events = outlet.push(Token(0, piece.encode()), chosen, None)
+            events = stop_filter.push(Token(0, piece.encode()), chosen, None)
             shown += "".join(event.token.piece.decode() for event in events if isinstance(event, Generated))
     assert shown == text[: min((text.index(stop) for stop in stops if stop in text), default=len(text))]
 
@@ -128,22 +138,22 @@ def drained(worker, job, enough):
 
 
 def test_the_worker_reports_a_failure_and_lives_on(tiny):
-    worker = Worker(Engines(support.CPU))
+    worker = Worker(ModelPool(support.CPU))
     for name, ending in (("/no/such/model", Failed), (str(tiny), Done)):
-        job = worker.submit(Generate((Row(Model(name), (Text("a"),), Settings(seed=0, max_tokens=3)),)))
+        job = worker.submit(Generate((Row(ModelRef(name), (Text("a"),), Settings(seed=0, max_tokens=3)),)))
         assert type(drained(worker, job, lambda events: events and isinstance(events[-1], Done | Failed))[-1]) is ending
     worker.close()
 
 
 def test_steering_takes_effect_from_the_next_token(gpt2):
-    steering, hot, cold = (
-        Steering(),
+    controls, hot, cold = (
+        Controls(),
         Settings(seed=1, temperature=1.5, max_tokens=6),
         Settings(seed=1, temperature=0, max_tokens=6),
     )
     made = []
-    for events in gpt2.generate({0: Row(Model(), (Text(PROMPT),), hot)}, steering, 0.0):
+    for events in gpt2.generate({0: Row(ModelRef(), (Text(PROMPT),), hot)}, controls, 0.0):
         made += [event for event in events if isinstance(event, Generated)]
-        steering.settings = {0: cold} if len(made) >= 2 else {}
+        controls.settings = {0: cold} if len(made) >= 2 else {}
     assert [event.settings for event in made] == [hot] * 2 + [cold] * 4
     assert [event.token.rank for event in made[2:]] == [1] * 4

@@ -18,10 +18,10 @@ from llama_server import free_port
 from stand_in import serving
 
 from gpt2_play.app.cli.main import run
-from gpt2_play.engine.catalogue import KNOWN_MODELS, PINS
+from gpt2_play.engine.checkpoints.hub import downloaded, lasting_name, locate
 from gpt2_play.engine.compression.archive import HEADER
 from gpt2_play.engine.errors import Cancelled, NotDownloaded, PlayError, quiet
-from gpt2_play.engine.hub import downloaded, lasting_name, locate
+from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS, PINS
 
 GPT2 = KNOWN_MODELS["gpt2"].repository
 TEXT = b"a" * 300
@@ -192,7 +192,8 @@ def test_a_download_needs_no_real_stderr_where_processes_are_spawned(hub):
     """Textual's stderr has the file number -1."""
     program = """
 import io, multiprocessing, sys
-from gpt2_play.engine import errors, hub
+from gpt2_play.engine import errors
+from gpt2_play.engine.checkpoints import hub
 multiprocessing.set_start_method("spawn")
 sys.stderr = type("Captured", (io.StringIO,), {"fileno": lambda self: -1})()
 print(hub.locate("us/tiny", errors.quiet).name)

@@ -17,17 +17,18 @@ import writers
 from safetensors.torch import load_file, save_file
 from support import all_logits, assert_faithful, oracle_logits, random_gpt2, random_llama
 
-from gpt2_play.engine import hub, jit
 from gpt2_play.engine.backends.cpu import weight_cache
+from gpt2_play.engine.checkpoints import hub
 from gpt2_play.engine.checkpoints.formats import open_checkpoint
 from gpt2_play.engine.errors import NotDownloaded, PlayError, quiet
-from gpt2_play.engine.opening import open_model
-from gpt2_play.engine.prompts import encode_prompt
-from gpt2_play.engine.protocol import Model, Options, Text
+from gpt2_play.engine.generation.prompts import encode_prompt
+from gpt2_play.engine.kernels import jit
+from gpt2_play.engine.loading.opening import open_model
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.protocol.prompts import Text
 from gpt2_play.engine.tokenizing import files, gpt2
 
 IDS = np.random.default_rng(0).integers(0, 60, 30).tolist()
-ARCHIVES = Options(device="cpu", precision="archive")
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'ab' * 32}\nsize 548105171\n"
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -44,7 +45,7 @@ def edit_weights(folder, changes):
 
 
 def prompt_ids(folder, text):
-    return list(encode_prompt(open_model(Model(str(folder)), quiet)[1], (Text(text),), False).ids)
+    return list(encode_prompt(open_model(ModelRef(str(folder)), quiet)[1], (Text(text),), False).ids)
 
 
 @pytest.fixture
@@ -73,7 +74,7 @@ def test_a_head_that_differs_is_used_even_if_it_is_said_to_be_tied(folder):
     edit_weights(folder, {"lm_head.weight": tied.lm_head.weight.detach().flip(0)})
     expected = oracle_logits(AutoModelForCausalLM.from_pretrained(folder), IDS)
     assert support.distance(expected, oracle_logits(tied, IDS))[0] > 1
-    assert_faithful(oracle_logits(tied, IDS), all_logits(support.load(folder, ARCHIVES), IDS))
+    assert_faithful(oracle_logits(tied, IDS), all_logits(support.for_archives(folder), IDS))
     assert_faithful(expected, all_logits(support.load(folder), IDS))
     edit_weights(folder, {"lm_head.weight": tied.lm_head.weight.detach()})
     assert open_checkpoint(folder).parameters == tied.num_parameters()
@@ -114,7 +115,7 @@ def test_torch_tensors_that_are_views_of_one_storage(folder):
 def test_weights_that_would_run_and_be_wrong_are_named(folder, changes, cause, cli):
     edit_weights(folder, changes)
     cli("info", folder).assert_refused(cause)
-    assert cause in support.load(folder, ARCHIVES).info.notes[0]
+    assert cause in support.for_archives(folder).model.info.notes[0]
 
 
 def test_one_missing_bias_of_three_is_named(tmp_path, cli):
@@ -197,11 +198,12 @@ def test_compiled_kernels_are_keyed_on_every_file_that_they_take_a_name_from():
     keyed = {path for pattern in jit.KERNEL_SOURCES for path in jit.ENGINE.glob(pattern)}
     needed = set()
     for path in jit.ENGINE.rglob("*.py"):
-        package = ".".join(["engine", *path.parent.relative_to(jit.ENGINE).parts])
+        package = ".".join(["gpt2_play.engine", *path.parent.relative_to(jit.ENGINE).parts])
         imports = [node for node in ast.parse(path.read_text("utf-8")).body if isinstance(node, ast.ImportFrom)]
         if any(alias.name in ("kernel", "routine", "inlined", "intrinsic") for node in imports for alias in node.names):
-            modules = {resolve_name("." * node.level + (node.module or ""), package) for node in imports if node.level}
-            needed |= {path, *(jit.ENGINE.parent / f"{module.replace('.', '/')}.py" for module in modules)}
+            modules = {resolve_name("." * node.level + (node.module or ""), package) for node in imports}
+            ours = (module.split(".")[2:] for module in modules if module.startswith("gpt2_play."))
+            needed |= {path, *(jit.ENGINE.joinpath(*parts).with_suffix(".py") for parts in ours)}
     assert jit.ENGINE / "backends" / "base.py" in needed and needed <= keyed
 
 
@@ -242,14 +244,14 @@ def test_a_checkpoint_that_is_overwritten_all_the_time_does_not_end_the_process(
 
 @pytest.mark.parametrize("backend", support.BACKENDS)
 def test_a_checkpoint_that_is_saved_again_while_it_loads(folder, backend, empty_cache):
-    from gpt2_play.engine.local import LocalEngine
+    from gpt2_play.engine.worker.local import LocalRunner
 
     def save_midway(activity, done):
         if done:
             random_gpt2(n_inner=8).save_pretrained(folder)
 
     with pytest.raises(PlayError, match="changed while it was being read"):
-        LocalEngine(Model(str(folder)), support.BACKENDS[backend], save_midway)
+        LocalRunner(ModelRef(str(folder)), support.BACKENDS[backend], save_midway)
     assert not list(empty_cache.glob("weights/*"))
 
 
@@ -291,7 +293,7 @@ def test_a_tokenizer_in_the_runs_folder_beats_a_guess(checkpoint, stock, cli):
     description["model"]["vocab"] |= {"Hello": 17250, "Hi": 15496}
     edit_json(checkpoint.parent / "tokenizer.json", **description)
     assert guessed.is_stale() and prompt_ids(checkpoint, "Hello") == [17250]
-    assert open_model(Model(str(checkpoint)), quiet, for_archives=True)[1].fingerprint == gpt2.FINGERPRINT
+    assert support.for_archives(checkpoint).model.tokenizer.fingerprint == gpt2.FINGERPRINT
     support.write_byte_tokenizer(checkpoint)
     cli("info", checkpoint).assert_refused("257 tokens", "50,257")
 
@@ -303,13 +305,14 @@ def test_a_datasets_characters_that_do_not_fit_are_not_passed_over(tmp_path, cli
 
 
 def test_a_guess_is_not_downloaded_unasked(checkpoint, tmp_path, monkeypatch):
-    unasked = Model(str(checkpoint), may_download=False)
+    unasked = ModelRef(str(checkpoint), may_download=False)
     assert open_model(unasked, quiet)[1].fingerprint == gpt2.FINGERPRINT
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "nothing"))
     monkeypatch.setattr(hub, "fetch_file", lambda *arguments: pytest.fail("it was fetched"))
-    for for_archives in (False, True):
-        with pytest.raises(NotDownloaded):
-            open_model(unasked, quiet, for_archives)
+    with pytest.raises(NotDownloaded):
+        open_model(unasked, quiet)
+    with pytest.raises(NotDownloaded):
+        support.archive_model.load(unasked, None, quiet)
 
 
 def test_a_token_that_was_added_without_resizing_the_model(checkpoint, stock, folder, cli):
@@ -326,7 +329,7 @@ def test_stop_tokens_and_what_archives_start_from(folder):
     edit_json(folder / "generation_config.json", eos_token_id=[7, 9])
     tokenizer = support.load(folder).model.tokenizer
     assert (tokenizer.start, tokenizer.stops) == (64, {65, 7, 9})
-    assert support.load(folder, ARCHIVES).model.tokenizer.start == 256
+    assert support.for_archives(folder).model.tokenizer.start == 256
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpt2_play.engine import hub
+from gpt2_play.engine.checkpoints import hub
 from gpt2_play.engine.errors import quiet
 from gpt2_play.engine.remote.replies import ASKED_ALTERNATIVES, parse
 

@@ -11,10 +11,12 @@ from gpt2_play.engine.backends import machine
 from gpt2_play.engine.backends.cpu import backend, packing
 from gpt2_play.engine.checkpoints.formats import open_checkpoint
 from gpt2_play.engine.errors import PlayError, quiet
-from gpt2_play.engine.protocol import Inspect, Options, Row, ScoreFile, ScoreSpan, Text, Tokens
-from gpt2_play.engine.settings import Settings
-from gpt2_play.engine.streams import Steering
-from gpt2_play.engine.weights import folding_bytes
+from gpt2_play.engine.protocol.models import Options
+from gpt2_play.engine.protocol.prompts import Text, Tokens
+from gpt2_play.engine.protocol.requests import Inspect, Row, ScoreFile, ScoreSpan
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.protocol.steps import Controls
+from gpt2_play.engine.transformer.folding import folding_bytes
 
 GIGABYTE = 10**9
 
@@ -41,7 +43,7 @@ def job(kind, engine, seed, tmp_path):
     model, ids = engine.info.model, np.random.default_rng(seed).integers(300, 5000, 950).tolist()
     if kind == "generate":
         row = Row(model, (Tokens(tuple(ids)),), Settings(seed=0, max_tokens=30, cfg=1.5, negative="No"))
-        return engine.generate({0: row}, Steering(), 0.0)
+        return engine.generate({0: row}, Controls(), 0.0)
     if kind == "inspect":
         return engine.answer(Inspect(model, (Tokens(tuple(ids)),), Settings()))
     np.array(ids, "<u2").tofile(path := tmp_path / f"{seed}.bin")
@@ -107,7 +109,7 @@ def test_one_jobs_bad_logits_do_not_stop_another(monkeypatch):
     engine = support.forcing([11])
     spoil(engine, monkeypatch, 99, np.nan)
     predictor = engine.model.predictor
-    predictor.anticipate([(99,)])
+    predictor.begin_next_pass([(99,)])
     assert predictor.logits([(5,)])[0].argmax() == 11
     with pytest.raises(PlayError, match="not a number"):
         predictor.logits([(99,)])

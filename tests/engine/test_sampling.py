@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from transformers import MinPLogitsWarper, TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.sampling.sampler import Distribution, Odds, best_ids
-from gpt2_play.engine.settings import Settings
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.sampling.sampler import Distribution, Softmax, best_ids
 
 OFF = {"temperature": 1, "top_k": 0, "top_p": 1}
 HALVES = np.log([0.5, 0.25, 0.125, 0.125])
@@ -22,7 +22,7 @@ def shaped(logits, text=(), stops=(), **settings):
 
 
 def odds(logits, **settings):
-    return np.array(list(map(shaped(logits, **settings).odds, range(len(logits)))))
+    return np.array(list(map(shaped(logits, **settings).prob, range(len(logits)))))
 
 
 @pytest.mark.parametrize(("top_p", "kept"), [(0.5, 1), (0.6, 2), (0.75, 2), (0.76, 3), (0.875, 3), (0.9, 4)])
@@ -110,7 +110,7 @@ def test_a_filter_changes_a_draw_only_by_cutting_the_winner():
 
 
 def test_odds_rank_and_entropy():
-    model = Odds(padded(HALVES + 7))
+    model = Softmax(padded(HALVES + 7))
     assert [model.logprob(token) for token in range(4)] == pytest.approx(HALVES, abs=1e-6)
     assert [model.rank(token) for token in range(4)] == [1, 2, 3, 3]
     assert model.entropy / np.log(2) == pytest.approx(1.75)
@@ -119,7 +119,7 @@ def test_odds_rank_and_entropy():
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_logits_that_are_not_numbers_are_an_error(bad):
     with pytest.raises(PlayError, match="not a number"):
-        Odds(padded([1, bad, 2]))
+        Softmax(padded([1, bad, 2]))
     for top_k in (0, 40):
         with pytest.raises(PlayError, match="not a number"):
             shaped([bad] * 64, top_k=top_k)

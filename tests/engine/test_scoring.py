@@ -7,7 +7,7 @@ import variations
 from support import PROSE
 from tokenizers import AddedToken
 
-from gpt2_play.engine import scoring
+from gpt2_play.engine.analysis import scoring
 from gpt2_play.engine.tokenizing import files
 
 

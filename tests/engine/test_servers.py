@@ -9,14 +9,17 @@ import servers
 from llama_server import free_port
 from servers import FIRST, KEY, PROMPT
 
-from gpt2_play.engine.engines import Engines
 from gpt2_play.engine.errors import PlayError, quiet
-from gpt2_play.engine.protocol import Generate, Generated, Model, Options, Row, ScoreSpan, Text, Turn
+from gpt2_play.engine.protocol.events import Generated
+from gpt2_play.engine.protocol.models import ModelRef, Options
+from gpt2_play.engine.protocol.prompts import Text, Turn
+from gpt2_play.engine.protocol.requests import Generate, Row, ScoreSpan
+from gpt2_play.engine.protocol.settings import MAX_SEED, Settings
+from gpt2_play.engine.protocol.steps import Controls
 from gpt2_play.engine.remote import client
-from gpt2_play.engine.settings import MAX_SEED, Settings
-from gpt2_play.engine.streams import Steering
+from gpt2_play.engine.worker.pool import ModelPool
 
-SERVER = Model("", remote=True)
+SERVER = ModelRef("", remote=True)
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +138,7 @@ def test_no_server_and_no_url(cli):
 
 
 def events_of(url, request):
-    return [event for step in Engines(Options(server=url)).perform(request, Steering(), quiet) for event in step]
+    return [event for step in ModelPool(Options(server=url)).perform(request, Controls(), quiet) for event in step]
 
 
 def reply(url, message="Hi", **settings):

@@ -7,10 +7,10 @@ import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpt2_play.engine import hub
+from gpt2_play.engine.checkpoints import hub
 from gpt2_play.engine.errors import PlayError, quiet
-from gpt2_play.engine.prompts import encode_prompt
-from gpt2_play.engine.protocol import Text, Tokens, Turn
+from gpt2_play.engine.generation.prompts import encode_prompt
+from gpt2_play.engine.protocol.prompts import Text, Tokens, Turn
 from gpt2_play.engine.tokenizing import files
 
 

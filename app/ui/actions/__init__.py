@@ -1,6 +1,7 @@
 """What each command does. A function has the name of its command in `keys.py`."""
 
-from ..keys import COMMANDS
+from gpt2_play.app.ui.keys import COMMANDS
+
 from . import keeping, setup, sharing, tabs, text
 
 ACTIONS = {

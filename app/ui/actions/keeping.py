@@ -5,16 +5,16 @@ from pathlib import Path
 
 from textual.content import Content
 
-from ....engine.errors import PlayError, describe
-from ....engine.storage import typed_path
-from ... import display
-from ...state import recovery
-from ...state.recovery import Recoverable
-from ...state.session import Session
-from ...state.session_store import Opened, SessionStore, listed_sessions, new_name, open_session
-from ..dialogs.dialog import Ask, Twice
-from ..dialogs.lists import Choose, Search, row
-from ..host import Host
+from gpt2_play.app import display
+from gpt2_play.app.state.document.session import Session
+from gpt2_play.app.state.files.session_store import Opened, SessionStore, listed_sessions, new_name, open_session
+from gpt2_play.app.state.live import recovery
+from gpt2_play.app.state.live.recovery import Recoverable
+from gpt2_play.app.ui.dialogs.dialog import Ask, Twice
+from gpt2_play.app.ui.dialogs.lists import Choose, Search, row
+from gpt2_play.app.ui.host import Host
+from gpt2_play.engine.errors import PlayError, describe
+from gpt2_play.engine.storage import typed_path
 
 PREVIEW = 200  # characters
 

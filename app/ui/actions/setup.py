@@ -2,16 +2,16 @@
 
 from textual.content import Content
 
-from ....engine.catalogue import CHAT_MODEL
-from ....engine.protocol import Model
-from ....engine.settings import SPECS
-from ...state.presets import Preset
-from ..dialogs.dialog import Ask, Twice
-from ..dialogs.help import Help
-from ..dialogs.lists import Choose, Search, row
-from ..dialogs.settings import SettingsDialog
-from ..host import Host
-from ..keys import COMMANDS
+from gpt2_play.app.state.files.presets import Preset
+from gpt2_play.app.ui.dialogs.dialog import Ask, Twice
+from gpt2_play.app.ui.dialogs.help import Help
+from gpt2_play.app.ui.dialogs.lists import Choose, Search, row
+from gpt2_play.app.ui.dialogs.settings import SettingsDialog
+from gpt2_play.app.ui.host import Host
+from gpt2_play.app.ui.keys import COMMANDS
+from gpt2_play.engine.protocol.catalogue import CHAT_MODEL
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.protocol.settings import SPECS
 
 PACES = {None: "as fast as it goes", 20: "brisk", 6: "reading speed", 2: "token by token"}
 
@@ -83,14 +83,14 @@ def presets(host: Host) -> None:
 
 
 def model(host: Host) -> None:
-    from ..dialogs.models import ModelPicker  # it looks into the hub's cache, and that is slow to import
+    from gpt2_play.app.ui.dialogs.models import ModelPicker  # it looks into the hub's cache, and that is slow to import
 
     playground, setup = host.playground, host.playground.active.setup
     host.push_screen(ModelPicker("Open a model", playground, lambda chosen: playground.load(chosen, setup)))
 
 
 def chat_model(host: Host) -> None:
-    host.playground.load(Model(CHAT_MODEL), host.playground.session.setup)
+    host.playground.load(ModelRef(CHAT_MODEL), host.playground.session.setup)
 
 
 def theme(host: Host) -> None:

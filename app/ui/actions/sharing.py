@@ -2,13 +2,16 @@
 
 from datetime import datetime
 
-from ....engine.errors import PlayError
-from ....engine.protocol import Coded, DecodeMessage, EncodeMessage, Event, Tokenize, Tokenized
-from ....engine.storage import typed_path
-from ... import display
-from ...state import exports, reproducing
-from ..dialogs.dialog import Ask, Twice
-from ..host import Host
+from gpt2_play.app import display
+from gpt2_play.app.state.files import exports
+from gpt2_play.app.state.live import reproducing
+from gpt2_play.app.ui.dialogs.dialog import Ask, Twice
+from gpt2_play.app.ui.host import Host
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.events import Coded, Event, Tokenized
+from gpt2_play.engine.protocol.requests import DecodeMessage, EncodeMessage, Tokenize
+from gpt2_play.engine.storage import typed_path
+
 from .text import branch_of
 
 
@@ -42,7 +45,7 @@ def copy(host: Host) -> None:
 def copy_command(host: Host) -> None:
     stretch = reproducing.stretch_at_cursor(branch_of(host))
 
-    def handle(event: Event | None) -> None:
+    def handle(event: Event[Tokenized] | None) -> None:
         if event is None or isinstance(event, Tokenized):
             command = reproducing.command(stretch, event, host.playground.options)
             _copy(host, command, command[:200])
@@ -54,7 +57,7 @@ def copy_command(host: Host) -> None:
 
 
 def copy_code(host: Host) -> None:
-    def handle(event: Event) -> None:
+    def handle(event: Event[Coded]) -> None:
         if isinstance(event, Coded):
             size = display.counted(len(event.code), "character")
             _copy(host, event.code, f"{size} for {len(event.text):,}: {event.code[:60]}")
@@ -66,7 +69,7 @@ def copy_code(host: Host) -> None:
 def decode(host: Host) -> None:
     playground = host.playground
 
-    def handle(event: Event) -> None:
+    def handle(event: Event[Coded]) -> None:
         if isinstance(event, Coded):
             playground.begin_prompt(event.text)
             host.call_next(host.go_to, "play")

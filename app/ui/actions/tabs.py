@@ -3,15 +3,15 @@
 from dataclasses import replace
 from functools import partial
 
-from ....engine.errors import PlayError
-from ....engine.protocol import Model
-from ....engine.storage import typed_path
-from ...state import comparison, writing
-from ...state.branch import Branch
-from ...state.session import FEWEST_COLUMNS, MOST_COLUMNS
-from ..dialogs.dialog import Ask, Write
-from ..host import Host
-from ..views.score import ScoreView
+from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.session import FEWEST_COLUMNS, MOST_COLUMNS
+from gpt2_play.app.state.live import comparison, writing
+from gpt2_play.app.ui.dialogs.dialog import Ask, Write
+from gpt2_play.app.ui.host import Host
+from gpt2_play.app.ui.views.score import ScoreView
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.storage import typed_path
 
 SWEEP_NOTE = "top-k 5 40 200 · cfg 1 1.5 3 · seeds · seeds 1 2 3 · presets greedy story wild · models gpt2 distilgpt2"
 
@@ -98,13 +98,13 @@ async def score_file(host: Host) -> None:
 
 
 async def second_model(host: Host) -> None:
-    from ..dialogs.models import ModelPicker
+    from gpt2_play.app.ui.dialogs.models import ModelPicker
 
     view = await _score_view(host)
     if not view.readings:
         raise PlayError("Open a file first")
 
-    def accept(model: Model) -> None:
+    def accept(model: ModelRef) -> None:
         if model == view.readings[0].request.model:
             raise PlayError(f"{model.label} is the first model; choose another")
         view.read(model, view.readings[0].request.path, 1)

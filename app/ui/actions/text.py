@@ -4,19 +4,22 @@ from functools import partial
 
 from textual.content import Content
 
-from ....engine.errors import PlayError
-from ....engine.protocol import Event, Failed, Scored, ScoreSpan, Text, Token
-from ... import display
-from ...state import recovery, tints, writing
-from ...state.branch import Branch
-from ...state.editing import Editor
-from ...state.tree import Node
-from ..dialogs.dialog import Ask, Write
-from ..dialogs.lists import Choose
-from ..dialogs.proposals import Proposals
-from ..host import Host
-from ..widgets.odds_table import OddsTable
-from ..widgets.text_panel import numbers
+from gpt2_play.app import display, tints
+from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.editing import BranchEditor
+from gpt2_play.app.state.document.tree import Node
+from gpt2_play.app.state.live import recovery, writing
+from gpt2_play.app.ui.dialogs.dialog import Ask, Write
+from gpt2_play.app.ui.dialogs.lists import Choose
+from gpt2_play.app.ui.dialogs.proposals import Proposals
+from gpt2_play.app.ui.host import Host
+from gpt2_play.app.ui.widgets.odds_table import OddsTable
+from gpt2_play.app.ui.widgets.text_panel import numbers
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.events import Event, Failed, Scored
+from gpt2_play.engine.protocol.prompts import Text
+from gpt2_play.engine.protocol.requests import ScoreSpan
+from gpt2_play.engine.protocol.tokens import Token
 
 PREVIEW = 60  # tokens of a branch in the tree
 DEEPEST_INDENT = 40
@@ -160,7 +163,7 @@ def tree(host: Host) -> None:
             listed.append((Content.assemble((lead, "dim"), star, (text, "bold" if run[0] in shown else "")), run))
         return listed
 
-    def editor() -> Editor:
+    def editor() -> BranchEditor:
         return host.playground.edit(branch)
 
     others = {
@@ -183,7 +186,7 @@ def tint(host: Host) -> None:
 def look_up(host: Host) -> None:
     branch = _hold_still(host)
 
-    def handle(event: Event) -> None:
+    def handle(event: Event[Scored]) -> None:
         if isinstance(event, Failed):
             dialog.tell(event.message, is_problem=True)
         elif isinstance(event, Scored) and event.tokens and all(token.logprob is not None for token in event.tokens):

@@ -10,11 +10,12 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
-from ....engine.errors import PlayError
-from ...display import visible
-from ..host import host_of
-from ..widgets.editors import Editor, Field
-from ..widgets.lines import set_titles
+from gpt2_play.app.display import visible
+from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.ui.widgets.editors import Editor, Field
+from gpt2_play.app.ui.widgets.lines import set_titles
+from gpt2_play.engine.errors import PlayError
+
 from .drafts import Drafts
 
 DRAFT_IS_BACK = "This is what you had typed, and did not accept. ctrl+r discards it."

@@ -1,7 +1,7 @@
 """What is typed in a dialog is stored with the session until it is accepted, and is there when the dialog reopens."""
 
-from ...state.playground import Playground
-from ..widgets.editors import Editor, Field
+from gpt2_play.app.state.live.playground import Playground
+from gpt2_play.app.ui.widgets.editors import Editor, Field
 
 
 class Drafts:

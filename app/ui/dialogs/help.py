@@ -6,9 +6,10 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from ....engine.settings import SPECS
-from ..host import host_of
-from ..keys import COMMANDS
+from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.ui.keys import COMMANDS
+from gpt2_play.engine.protocol.settings import SPECS
+
 from .dialog import Dialog
 
 READING = {

@@ -9,8 +9,9 @@ from textual.binding import Binding
 from textual.content import Content
 from textual.widgets import Input, OptionList
 
-from ...display import one_line
-from ..widgets.editors import Field
+from gpt2_play.app.display import one_line
+from gpt2_play.app.ui.widgets.editors import Field
+
 from .dialog import Dialog
 
 Item = TypeVar("Item")

@@ -8,34 +8,35 @@ from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import Input
 
-from ....engine.catalogue import KNOWN_MODELS
-from ....engine.errors import PlayError
-from ....engine.hub import downloaded
-from ....engine.protocol import Model
-from ...state.playground import Playground
-from ..widgets.editors import Field
+from gpt2_play.app.state.live.playground import Playground
+from gpt2_play.app.ui.widgets.editors import Field
+from gpt2_play.engine.checkpoints.hub import downloaded
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS
+from gpt2_play.engine.protocol.models import ModelRef
+
 from .lists import Choose, row
 
 NAME_WIDTH = 17
 
 
-def _listed(playground: Playground) -> list[tuple[Content, Model]]:
+def _listed(playground: Playground) -> list[tuple[Content, ModelRef]]:
     listed = []
     for name, known in KNOWN_MODELS.items():
         state = "downloaded" if downloaded(name) else f"↓ {known.download}"
-        listed.append((row(name, f"{known.parameters:>4}  {state:<11} {known.about}", NAME_WIDTH), Model(name)))
+        listed.append((row(name, f"{known.parameters:>4}  {state:<11} {known.about}", NAME_WIDTH), ModelRef(name)))
     in_use = (branch.setup.model for branch in playground.session.branches)
     for model in dict.fromkeys([*in_use, *playground.preferences.recent]):
         if model.name not in KNOWN_MODELS and not model.remote:
             state = "recent" if model in playground.preferences.recent else "in this session"
             listed.append((row(model.label, f"{state}: {model.name}", NAME_WIDTH), replace(model, may_download=True)))
     if playground.options.server:
-        listed.insert(0, (row("server", playground.options.server, NAME_WIDTH), Model("", remote=True)))
+        listed.insert(0, (row("server", playground.options.server, NAME_WIDTH), ModelRef("", remote=True)))
     return listed
 
 
-class ModelPicker(Choose[Model]):
-    def __init__(self, title: str, playground: Playground, accept: Callable[[Model], object]) -> None:
+class ModelPicker(Choose[ModelRef]):
+    def __init__(self, title: str, playground: Playground, accept: Callable[[ModelRef], object]) -> None:
         current = playground.active.setup.model
         super().__init__(title, lambda: _listed(playground), accept, current=current.__eq__)
         self._field = Field(placeholder="…or type a path or a hub id", selected=False)
@@ -56,6 +57,6 @@ class ModelPicker(Choose[Model]):
         def accept() -> None:
             if not event.value.strip():
                 raise PlayError("Type a path or a hub id, or choose from the list")
-            self._accept(Model.named(event.value.strip()))
+            self._accept(ModelRef.named(event.value.strip()))
 
         self.attempt(accept)

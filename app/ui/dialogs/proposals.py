@@ -6,11 +6,12 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
 
-from ...display import one_line
-from ...state.branch import Branch
-from ..host import host_of
-from ..widgets.lines import set_titles
-from ..widgets.token_view import TokenView
+from gpt2_play.app.display import one_line
+from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.ui.widgets.lines import set_titles
+from gpt2_play.app.ui.widgets.token_view import TokenView
+
 from .dialog import Dialog
 
 LEAD_IN = 50  # characters of the text before

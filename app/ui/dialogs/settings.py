@@ -10,9 +10,10 @@ from textual.events import DescendantFocus
 from textual.geometry import Size
 from textual.widgets import Checkbox, Label
 
-from ....engine.settings import SPECS, Settings
-from ...display import escaped, unescaped
-from ..widgets.editors import Editor, Field
+from gpt2_play.app.display import escaped, unescaped
+from gpt2_play.app.ui.widgets.editors import Editor, Field
+from gpt2_play.engine.protocol.settings import SPECS, Settings
+
 from .dialog import Dialog
 
 

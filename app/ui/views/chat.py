@@ -3,13 +3,14 @@
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from ....engine.catalogue import CHAT_MODEL
-from ...state import writing
-from ...state.branch import Branch
-from ..widgets.editors import MessageEditor
-from ..widgets.lines import Chip
-from ..widgets.text_panel import TextPanel
-from ..widgets.token_view import TokenView
+from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.live import writing
+from gpt2_play.app.ui.widgets.editors import MessageEditor
+from gpt2_play.app.ui.widgets.lines import Chip
+from gpt2_play.app.ui.widgets.text_panel import TextPanel
+from gpt2_play.app.ui.widgets.token_view import TokenView
+from gpt2_play.engine.protocol.catalogue import CHAT_MODEL
+
 from .view import View
 
 

@@ -4,17 +4,18 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Grid, Horizontal
 
-from ... import display
-from ...state import comparison, writing
-from ...state.branch import Branch
-from ...state.exports import Labelled
-from ...state.session import MOST_COLUMNS
-from ...state.tree import Node
-from ..host import host_of
-from ..widgets.editors import PromptEditor
-from ..widgets.lines import Chip, Line
-from ..widgets.text_panel import TextPanel, legend
-from ..widgets.token_view import ColumnTokens, TokenView
+from gpt2_play.app import display
+from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.session import MOST_COLUMNS
+from gpt2_play.app.state.document.tree import Node
+from gpt2_play.app.state.files.exports import Labelled
+from gpt2_play.app.state.live import comparison, writing
+from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.ui.widgets.editors import PromptEditor
+from gpt2_play.app.ui.widgets.lines import Chip, Line
+from gpt2_play.app.ui.widgets.text_panel import TextPanel, legend
+from gpt2_play.app.ui.widgets.token_view import ColumnTokens, TokenView
+
 from .view import View
 
 NARROWEST_COLUMN, LOWEST_COLUMN = 26, 8

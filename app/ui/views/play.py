@@ -2,10 +2,11 @@
 
 from textual.app import ComposeResult
 
-from ..host import host_of
-from ..widgets.editors import PromptEditor
-from ..widgets.text_panel import TextPanel
-from ..widgets.token_view import TokenView
+from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.ui.widgets.editors import PromptEditor
+from gpt2_play.app.ui.widgets.text_panel import TextPanel
+from gpt2_play.app.ui.widgets.token_view import TokenView
+
 from .view import View
 
 

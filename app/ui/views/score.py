@@ -5,18 +5,19 @@ from pathlib import Path
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from ....engine.errors import PlayError
-from ....engine.protocol import Model
-from ... import display
-from ...state.branch import Outcome
-from ...state.exports import Labelled
-from ...state.file_scores import Difference, Reading
-from ...state.passage import Passage
-from ...state.tints import WORSE
-from ..host import host_of
-from ..widgets.lines import Chip, Line, Parts
-from ..widgets.text_panel import TextPanel, numbers
-from ..widgets.token_view import FileTokens
+from gpt2_play.app import display
+from gpt2_play.app.state.document.branch import Outcome
+from gpt2_play.app.state.document.passage import Passage
+from gpt2_play.app.state.files.exports import Labelled
+from gpt2_play.app.state.live.file_scores import Difference, Reading
+from gpt2_play.app.tints import WORSE
+from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.ui.widgets.lines import Chip, Line, Parts
+from gpt2_play.app.ui.widgets.text_panel import TextPanel, numbers
+from gpt2_play.app.ui.widgets.token_view import FileTokens
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.models import ModelRef
+
 from .view import View
 
 CHANNELS = ("first reading", "second reading")
@@ -44,7 +45,7 @@ class ScoreView(View):
     def enter(self) -> None:
         self.tokens.focus()
 
-    def read(self, model: Model, path: Path, place: int) -> None:
+    def read(self, model: ModelRef, path: Path, place: int) -> None:
         """Score a file as the first reading, which starts afresh, or as the second."""
         reading = Reading(model, path)
         self.playground.jobs.cancel(CHANNELS[1])

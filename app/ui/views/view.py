@@ -2,13 +2,13 @@
 
 from textual.containers import Vertical
 
-from ... import display
-from ...state import writing
-from ...state.branch import Branch, Outcome
-from ...state.exports import Labelled
-from ...state.playground import Playground
-from ..host import host_of
-from ..widgets.token_view import TokenView
+from gpt2_play.app import display
+from gpt2_play.app.state.document.branch import Branch, Outcome
+from gpt2_play.app.state.files.exports import Labelled
+from gpt2_play.app.state.live import writing
+from gpt2_play.app.state.live.playground import Playground
+from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.ui.widgets.token_view import TokenView
 
 
 class View(Vertical):

@@ -3,11 +3,12 @@
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from ....engine.protocol import Finish, Progress
-from ... import display
-from ...state.branch import Outcome
-from ...state.playground import Playground
-from ..host import host_of
+from gpt2_play.app import display
+from gpt2_play.app.state.document.branch import Outcome
+from gpt2_play.app.state.live.playground import Playground
+from gpt2_play.app.ui.host import host_of
+from gpt2_play.engine.protocol.events import Finish, Progress
+
 from .lines import Line, Tab, shortened
 
 VIEWS = ("play", "compare", "chat", "score")

@@ -8,9 +8,10 @@ from textual.binding import Binding
 from textual.widgets import Input, TextArea
 from textual.widgets.text_area import Location
 
-from ... import display
-from ...state.session import LONGEST_TEXT, MESSAGE, checked_text
-from ..host import host_of
+from gpt2_play.app import display
+from gpt2_play.app.state.document.session import LONGEST_TEXT, MESSAGE, checked_text
+from gpt2_play.app.ui.host import host_of
+
 from . import graphemes
 from .lines import set_titles
 

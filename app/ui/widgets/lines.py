@@ -10,8 +10,8 @@ from textual.content import Content
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ...display import one_line
-from ..host import host_of
+from gpt2_play.app.display import one_line
+from gpt2_play.app.ui.host import host_of
 
 Parts = Sequence[tuple[str, Style]]
 

@@ -10,10 +10,11 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from ....engine.protocol import Alternative
-from ... import display
-from ...state.inspector import Odds
-from ..host import host_of
+from gpt2_play.app import display
+from gpt2_play.app.state.live.inspector import Odds
+from gpt2_play.app.ui.host import host_of
+from gpt2_play.engine.protocol.tokens import Alternative
+
 from .lines import Parts, fitted, set_titles, strip_of
 
 EIGHTHS = " ▏▎▍▌▋▊▉"

@@ -7,9 +7,10 @@ from textual.containers import Horizontal, Vertical
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ....engine.settings import SPECS
-from ...state.branch import Setup
-from ..host import host_of
+from gpt2_play.app.state.document.branch import Setup
+from gpt2_play.app.ui.host import host_of
+from gpt2_play.engine.protocol.settings import SPECS
+
 from .lines import Chip, set_titles, strip_of
 
 LABEL_WIDTH, VALUE_WIDTH = 12, 6

@@ -7,13 +7,14 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.style import Style as ContentStyle
 
-from ....engine.protocol import Token
-from ....engine.settings import SPECS
-from ... import display
-from ...state.branch import Branch
-from ...state.passage import Passage
-from ...state.tints import PROBABILITY, Scale
-from ..host import Host, host_of
+from gpt2_play.app import display
+from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.passage import Passage
+from gpt2_play.app.tints import PROBABILITY, Scale
+from gpt2_play.app.ui.host import Host, host_of
+from gpt2_play.engine.protocol.settings import SPECS
+from gpt2_play.engine.protocol.tokens import Token
+
 from .lines import Line, Parts, set_titles
 from .token_view import TokenView
 

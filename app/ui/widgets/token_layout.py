@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
-from ...display import one_line, visible
-from ...state.passage import Passage
+from gpt2_play.app.display import one_line, visible
+from gpt2_play.app.state.document.passage import Passage
 
 HEADINGS = {"system": "System", "user": "You", "assistant": "Model"}
 NEW_LINE = "↵"

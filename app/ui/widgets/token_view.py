@@ -7,11 +7,12 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from ...state.passage import Passage
-from ...state.tints import PROBABILITY, Scale
-from .. import keys
-from ..host import host_of
-from ..themes import Palette
+from gpt2_play.app.state.document.passage import Passage
+from gpt2_play.app.tints import PROBABILITY, Scale
+from gpt2_play.app.ui import keys
+from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.ui.themes import Palette
+
 from .lines import strip_of
 from .token_layout import NEW_LINE, Fragment, Layout
 

@@ -10,8 +10,9 @@ so both of attention's products run on the same tiles as every other:
 
 import numpy as np
 
-from ...jit import inlined, routine
-from ...simd import (
+from gpt2_play.engine.backends.base import PAGE
+from gpt2_play.engine.kernels.jit import inlined, routine
+from gpt2_play.engine.kernels.simd import (
     LANES,
     NEVER,
     Memory,
@@ -34,7 +35,7 @@ from ...simd import (
     to_bits,
     total,
 )
-from ..base import PAGE
+
 from .layout import FULL_BLOCK, GROUP, LONGEST, PANEL, SMALLEST_SCALE
 from .products import wide_tile
 from .rows import Step, group_scale, load_group, padded, quantise, share, store_group
@@ -117,7 +118,7 @@ def _fetch_heads(step: Step, row: int, head: int) -> None:
 
 
 @routine
-def remember(step: Step, head: int, scratch: int) -> None:
+def write_kv(step: Step, head: int, scratch: int) -> None:
     """Write one KV head's new keys and values to their pages, and round its queries: [KV head, row, query, channel]."""
     width, sharing, half = padded(step.head_size), step.heads // step.kv_heads, _half_bytes(step)
     groups, staged, rounded = width // GROUP, floats_at(scratch), scratch + 4 * width

@@ -3,10 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ... import transformer
-from ...checkpoints.model import Config
-from ...weights import rotations
-from ..base import Batch, Floats, Pending, working_bytes
+from gpt2_play.engine.arrays import Floats
+from gpt2_play.engine.backends.base import Batch, Pending, working_bytes
+from gpt2_play.engine.transformer.config import Config
+from gpt2_play.engine.transformer.forward import forward
+from gpt2_play.engine.transformer.rope import rotations
+
 from .attention import part_bytes
 from .layout import aligned
 from .packing import Packing, packed_bytes
@@ -75,12 +77,12 @@ class CpuBackend:
             self._addresses += [each.ctypes.data for each in slab]
 
     def _embed(self, tokens: list[int], positions: list[int]) -> None:
-        config, arrays, stream = self._config, self._arrays, self._space.rows["stream"][: len(tokens)]
+        config, arrays, residual = self._config, self._arrays, self._space.rows["residual"][: len(tokens)]
         np.multiply(
-            arrays["table.embedding"].take(tokens, 0), arrays["table.embedding.scales"].take(tokens)[:, None], stream
+            arrays["table.embedding"].take(tokens, 0), arrays["table.embedding.scales"].take(tokens)[:, None], residual
         )
         if config.rope_base is None:
-            stream[:, : config.width] += arrays["table.positions"].take(positions, 0)
+            residual[:, : config.width] += arrays["table.positions"].take(positions, 0)
             return
         if max(positions) >= len(self._rotations):
             self._rotations = rotations(config, 2 * max(positions) + 256)
@@ -92,6 +94,6 @@ class CpuBackend:
             if len(self._programs) == PROGRAMS_KEPT:
                 del self._programs[next(iter(self._programs))]
             recorder = Recorder(self._config, self._arrays, self._packing, self._space, *key)
-            transformer.forward(recorder, self._config.layers)
+            forward(recorder, self._config.layers)
             self._programs[key] = recorder.program()
         return self._programs[key]

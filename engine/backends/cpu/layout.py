@@ -20,7 +20,7 @@ PANEL = 16
 GROUP = 64  # the inputs that share a scale, in weights and activations alike
 
 
-class Run(NamedTuple):
+class WordRun(NamedTuple):
     """`words` vectors, then `hidden` more made from the `low_bits` of each."""
 
     words: int
@@ -30,11 +30,11 @@ class Run(NamedTuple):
 
 # By bits per weight: the runs that make up the 32 vectors of a block, and how many there are of each.
 FORMATS = {
-    4: {Run(1, 3, 12): 8},
-    8: {Run(1, 1, 8): 16},
-    11: {Run(2, 1, 5): 8, Run(3, 1, 4): 2},
-    12: {Run(3, 1, 4): 8},
-    16: {Run(2, 0, 0): 16},
+    4: {WordRun(1, 3, 12): 8},
+    8: {WordRun(1, 1, 8): 16},
+    11: {WordRun(2, 1, 5): 8, WordRun(3, 1, 4): 2},
+    12: {WordRun(3, 1, 4): 8},
+    16: {WordRun(2, 0, 0): 16},
 }
 
 # How long a group of integers may be, as a vector. By Cauchy-Schwarz no int32 sum can then overflow: with the 4 that
@@ -47,7 +47,7 @@ SMALLEST_SCALE = 2.0**-40  # the product of two scales stays clear of subnormal 
 FULL_BLOCK = 2 * (PANEL + GROUP * 16)  # bytes of a block of 16-bit integers
 
 MOST_TASKS = 60  # of a step, as each is a bit of one word
-NORMALISE, QUANTISE, ACTIVATE, MULTIPLY, REMEMBER, ATTEND, FIND_FLOOR, REFINE = range(8)
+NORMALISE, QUANTISE, ACTIVATE, MULTIPLY, WRITE_KV, ATTEND, FIND_THRESHOLD, REFINE = range(8)
 GELU_TANH, GELU_ERF, RELU, SWIGLU = range(4)
 
 STEP = np.dtype(

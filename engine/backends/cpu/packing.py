@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...checkpoints.model import Checkpoint
-from ...errors import Report
-from ...weights import column_sums, folded, folding_bytes, ordered_sum
-from ..base import Floats
-from ..machine import require_memory
-from .layout import FORMATS, GROUP, LONGEST, LONGEST_NARROW, PANEL, SHORT_MAX, SMALLEST_SCALE, Run, whole_groups
+from gpt2_play.engine.arrays import Floats
+from gpt2_play.engine.backends.machine import require_memory
+from gpt2_play.engine.errors import Report
+from gpt2_play.engine.transformer.checkpoint import Checkpoint
+from gpt2_play.engine.transformer.folding import column_sums, folded, folding_bytes, ordered_sum
+
+from .layout import FORMATS, GROUP, LONGEST, LONGEST_NARROW, PANEL, SHORT_MAX, SMALLEST_SCALE, WordRun, whole_groups
 
 ROWS_AT_ONCE = 256  # keeps the temporaries in the processor's cache
 
@@ -22,7 +23,7 @@ class Packing:
     """Bits per weight for each kind of matrix."""
 
     qkv: int
-    mix: int
+    attn_out: int
     up: int
     down: int
     head: int
@@ -48,7 +49,7 @@ MEASURED = {
 }
 
 
-def choose(precision: str, digest: str) -> Packing:
+def choose_packing(precision: str, digest: str) -> Packing:
     return MEASURED.get(digest[:16], {}).get(precision, FAST if precision == "fast" else SAFE)
 
 
@@ -64,7 +65,7 @@ def _nearest(wanted: Floats, ending: Any, low_bits: int) -> Any:
     ) + ending
 
 
-def _words(run: Run, wanted: Floats) -> list[NDArray[np.int32]]:
+def _words(run: WordRun, wanted: Floats) -> list[NDArray[np.int32]]:
     """The words of a run that come nearest to its vectors, `wanted` [words + hidden, lanes]."""
     shift = 16 - run.words * run.low_bits
     spelt = np.zeros(1, np.int32)

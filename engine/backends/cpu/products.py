@@ -1,7 +1,7 @@
 """Kernels for the matrix products, and for the second look at the output head."""
 
-from ...jit import inlined, routine
-from ...simd import (
+from gpt2_play.engine.kernels.jit import inlined, routine
+from gpt2_play.engine.kernels.simd import (
     LANES,
     NEVER,
     exp,
@@ -21,6 +21,7 @@ from ...simd import (
     store,
     total,
 )
+
 from .layout import GROUP, PANEL
 from .rows import Step, padded, share
 from .tiles import full_tile, tile, widen
@@ -115,7 +116,7 @@ def multiply(step: Step, task: int, scratch: int) -> None:
 
 
 @inlined
-def find_floor(step: Step, row: int) -> None:
+def find_threshold(step: Step, row: int) -> None:
     """scales[row] = the logit above which a token is likely."""
     logits, peak = floats_at(step.target + 4 * row * padded(step.outputs)), splat(NEVER)
     for at in range(0, step.outputs, LANES):

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...checkpoints.model import Config
-from ...transformer import Before
-from ..base import MAX_TOKENS, PAGE, Floats
+from gpt2_play.engine.arrays import Floats
+from gpt2_play.engine.backends.base import MAX_TOKENS, PAGE
+from gpt2_play.engine.transformer.config import Config
+from gpt2_play.engine.transformer.forward import Before
+
 from . import layout
 from .attention import QUERIES_PER_TASK
 from .layout import FULL_BLOCK, GROUP, PANEL, aligned, whole_groups
@@ -26,7 +28,7 @@ class Workspace:
     def __init__(self, config: Config, vocabulary: int, threads: int) -> None:
         matrices = config.matrices()
         sizes = {kind: matrices[f"0.{kind}"][0] for kind in ("qkv", "up")}
-        sizes |= {"stream": config.width, "normalised": config.width, "attended": matrices["0.mix"][1]}
+        sizes |= {"residual": config.width, "normalised": config.width, "attended": matrices["0.attn_out"][1]}
         sizes["head"] = 0  # each pass brings its own logits, which spares copying them
         self.rows: dict[str, Floats] = {
             name: aligned((MAX_TOKENS, whole_groups(size)), np.float32) for name, size in sizes.items()
@@ -89,7 +91,7 @@ class Recorder:
         self._steps.append(step)
 
     def embed(self) -> Floats:
-        return self.space.rows["stream"][: self.sequences * self.length]
+        return self.space.rows["residual"][: self.sequences * self.length]
 
     def wanted(self, rows: Floats) -> Floats:
         return rows[len(rows) - self.sequences * self.wanted_tokens :]
@@ -118,7 +120,7 @@ class Recorder:
         self._record(layout.MULTIPLY, tasks, **product, **weights, mode=onto is not None)
         if name == "head" and bits < 16:
             exact = {"weights": self.arrays["table.head"], "balance": self.arrays["table.head.scales"]}
-            self._record(layout.FIND_FLOOR, count, **product, threshold=self.packing.refined_above)
+            self._record(layout.FIND_THRESHOLD, count, **product, threshold=self.packing.refined_above)
             self._record(layout.REFINE, threads, **product, **exact, source=normalised)
         return target
 
@@ -131,7 +133,7 @@ class Recorder:
             "positions": space.positions, "rotations": space.rotations if config.rope_base else 0,
             "pages": space.pages, "page_columns": space.pages.shape[1], "layer": layer,
         }  # fmt: skip
-        self._record(layout.REMEMBER, config.kv_heads, **shared)
+        self._record(layout.WRITE_KV, config.kv_heads, **shared)
         tokens = self.wanted_tokens if only_wanted else self.length
         blocks = -(-tokens * (config.heads // config.kv_heads) // QUERIES_PER_TASK)
         pieces = self.sequences * config.kv_heads * blocks

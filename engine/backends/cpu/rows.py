@@ -4,8 +4,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...jit import inlined, routine
-from ...simd import (
+from gpt2_play.engine.kernels.jit import inlined, routine
+from gpt2_play.engine.kernels.simd import (
     LANES,
     Memory,
     Vector,
@@ -23,6 +23,7 @@ from ...simd import (
     store_shorts,
     total,
 )
+
 from .layout import (
     ACTIVATE,
     GELU_ERF,

@@ -18,11 +18,12 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from ...jit import inlined, kernel, long_kernel
-from ...simd import I8, I32, I64, Memory, first_lane, instruction
-from .attention import attend, remember
-from .layout import ATTEND, FIND_FLOOR, MULTIPLY, REFINE, REMEMBER, STEP, aligned
-from .products import find_floor, multiply, refine
+from gpt2_play.engine.kernels.jit import inlined, kernel, long_kernel
+from gpt2_play.engine.kernels.simd import I8, I32, I64, Memory, first_lane, instruction
+
+from .attention import attend, write_kv
+from .layout import ATTEND, FIND_THRESHOLD, MULTIPLY, REFINE, STEP, WRITE_KV, aligned
+from .products import find_threshold, multiply, refine
 from .rows import Step, prepare, share
 
 # Places on the board that the threads share. UNCLAIMED has a bit for each task of the current step.
@@ -64,14 +65,14 @@ def _perform(step: Step, task: int, thread: int) -> None:
     scratch = step.scratch + thread * step.scratch_bytes
     if step.operation == MULTIPLY:
         multiply(step, task, scratch)
-    elif step.operation == REMEMBER:
+    elif step.operation == WRITE_KV:
         for head in share(step.kv_heads, task, step.tasks):
-            remember(step, head, scratch)
+            write_kv(step, head, scratch)
     elif step.operation == ATTEND:
         attend(step, task, scratch)
-    elif step.operation == FIND_FLOOR:
+    elif step.operation == FIND_THRESHOLD:
         for row in share(step.rows, task, step.tasks):
-            find_floor(step, row)
+            find_threshold(step, row)
     elif step.operation == REFINE:
         for row in range(step.rows):
             refine(step, row, task, scratch)

@@ -12,7 +12,22 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ...simd import F32, FLOATS, I16, I32, I64, INTS, SHORTS, broadcast, fetch_early, instruction, lanes, read, write
+from gpt2_play.engine.kernels.simd import (
+    F32,
+    FLOATS,
+    I16,
+    I32,
+    I64,
+    INTS,
+    SHORTS,
+    broadcast,
+    fetch_early,
+    instruction,
+    lanes,
+    read,
+    write,
+)
+
 from .layout import FORMATS, FULL_BLOCK, GROUP, PANEL
 from .tuning import ABREAST, TALLEST
 

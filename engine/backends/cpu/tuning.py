@@ -1,6 +1,6 @@
 """How the products suit the processor. None of it changes a bit of any result."""
 
-from ...jit import has_feature
+from gpt2_play.engine.kernels.jit import has_feature
 
 TALLEST = 4  # rows of a tile; with more, AVX2 has too few registers for the sums and the unpacking
 

@@ -19,11 +19,12 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from ... import checkpoints, weights
-from ...checkpoints.digest import Fingerprint
-from ...checkpoints.model import Checkpoint
-from ...errors import PlayError, Report
-from ...storage import cache_folder, replacing
+from gpt2_play.engine import checkpoints, transformer
+from gpt2_play.engine.checkpoints.digest import Fingerprint
+from gpt2_play.engine.errors import PlayError, Report
+from gpt2_play.engine.storage import cache_folder, replacing
+from gpt2_play.engine.transformer.checkpoint import Checkpoint
+
 from . import layout, packing
 
 Arrays = dict[str, NDArray[Any]]
@@ -36,8 +37,9 @@ UNREADABLE = (OSError, AttributeError, TypeError, ValueError)  # what a file rai
 
 def _cache_path(checkpoint: Checkpoint, fingerprint: Fingerprint, vocabulary: int, chosen: packing.Packing) -> Path:
     """Named after all that the content depends on: the files, how they were read, and the code on the way."""
-    readers = sorted(Path(str(checkpoints.__file__)).parent.rglob("*.py"))
-    packers = [Path(str(module.__file__)) for module in (layout, packing, weights)]
+    folders = (Path(str(package.__file__)).parent for package in (checkpoints, transformer))
+    readers = sorted(path for folder in folders for path in folder.rglob("*.py"))
+    packers = [Path(str(module.__file__)) for module in (layout, packing)]
     code = [path.read_bytes() for path in (*readers, *packers, Path(__file__))]
     inputs = repr((fingerprint.digest, checkpoint.config, sorted(checkpoint.tensors), vocabulary, chosen))
     key = hashlib.sha256(b"\0".join([inputs.encode(), *code]))

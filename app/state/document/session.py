@@ -1,0 +1,48 @@
+"""All that a session holds: the story, the chat, and the columns of the comparison."""
+
+from dataclasses import dataclass, field
+
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.models import ModelRef
+
+from .branch import Branch, Setup
+from .tree import Tree
+
+EXAMPLE_PROMPT = "The lighthouse keeper opened the door and saw"
+MESSAGE = "message"  # the place of the chat's unsent message among the drafts
+FEWEST_COLUMNS, MOST_COLUMNS = 2, 8
+LONGEST_TEXT = 200_000  # characters of one prompt, message or paste
+
+
+def checked_text(text: str) -> str:
+    if len(text) > LONGEST_TEXT:
+        raise PlayError(f"The playground takes texts of up to {LONGEST_TEXT:,} characters, and this has {len(text):,}")
+    return text.encode(errors="replace").decode()
+
+
+@dataclass
+class Session:
+    story: Branch
+    chat: Branch  # in a tree of its own, with the story's setup
+    columns: list[Branch] = field(default_factory=list)  # in the story's tree
+    drafts: dict[str, str] = field(default_factory=dict)  # typed and not yet sent or accepted, by where
+    unproven: dict[ModelRef, ModelRef] = field(
+        default_factory=dict
+    )  # still loading, with the model to store in its place
+
+    @classmethod
+    def new(cls, prompt: str = EXAMPLE_PROMPT) -> "Session":
+        setup, story, chat = Setup(), Tree(), Tree(is_chat=True)
+        return cls(Branch(story, story.add_text(story.root, prompt), setup), Branch(chat, chat.root, setup))
+
+    @property
+    def setup(self) -> Setup:
+        return self.story.setup
+
+    @property
+    def branches(self) -> list[Branch]:
+        return [self.story, self.chat, *self.columns]
+
+    @property
+    def prompt(self) -> str:
+        return (self.story.nodes[0].text or "") if self.story.nodes else ""

@@ -1,0 +1,200 @@
+"""The tree of everything that was typed or generated.
+
+It changes only through its own methods, which keep three rules, so that every state is one that a file can hold:
+
+- A story begins with a prompt and has no turns. A chat begins with a turn.
+- Deleting hides nodes and keeps them. Only `purge` forgets.
+- Nothing grows on a hidden node, and no branch shows one.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Protocol
+from weakref import WeakSet
+
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.protocol.prompts import Role
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.protocol.tokens import Token
+
+
+@dataclass(frozen=True)
+class Origin:
+    model: ModelRef
+    vocabulary: str
+    settings: Settings | None = None  # None for a token that a person picked, and for the scores of typed text
+
+
+@dataclass(eq=False, slots=True, repr=False)  # a generated repr would walk the whole tree from every node
+class Node:
+    """One generated token, a stretch of typed text, or the start of a chat turn."""
+
+    parent: "Node | None" = None
+    text: str | None = None
+    role: Role | None = None
+    tokens: tuple[Token, ...] = ()  # for typed text only a cache, of how the model in `origin` reads it
+    origin: Origin | None = None
+    number: int = 0
+    depth: int = 0
+    children: list["Node"] = field(default_factory=list)
+    visited: "Node | None" = None  # the child that was last on a shown branch
+    is_bookmarked: bool = False
+    is_hidden: bool = False  # it or an ancestor is deleted
+    is_purged: bool = False
+
+    @property
+    def live_children(self) -> list["Node"]:
+        return [child for child in self.children if not child.is_hidden]
+
+    @property
+    def has_siblings(self) -> bool:
+        return self.parent is not None and len(self.parent.children) > 1 and len(self.parent.live_children) > 1
+
+    @property
+    def piece(self) -> bytes:
+        return self.text.encode() if self.text is not None else b"".join(token.piece for token in self.tokens)
+
+    def leaf(self) -> "Node":
+        """The end of the branch through this node that was shown last."""
+        node = self
+        while True:
+            if node.visited and not node.visited.is_hidden:
+                node = node.visited
+            elif children := node.live_children:
+                node = children[-1]
+            else:
+                return node
+
+    def lineage(self) -> Iterator["Node"]:
+        """This node and its ancestors, without the root."""
+        node = self
+        while node.parent:
+            yield node
+            node = node.parent
+
+
+class Watcher(Protocol):
+    def follow_deletions(self) -> None: ...
+
+
+def _encodable(text: str) -> str:
+    """JSON and the command line can both hold half of a surrogate pair, and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
+class Tree:
+    def __init__(self, is_chat: bool = False) -> None:
+        self.is_chat = is_chat
+        self.root = Node()
+        self.nodes: list[Node] = []  # without the root; parents before their children
+        self.deleted: dict[Node, None] = {}  # the first node of each deletion, oldest first
+        self.watchers: WeakSet[Watcher] = WeakSet()
+        self._last_number = 0
+
+    # Growing
+
+    def add_text(self, parent: Node, text: str) -> Node:
+        if self.is_chat and parent is self.root:
+            raise ValueError("a chat begins with a turn")
+        return self._add(Node(parent, text=_encodable(text)))
+
+    def add_token(self, parent: Node, token: Token, origin: Origin) -> Node:
+        if parent is self.root:
+            raise ValueError("a token follows a prompt or a turn")
+        return self._add(Node(parent, tokens=(token,), origin=origin))
+
+    def add_turn(self, parent: Node, role: Role) -> Node:
+        if not self.is_chat:
+            raise ValueError("a story has no turns")
+        return self._add(Node(parent, role=role))
+
+    def _add(self, node: Node) -> Node:
+        assert node.parent
+        self.restore(node.parent)
+        self._last_number += 1
+        node.number = self._last_number
+        node.depth = node.parent.depth + 1
+        node.parent.children.append(node)
+        self.nodes.append(node)
+        return node
+
+    def retype(self, node: Node, text: str, tokens: tuple[Token, ...]) -> None:
+        """Change typed text in place, which is for a prompt that is still being typed."""
+        if node.text is None or node.children or node.is_hidden:
+            raise ValueError("only shown text that nothing follows can be retyped")
+        node.text, node.tokens, node.origin = _encodable(text), tokens, None
+
+    # Deleting
+
+    def delete(self, node: Node) -> None:
+        """Hide a node and all that follows it."""
+        if node.parent is None or node.is_hidden:
+            return
+        for each in self.subtree(node):
+            each.is_hidden = True
+        self.deleted[node] = None
+        self._tell_watchers()
+
+    def restore(self, node: Node) -> None:
+        """Undo every deletion that hides a node."""
+        if node.is_purged:
+            raise ValueError("a purged node cannot come back")
+        if not node.is_hidden:
+            return
+        deletions = [each for each in node.lineage() if each in self.deleted]
+        for each in deletions:
+            del self.deleted[each]
+        for each in self.subtree(deletions[-1]):
+            each.is_hidden = False
+        self._tell_watchers()
+
+    def purge(self, node: Node) -> None:
+        """Forget a deletion for good, with any others inside it."""
+        if node not in self.deleted or node.parent is None:
+            raise ValueError("only what is deleted can be purged")
+        node.parent.children.remove(node)
+        pending = [node]
+        while pending:
+            each = pending.pop()
+            each.is_purged = True
+            self.deleted.pop(each, None)
+            pending += each.children
+        self.nodes = [each for each in self.nodes if not each.is_purged]
+
+    def _tell_watchers(self) -> None:
+        for watcher in list(self.watchers):
+            watcher.follow_deletions()
+
+    # Reading
+
+    def subtree(self, first: Node) -> Iterator[Node]:
+        """A node and what follows it in reading order, without what was deleted by itself."""
+        pending = [first]
+        while pending:
+            node = pending.pop()
+            yield node
+            pending += [child for child in reversed(node.children) if child not in self.deleted]
+
+    def text_from(self, first: Node) -> str:
+        """All the words of a `subtree`, with a new line wherever a turn or another branch begins."""
+        pieces = []
+        previous = first.parent
+        for node in self.subtree(first):
+            if node.role or node.parent is not previous:
+                pieces.append(b"\n")
+            pieces.append(node.piece)
+            previous = node
+        return b"".join(pieces).decode(errors="replace")
+
+    def outline(self) -> Iterator[tuple[str, list[Node]]]:
+        """Each run of nodes that has no fork or bookmark inside it, in reading order, with its tree lines."""
+        pending = [(child, "", "") for child in reversed(self.root.live_children)]
+        while pending:
+            first, lead, indent = pending.pop()
+            run = [first]
+            while len(children := run[-1].live_children) == 1 and not children[0].is_bookmarked:
+                run.append(children[0])
+            yield lead, run
+            for child in reversed(children):
+                is_last = child is children[-1]
+                pending.append((child, indent + ("└ " if is_last else "├ "), indent + ("  " if is_last else "│ ")))

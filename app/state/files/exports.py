@@ -1,0 +1,135 @@
+"""A branch or a comparison as text, Markdown, JSON or a page of HTML."""
+
+import codecs
+import html
+import json
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from gpt2_play.app import records
+from gpt2_play.app.display import one_line, percent, visible
+from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.tints import PROBABILITY
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.storage import write_file
+
+Labelled = Sequence[tuple[str, Branch]]
+
+PAGE_TINTS = ("transparent", "#fdf3d0", "#fde6a8", "#fcd08a", "#f9b27d", "#f39286", "#e57fa6")
+PAGE_STYLE = """
+body { margin: 2rem auto; padding: 0 1.5rem; max-width: 90rem; background: #fffdf8; color: #2b2733;
+       font: 16px/1.7 ui-monospace, Menlo, Consolas, monospace }
+main { display: grid; gap: 1.5rem; grid-template-columns: repeat(auto-fit, minmax(20rem, 1fr)) }
+section { border: 1px solid #ddd6c8; border-radius: 10px; padding: 0 1.25rem 1rem }
+h2, h3, footer { font-size: .85rem; color: #6f6879 }
+p { white-space: pre-wrap; overflow-wrap: anywhere; margin: 0 }
+.typed { font-weight: bold } p span:hover { outline: 1px solid } footer { margin-top: 1.5rem }
+"""
+
+
+def _turns(branch: Branch) -> Sequence[tuple[str | None, range]]:
+    """The role and tokens of each turn. A story is one turn with no role."""
+    headings = branch.headings()
+    ends = [*headings[1:], len(branch.tokens)]
+    turns = [(branch.heading(start), range(start + 1, end)) for start, end in zip(headings, ends, strict=False)]
+    return turns or [(None, range(len(branch.tokens)))]
+
+
+def _turn_text(branch: Branch, tokens: range) -> str:
+    return records.text_of_tokens(branch.tokens[tokens.start : tokens.stop])
+
+
+def plain(branch: Branch) -> str:
+    texts = [(role, _turn_text(branch, tokens)) for role, tokens in _turns(branch)]
+    return "\n\n".join(f"{role.title()}: {text.strip()}" if role else text for role, text in texts)
+
+
+def as_text(branches: Labelled) -> str:
+    if len(branches) == 1:
+        return plain(branches[0][1])
+    return "\n".join(f"== {one_line(label)} ==\n{plain(branch)}\n" for label, branch in branches)
+
+
+def as_markdown(branches: Labelled) -> str:
+    parts = []
+    for label, branch in branches:
+        parts.append("## " + re.sub(r"([\\`*_\[\]<>&#!|~])", r"\\\1", one_line(label)))
+        for role, tokens in _turns(branch):
+            text = _turn_text(branch, tokens)
+            fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))  # which the text cannot close
+            parts += [f"**{role.title()}**"] if role else []
+            parts.append(f"{fence}text\n{text}\n{fence}")
+    return "\n\n".join(parts) + "\n"
+
+
+def _stretches(branch: Branch) -> list[dict[str, Any]]:
+    """Runs of tokens with one origin."""
+    stretches = []
+    indices = (index for index in range(len(branch.tokens)) if not branch.heading(index))
+    for (turn, is_typed, origin), run in groupby(
+        indices, lambda at: (branch.turn_at(at), branch.is_typed(at), branch.owners[at].origin)
+    ):
+        listed = list(run)
+        stretches.append({
+            "role": turn and turn.role,
+            "typed": is_typed,
+            "text": branch.text(listed[0], listed[-1] + 1),
+            "model": origin and origin.model.name,
+            "settings": asdict(origin.settings) if origin and origin.settings and not is_typed else None,
+            "tokens": [records.generated_token(branch.tokens[index]) for index in listed],
+        })  # fmt: skip
+    return stretches
+
+
+def as_json(branches: Labelled) -> str:
+    listed = [{"label": label, "text": plain(branch), "stretches": _stretches(branch)} for label, branch in branches]
+    return json.dumps({"branches": listed}, ensure_ascii=False) + "\n"
+
+
+def _spans(branch: Branch, tokens: range) -> str:
+    decoder, spans = codecs.getincrementaldecoder("utf-8")("replace"), []
+    for index in tokens:
+        token = branch.tokens[index]
+        text = html.escape(visible(decoder.decode(token.piece, final=index == tokens[-1])))
+        odds = "" if token.logprob is None else f"model {percent(math.exp(token.logprob))}"
+        odds += f", sampled {percent(token.sampled)}" if token.sampled is not None else ""
+        odds += f", rank {token.rank}" if token.rank else ""
+        classes = f"t{PROBABILITY.level(token) or 0}" + " typed" * branch.is_typed(index)
+        spans.append(f'<span class="{classes}" title="{odds}">{text}</span>')
+    return "".join(spans)
+
+
+def as_html(branches: Labelled) -> str:
+    sections = []
+    for label, branch in branches:
+        turns = [
+            f"{f'<h3>{role}</h3>' if role else ''}<p>{_spans(branch, tokens)}</p>" for role, tokens in _turns(branch)
+        ]
+        sections.append(f"<section><h2>{html.escape(one_line(label))}</h2>{''.join(turns)}</section>\n")
+    tints = "".join(f".t{level} {{ background: {colour} }} " for level, colour in enumerate(PAGE_TINTS))
+    swatches = "".join(f'<span class="t{level}">&emsp;&emsp;</span>' for level in range(len(PAGE_TINTS)))
+    likely, unlikely = map(html.escape, PROBABILITY.ends)
+    return (
+        '<!doctype html>\n<meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'
+        f"<title>gpt2-play</title><style>{PAGE_STYLE}{tints}</style>\n<main>\n{''.join(sections)}</main>\n"
+        f"<footer>Model odds: {likely} {swatches} {unlikely}. Typed text is bold. Hover for numbers.</footer>\n"
+    )
+
+
+FORMATS: dict[str, Callable[[Labelled], str]] = {
+    ".html": as_html,
+    ".md": as_markdown,
+    ".txt": as_text,
+    ".json": as_json,
+}
+
+
+def export(branches: Labelled, path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise PlayError(f"The name must end in {', '.join(FORMATS)}")
+    write_file(path, FORMATS[path.suffix.lower()](branches).encode())

@@ -1,0 +1,153 @@
+"""Presets: those shipped, and the user's own file, of which an edit touches only one entry."""
+
+import codecs
+import json
+from dataclasses import dataclass, field, replace
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock
+
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.settings import SPECS, Settings, known_key, suggestion
+from gpt2_play.engine.storage import config_folder, read_text, write_file
+
+from . import yaml_files
+
+LONGEST_NAME = 60
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    values: dict[str, Any] = field(default_factory=dict)
+    description: str = ""
+    prompt: str | None = None
+    is_own: bool = True
+
+    def over(self, settings: Settings) -> Settings:
+        return replace(settings, **self.values)
+
+
+def _preset(name: str, node: yaml.Node, file: object) -> Preset:
+    values: dict[str, Any] = {}
+    for key, value in yaml_files.mapping(node, file).value:
+        given = yaml_files.value(value, file)
+        try:
+            setting = known_key(key.value, [*SPECS, "description", "prompt"])
+            values[setting] = SPECS.get(setting, SPECS["negative"]).parse(setting, given)
+        except PlayError as error:
+            raise yaml_files.located(file, key, f"in {name!r}, {error}") from error
+    description, prompt = values.pop("description", ""), values.pop("prompt", None)
+    return Preset(name, values, description, prompt or None)
+
+
+def parse(text: str, file: object) -> dict[str, Preset]:
+    """By name, in the letter case that does not matter."""
+    entries = yaml_files.compose(text, file).value
+    return {key.value.strip().casefold(): _preset(key.value.strip(), node, file) for key, node in entries}
+
+
+class _Quoting(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style=None if text.isprintable() else '"')
+
+
+_Quoting.add_representer(str, _Quoting.represent_text)
+
+
+def _written(preset: Preset) -> str:
+    about = {"description": preset.description or None, "prompt": preset.prompt}
+    entry = {key: list(value) if isinstance(value, tuple) else value for key, value in (about | preset.values).items()}
+    content = {preset.name: {key: value for key, value in entry.items() if value is not None}}
+    return yaml.dump(content, Dumper=_Quoting, sort_keys=False, allow_unicode=True, width=2**30)
+
+
+def _end(node: yaml.Node, text: str) -> int:
+    """Where an entry's last line ends. A block's own end mark lies after the comments that follow it."""
+    while isinstance(node, yaml.CollectionNode) and node.value and not node.flow_style:
+        node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
+    last = len(text[: node.end_mark.index].rstrip()) - 1
+    return text.index("\n", last) + 1
+
+
+class Presets:
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = path or config_folder() / "presets.yaml"
+        self._must_exist = path is not None
+
+    def shipped(self) -> dict[str, Preset]:
+        text = resources.files("gpt2_play").joinpath("presets.yaml").read_text("utf-8")
+        return {key: replace(preset, is_own=False) for key, preset in parse(text, "presets.yaml").items()}
+
+    def all(self) -> dict[str, Preset]:
+        """The user's own hide shipped ones of the same name."""
+        return self.shipped() | parse(self._text(), self.path)
+
+    def get(self, name: str) -> Preset:
+        presets = self.all()
+        if (key := name.strip().casefold()) not in presets:
+            raise PlayError(f"There is no preset {name!r}; {suggestion(key, presets)}")
+        return presets[key]
+
+    def save(self, name: str, settings: Settings) -> Preset:
+        """An entry of that name keeps its description and prompt."""
+        sliders = {setting: getattr(settings, setting) for setting, spec in SPECS.items() if spec.slider}
+        old = parse(self._text(), self.path).get(name.strip().casefold(), Preset(name))
+        new = replace(old, name=_checked(name), values=sliders | settings.differences())
+        self._edit(new.name, new)
+        return new
+
+    def rename(self, name: str, new_name: str) -> None:
+        own, renamed = self.own(name), _checked(new_name)
+        if renamed.casefold() != own.name.casefold() and renamed.casefold() in parse(self._text(), self.path):
+            raise PlayError(f"You already have a preset {renamed!r}")
+        self._edit(own.name, replace(own, name=renamed), only_name=True)
+
+    def delete(self, name: str) -> None:
+        self._edit(self.own(name).name, None)
+
+    def own(self, name: str) -> Preset:
+        if not (preset := self.get(name)).is_own:
+            raise PlayError(f"{preset.name!r} comes with gpt2-play; only your own presets can be changed")
+        return preset
+
+    def _text(self) -> str:
+        return read_text(self.path, yaml_files.SIZE_LIMIT) if self._must_exist or self.path.exists() else ""
+
+    def _edit(self, name: str, new: Preset | None, only_name: bool = False) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=5):
+            text = self._text()
+            text += "\n" * bool(text and not text.endswith("\n"))
+            expected = {key: preset for key, preset in parse(text, self.path).items() if key != name.casefold()}
+            expected |= {new.name.casefold(): new} if new else {}
+            edited = _spliced(text, name, new, only_name)
+            try:
+                is_right = parse(edited, self.path) == expected
+            except PlayError:
+                is_right = False
+            if not is_right:
+                raise PlayError(f"{self.path} is laid out so that this would change other entries; edit it by hand")
+            before = self.path.read_bytes() if text else b""
+            edited = edited.replace("\n", "\r\n") if b"\r\n" in before else edited
+            write_file(self.path, edited.encode("utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8"))
+
+
+def _spliced(text: str, name: str, new: Preset | None, only_name: bool) -> str:
+    written = _written(new) if new else ""
+    for key, node in yaml_files.compose(text, "").value:
+        if key.value.strip().casefold() == name.casefold():
+            if new and only_name:
+                spelt = new.name if written.startswith(f"{new.name}:") else json.dumps(new.name, ensure_ascii=False)
+                return text[: key.start_mark.index] + spelt + text[key.end_mark.index :]
+            return text[: key.start_mark.index] + written + text[_end(node, text) :]
+    return text + "\n" * bool(text.strip()) + written
+
+
+def _checked(name: str) -> str:
+    if not 0 < len(name.strip()) <= LONGEST_NAME or not name.isprintable():
+        raise PlayError(f"A preset's name must be 1 to {LONGEST_NAME} printable characters")
+    return name.strip()

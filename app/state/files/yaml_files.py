@@ -1,0 +1,79 @@
+"""Reading the YAML that people write by hand: presets, themes and keys."""
+
+from typing import Any
+
+import yaml
+
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.storage import MEBIBYTE
+
+SIZE_LIMIT = MEBIBYTE
+DEPTH_LIMIT = 8
+ALIASED_LIMIT = 8 * SIZE_LIMIT  # characters that all aliases together may stand for
+CURES = {"\t": "use spaces, not tabs", "\xa0": "use plain spaces, not no-break ones", "```": "remove the ``` lines"}
+NULLS = ("", "~", "null", "Null", "NULL")
+
+
+def _check_limits(text: str, name: object) -> None:
+    opened: list[tuple[str | None, int]] = []  # anchors, and where they begin once aliases are written out
+    sizes: dict[str | None, int] = {}
+    aliased = 0
+    for event in yaml.parse(text, yaml.CBaseLoader):
+        assert event.start_mark and event.end_mark
+        if isinstance(event, yaml.AliasEvent):
+            aliased += sizes.get(event.anchor, 0)
+        elif isinstance(event, yaml.NodeEvent):
+            opened.append((event.anchor, aliased + event.start_mark.index))
+        if isinstance(event, yaml.ScalarEvent | yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = aliased + event.end_mark.index - start
+        if len(opened) > DEPTH_LIMIT:
+            raise PlayError(f"{name} is nested more than {DEPTH_LIMIT} deep")
+        if aliased > ALIASED_LIMIT:
+            raise PlayError(f"{name} has aliases (*name) that stand for over {ALIASED_LIMIT // MEBIBYTE} MiB of text")
+
+
+def compose(text: str, name: object) -> yaml.MappingNode:
+    """The top mapping as nodes, which know their lines. No value is given a type: `no` and `5e-2` stay as typed."""
+    try:
+        _check_limits(text, name)
+        root = yaml.compose(text, yaml.CBaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        near = "\n".join(text.split("\n")[max(line - 1, 0) : line + 1])
+        cure = next((f"; {cure}" for mistake, cure in CURES.items() if mistake in near), "")
+        raise PlayError(f"{name}, line {line + 1}: {error.problem}{cure}") from error
+    except yaml.YAMLError as error:
+        raise PlayError(f"{name} is not valid YAML: {str(error).splitlines()[0]}") from error
+    return mapping(root, name)
+
+
+def is_null(node: yaml.Node | None) -> bool:
+    return node is None or (isinstance(node, yaml.ScalarNode) and not node.style and node.value in NULLS)
+
+
+def mapping(node: Any, name: object) -> yaml.MappingNode:
+    if is_null(node):
+        return yaml.MappingNode("map", [])
+    if not isinstance(node, yaml.MappingNode):
+        raise located(name, node, "expected lines of the form `key: value`")
+    seen = set()
+    for key, _ in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise located(name, key, "a key must be plain text")
+        if (folded := key.value.strip().casefold().replace("-", "_")) in seen:
+            raise located(name, key, f"{key.value!r} is there twice")
+        seen.add(folded)
+    return node
+
+
+def value(node: yaml.Node, name: object) -> str | list[str]:
+    if isinstance(node, yaml.ScalarNode):
+        return "" if is_null(node) else str(node.value)
+    if isinstance(node, yaml.SequenceNode) and all(isinstance(item, yaml.ScalarNode) for item in node.value):
+        return [item.value for item in node.value]
+    raise located(name, node, "expected a value or a list of values")
+
+
+def located(name: object, node: Any, problem: object) -> PlayError:
+    return PlayError(f"{name}, line {node.start_mark.line + 1}: {problem}")

@@ -1,0 +1,127 @@
+"""The columns of a comparison: making them, seeding them, and telling how they differ."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpt2_play.app.state.document.branch import Branch, Setup
+from gpt2_play.app.state.document.session import FEWEST_COLUMNS, MOST_COLUMNS, Session
+from gpt2_play.app.state.files.presets import Presets
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.protocol.settings import MAX_SEED, SPECS, Settings, known_key
+
+FIRST_SWEEP = "temperature 0.5 0.9 1.3"
+USUAL_SEEDS = 4
+
+
+def sweep(base: Setup, request: str, presets: Presets) -> list[Setup]:
+    """One setup for each value in a request such as `top-k 5 40`, `seeds`, `presets greedy wild` or `models a b`."""
+    what, _, rest = request.strip().partition(" ")
+    values = [value.strip() for value in (rest.split(",") if "," in rest else rest.split()) if value.strip()]
+    plurals = {"seeds": "seed", "presets": "preset", "models": "model"}
+    name = known_key(plurals.get(what.lower(), what), [*SPECS, "preset", "model"])
+    if name == "seed" and not values:
+        values = [str((base.seed + offset) % (MAX_SEED + 1)) for offset in range(USUAL_SEEDS)]
+    if not FEWEST_COLUMNS <= len(values) <= MOST_COLUMNS:
+        raise PlayError(f"A sweep takes {FEWEST_COLUMNS} to {MOST_COLUMNS} values, as in: {FIRST_SWEEP}")
+    if name == "preset":
+        plain = Settings(seed=base.settings.seed, max_tokens=base.settings.max_tokens)
+        return [
+            replace(base, settings=preset.over(plain), preset=preset.name, is_edited=False)
+            for preset in map(presets.get, values)
+        ]
+    if name == "model":
+        return [replace(base, model=ModelRef.named(value)) for value in values]
+    return [replace(base, settings=base.settings.changed({name: value}), preset=None) for value in values]
+
+
+def column(session: Session, setup: Setup) -> Branch:
+    story = session.story
+    return Branch(story.tree, story.nodes[0] if story.nodes else story.tree.root, setup, hidden=1)
+
+
+def suggest(session: Session, presets: Presets) -> None:
+    """Make the first columns from Play's settings."""
+    session.columns = [column(session, setup) for setup in sweep(session.setup, FIRST_SWEEP, presets)]
+
+
+def follow_prompt(session: Session) -> None:
+    """Columns that have written nothing begin from Play's prompt, whichever that is now."""
+    for each in session.columns:
+        if each.head.depth <= 1 and session.story.nodes:
+            each.move_to(session.story.nodes[0])
+
+
+def follow_model(session: Session, before: ModelRef) -> None:
+    """Columns that all had Play's model compare settings, so they change model with it."""
+    if all(each.setup.model == before for each in session.columns):
+        for each in session.columns:
+            each.setup.model = session.setup.model
+
+
+def follow_settings(session: Session, before: Settings) -> None:
+    """The same goes for each setting that they all had from Play, unless they compare whole presets."""
+    setups = [each.setup for each in session.columns]
+    if _compares_presets(setups):
+        return
+    shared = {
+        name: value
+        for name, value in session.setup.settings.differences(before).items()
+        if all(getattr(setup.settings, name) == getattr(before, name) for setup in setups)
+    }
+    for setup in setups:
+        setup.settings = replace(setup.settings, **shared)
+
+
+def _compares_presets(setups: Sequence[Setup]) -> bool:
+    is_unedited = all(setup.preset and not setup.is_edited for setup in setups)
+    return is_unedited and len({setup.preset for setup in setups}) == len(setups)
+
+
+def reseed(setups: Sequence[Setup], even_locked: bool) -> None:
+    """Draw one new seed for all. Locked seeds move too if asked, and stay as far apart as they were."""
+    seed = next(seed for seed in iter(lambda: Settings().seeded().seed, None) if seed != setups[0].seed) or 0
+    lowest = min(setup.seed for setup in setups)
+    for setup in setups:
+        if setup.settings.seed is None:
+            setup.last_seed = seed
+        elif even_locked:
+            setup.settings = replace(setup.settings, seed=(seed + setup.seed - lowest) % (MAX_SEED + 1))
+
+
+def mark_parting(columns: Sequence[Branch]) -> None:
+    """Mark, in each column, the first token that is not the same in all."""
+    shared = 0
+    for tokens in zip(*(each.tokens[each.first_shown :] for each in columns), strict=False):
+        if len({token.piece for token in tokens}) > 1:
+            break
+        shared += 1
+    has_parted = all(each.first_shown + shared < len(each.tokens) for each in columns)
+    for each in columns:
+        each.marked = each.first_shown + shared if has_parted else None
+
+
+def labels(session: Session, with_seed: bool = False) -> list[str]:
+    """What sets each column apart from the others, and then from Play."""
+    setups = [each.setup for each in session.columns]
+
+    def varying(among: Sequence[Setup]) -> list[str]:
+        return [name for name in SPECS if name != "seed" and len({getattr(each.settings, name) for each in among}) > 1]
+
+    names = dict.fromkeys(varying(setups) + varying([*setups, session.setup]))
+    shows_model = len({each.model for each in [*setups, session.setup]}) > 1
+    shows_seed = with_seed or len({each.seed for each in setups}) > 1
+
+    def label(setup: Setup) -> str:
+        parts = [setup.model.label] if shows_model else []
+        if _compares_presets(setups):
+            parts.append(setup.preset or "")
+        else:
+            parts += [
+                f"{SPECS[name].label.lower()} {SPECS[name].show(getattr(setup.settings, name))}" for name in names
+            ]
+        if shows_seed or not parts:
+            parts.append(f"seed {setup.seed}")
+        return " · ".join(parts)
+
+    return [label(setup) for setup in setups]

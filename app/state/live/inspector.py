@@ -1,0 +1,187 @@
+"""Keeps the odds at the cursor, and the scores of typed text, in step with the branch that is shown."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.tree import Node, Origin
+from gpt2_play.engine.protocol.events import Done, Event, Failed, Inspected, Scored
+from gpt2_play.engine.protocol.models import ModelInfo
+from gpt2_play.engine.protocol.prompts import Prompt
+from gpt2_play.engine.protocol.requests import Inspect, ScoreSpan
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.protocol.tokens import Alternative, Token
+
+from .disclosure import Disclosure
+from .jobs import Jobs
+
+WHILE_STREAMING = 0.2  # seconds between the odds of a stream's newest token; nobody reads more
+
+
+@dataclass(frozen=True)
+class Odds:
+    """What the probability view shows."""
+
+    index: int = 0
+    token: Token | None = None  # the one that stands there; None after the last
+    origin: Origin | None = None  # of that token
+    inspected: Inspected | None = None
+    source: Origin | None = None  # of the alternatives
+    prompt: Prompt = ()  # what they follow
+    note: str = ""
+
+    @property
+    def alternatives(self) -> tuple[Alternative, ...]:
+        return self.inspected.alternatives if self.inspected else ()
+
+
+class Question(NamedTuple):
+    """All that the odds on show depend on."""
+
+    owner: Node
+    text: str | None
+    origin: Origin | None
+    position: int
+    token: Token | None
+    settings: Settings
+    info: ModelInfo | None
+    may_ask: bool
+
+
+def _why_no_odds(branch: Branch, index: int) -> str | None:
+    is_end = index == len(branch.tokens)
+    if branch.is_inside_character(index) and branch.owners[index].origin is None:
+        return "Reading the text…"
+    turn = branch.turn_at(index)
+    if turn is None:
+        if branch.tree.is_chat:
+            return "Send a message, and the odds of the reply are shown here."
+        return None if branch.nodes else "Type a prompt."
+    if turn.role != "assistant" or (not is_end and branch.heading(index)):
+        return "Put the cursor in a reply to see its odds."
+    if is_end and branch.tokens[-1].ends:
+        return "The reply has ended. Put the cursor in it to see its odds."
+    return None
+
+
+class Inspector:
+    def __init__(self, jobs: Jobs, disclosure: Disclosure) -> None:
+        self._jobs = jobs
+        self._disclosure = disclosure
+        self.odds = Odds()
+        self.problem = ""  # why typed text has no scores
+        self._asked: Question | None = None
+        self._asked_at = 0.0
+        self._scoring: tuple[Node, str | None, Origin] | None = None
+        self._has_split = False  # the text that is being scored, into tokens
+
+    @property
+    def is_splitting(self) -> bool:
+        """Whether typed text is about to become tokens, which the cursor counts in."""
+        return self._jobs.is_open("load") or (self._jobs.is_open("score") and not self._has_split)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the odds on show are about to be replaced."""
+        return any(map(self._jobs.is_open, ("load", "score", "inspect")))
+
+    def ask_again(self) -> None:
+        self._asked = None
+
+    def forget_scores(self, branches: Iterable[Branch]) -> None:
+        """A checkpoint that is opened again may have changed under the same name."""
+        for tree in {branch.tree for branch in branches}:
+            for node in tree.nodes:
+                node.origin = node.origin if node.text is None else None
+        self._jobs.cancel("score")
+        self._asked, self.problem = None, ""
+
+    def follow(self, branch: Branch, info: ModelInfo | None, is_running: bool) -> None:
+        """One question is out at a time, so a held key or a dragged slider never builds a queue."""
+        if is_running:
+            self._jobs.cancel("score")  # it would take turns with the tokens that people are waiting for
+        elif info:
+            self._score_typed(branch, info)
+        follows_stream = is_running and branch.cursor is None
+        index = branch.position
+        if follows_stream and index > branch.first_shown:
+            index -= 1  # the newest token, as the next is already on its way
+        token = branch.tokens[index] if index < len(branch.tokens) else None
+        owner = branch.owners[index] if token else branch.head
+        may_ask = self._disclosure.allows(branch, owner)
+        question = Question(owner, owner.text, owner.origin, index, token, branch.setup.settings, info, may_ask)
+        if question == self._asked or self._jobs.is_open("inspect") or (follows_stream and self._is_too_soon(question)):
+            return
+        self._asked, self._asked_at = question, time.monotonic()
+        self._answer(branch, question)
+
+    def _is_too_soon(self, question: Question) -> bool:
+        last = self._asked
+        is_only_newer = last is not None and (last.settings, last.info) == (question.settings, question.info)
+        return is_only_newer and time.monotonic() < self._asked_at + WHILE_STREAMING
+
+    def _answer(self, branch: Branch, question: Question) -> None:
+        index, token, origin, info = question.position, question.token, question.origin, question.info
+        odds = Odds(index, token, origin if token else None, prompt=branch.prompt(index))
+        can_be_computed = info and origin and not info.model.remote and origin.model == info.model
+        if reason := _why_no_odds(branch, index):
+            self.odds = replace(odds, note=reason)
+        elif token and token.top and origin and not can_be_computed:
+            recorded = Inspected(token.top, token.entropy)
+            self.odds = replace(odds, inspected=recorded, source=origin, note=f"as recorded from {origin.model.label}")
+        elif info is None:
+            self.odds = odds
+        elif not question.may_ask:
+            self.odds = replace(
+                odds, note="This text has not been sent to the server. It goes when you generate or step."
+            )
+        elif token and index == 0 and token.logprob is None and branch.is_typed(0):
+            self.odds = replace(odds, note="Nothing comes before the first token, so it has no odds.")
+        else:
+            self._ask(branch, odds, info)
+
+    def _ask(self, branch: Branch, odds: Odds, info: ModelInfo) -> None:
+        def handle(event: Event[Inspected]) -> None:
+            if isinstance(event, Inspected):
+                self.odds = replace(odds, inspected=event, source=Origin(info.model, info.vocabulary))
+            elif isinstance(event, Failed):
+                self.odds = replace(odds, note=event.message)
+
+        setup = branch.setup
+        including = odds.token.id if odds.token and odds.origin and odds.origin.vocabulary == info.vocabulary else None
+        self._jobs.submit("inspect", Inspect(setup.model, odds.prompt, setup.settings, including), handle)
+
+    def _score_typed(self, branch: Branch, info: ModelInfo) -> None:
+        bos = branch.setup.settings.bos
+        origin = Origin(info.model, info.vocabulary, replace(Settings(), bos=bos) if bos else None)
+        for node in branch.typed_nodes:
+            if not node.text or node.origin == origin or not self._disclosure.allows(branch, node):
+                continue
+            turn = branch.turn_at(branch.start_of(node.depth - 1))
+            if turn and turn.role != "assistant":
+                continue
+            if self._scoring != (node, node.text, origin) or not self._jobs.is_open("score"):
+                up_to_its_end = branch.prompt(branch.start_of(node.depth))
+                self._score(node, origin, ScoreSpan(branch.setup.model, up_to_its_end, bos))
+            return
+
+    def _score(self, node: Node, origin: Origin, request: ScoreSpan) -> None:
+        text = node.text
+
+        def handle(event: Event[Scored]) -> None:
+            if node.text != text:
+                return
+            if isinstance(event, Scored):
+                self._has_split = True
+                is_faithful = b"".join(token.piece for token in event.tokens) == node.piece  # some tokenizers tidy text
+                node.tokens, self.problem = event.tokens if is_faithful else (), ""
+            elif isinstance(event, Failed):
+                node.tokens, self.problem = (), event.message
+            if isinstance(event, Done | Failed):
+                node.origin = origin
+
+        self._scoring, node.origin = (node, text, origin), None
+        self._has_split = False
+        self._jobs.submit("score", request, handle)

@@ -1,0 +1,284 @@
+"""The state of a running playground, and what ties it to the worker and the disk."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from gpt2_play.app.state.document.branch import Branch, Setup
+from gpt2_play.app.state.document.editing import BranchEditor
+from gpt2_play.app.state.document.session import checked_text
+from gpt2_play.app.state.files.autosave import Autosave
+from gpt2_play.app.state.files.preferences import Preferences
+from gpt2_play.app.state.files.presets import Preset, Presets
+from gpt2_play.app.state.files.session_store import Opened
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.events import Answer, Event, Failed, Generation, Loaded, Started
+from gpt2_play.engine.protocol.models import ModelInfo, ModelRef, Options
+from gpt2_play.engine.protocol.requests import Load, Request
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.protocol.steps import Controls
+from gpt2_play.engine.worker.thread import Worker
+
+from . import comparison
+from .disclosure import Disclosure
+from .inspector import Inspector
+from .jobs import Handler, Jobs
+from .runs import Run
+
+FULL_SESSION = "This session is as large as one can be, so the model adds no more to it; start a new session"
+
+
+class Playground:
+    def __init__(self, worker: Worker, opened: Opened, presets: Presets, options: Options) -> None:
+        self.jobs, self.presets, self.options = Jobs(worker), presets, options
+        self.disclosure = Disclosure()
+        self.inspector = Inspector(self.jobs, self.disclosure)
+        self.preferences = Preferences.load()
+        self.infos: dict[ModelRef, ModelInfo] = {}
+        self.problems: list[str] = []  # not shown yet
+        self.notes: list[str] = []  # the same, of what is no fault
+        self.to_download: list[ModelRef] = []  # that the session names, and nobody has asked for yet
+        self.was_saved_elsewhere = False
+        self.pace: float | None = None
+        self._run: Run | None = None
+        self._loading: tuple[Setup, ModelRef] | None = None  # and the model to go back to
+        self._adopt(opened)
+
+    def _adopt(self, opened: Opened) -> None:
+        self.session, self.autosave = opened.session, Autosave(opened.session, opened.store)
+        self.active = self.session.story  # the branch that the sliders and the probability view are about
+        self._editors: dict[Branch, BranchEditor] = {}
+        self.problems += [opened.notice] if opened.notice else []
+
+    def switch_session(self, opened: Opened) -> None:
+        self.stop_everything()
+        self._give_up_loading()
+        try:
+            self.autosave.save_now()
+        except PlayError:
+            opened.store.close()
+            raise
+        self.autosave.store.close()
+        self._adopt(opened)
+        self.autosave.note_change()  # which makes it the one that the next launch reopens
+        self.load(self.session.setup.model, self.session.setup)
+
+    def keep_draft(self, place: str, text: str) -> None:
+        """Store what is typed and not yet sent or accepted. An empty text ends the draft."""
+        if self.session.drafts.get(place, "") == text:
+            return
+        if text:
+            self.session.drafts[place] = text
+        else:
+            del self.session.drafts[place]
+        self.autosave.note_change()
+
+    def editor(self, branch: Branch) -> BranchEditor:
+        if branch not in self._editors:
+            self._editors[branch] = BranchEditor(branch)
+        return self._editors[branch]
+
+    def edit(self, branch: Branch | None = None) -> BranchEditor:
+        """The editor of a branch, once the model has stopped writing."""
+        self.stop()
+        self.autosave.note_change()
+        return self.editor(branch or self.active)
+
+    def ask(
+        self, channel: str, request: Request[Answer], handle: Handler[Answer], controls: Controls | None = None
+    ) -> None:
+        """Submit a request whose failure is told to the user."""
+
+        def handle_or_tell(event: Event[Answer]) -> None:
+            if isinstance(event, Failed):
+                self._tell_failure(event)
+            handle(event)
+
+        self.jobs.submit(channel, request, handle_or_tell, controls)
+
+    def _tell_failure(self, failure: Failed) -> None:
+        if failure.missing is None:
+            self.problems += [failure.message] if failure.message not in self.problems else []
+            return
+        named = (branch.setup.model for branch in self.session.branches)
+        model = next((each for each in named if each.name == failure.missing), self.active.setup.model)
+        self.to_download.append(model)
+
+    # Models
+
+    def learn(self, model: ModelRef, info: ModelInfo) -> None:
+        known = self.infos.get(model)
+        self.notes += [note for note in info.notes if known is None or note not in known.notes]
+        self.infos[model] = info
+
+    @property
+    def info(self) -> ModelInfo | None:
+        return self.infos.get(self.active.setup.model)
+
+    def load(self, model: ModelRef, setup: Setup) -> None:
+        """The setup takes the model at once, so Generate can wait for it, and gives it up if it does not load."""
+
+        def handle(event: Event[Loaded]) -> None:
+            if isinstance(event, Loaded):
+                self.learn(model, event.info)
+                self._loading = None
+                self.session.unproven.clear()
+                if before != model:
+                    self.autosave.note_change()
+                    if setup is self.session.setup:
+                        comparison.follow_model(self.session, before)
+                self.inspector.forget_scores(self.session.branches)
+                self.preferences.remember(model)
+            elif isinstance(event, Failed) and before != model and before not in self.infos:
+                self.load(replace(before, may_download=False), setup)  # the first model of this launch was a typo
+
+        self.stop()
+        self._give_up_loading()
+        before, setup.model = setup.model, model
+        self._loading = setup, before
+        self.session.unproven[model] = before
+        self.ask("load", Load(model), handle)
+
+    def _give_up_loading(self) -> None:
+        if self._loading is None:
+            return
+        setup, before = self._loading
+        failed, setup.model = setup.model, before
+        self._loading = None
+        self.session.unproven.clear()
+        if setup is self.session.setup:
+            comparison.follow_model(self.session, failed)
+        self.stop()
+
+    # Settings
+
+    def change(self, settings: Settings) -> None:
+        setup = self.active.setup
+        self.autosave.note_change()
+        setup.is_edited |= bool(settings.differences(setup.settings).keys() - {"seed"})
+        before, setup.settings = setup.settings, settings
+        if setup is self.session.setup:
+            comparison.follow_settings(self.session, before)
+        if self._run and self.is_running:
+            self._run.follow_settings()
+
+    def change_at_launch(self, preset: Preset | None, flags: Mapping[str, object]) -> None:
+        """Flags override the preset, which overrides the session."""
+        setup = self.session.setup
+        before = setup.settings
+        setup.settings = (preset.over(before) if preset else before).changed(flags)
+        if preset:
+            setup.preset = preset.name
+            setup.is_edited = setup.settings != preset.over(Settings(seed=setup.settings.seed))
+        setup.is_edited |= bool(flags.keys() - {"seed"})
+        comparison.follow_settings(self.session, before)
+
+    def apply_preset(self, preset: Preset) -> None:
+        setup = self.active.setup
+        self.change(preset.over(Settings(seed=setup.settings.seed)))
+        setup.preset, setup.is_edited = preset.name, False
+        if preset.prompt is not None:
+            self.begin_prompt(checked_text(preset.prompt))
+
+    def begin_prompt(self, text: str) -> None:
+        """A prompt that was not typed is a new branch, so it never replaces one that is being typed."""
+        editor = self.edit(self.session.story)
+        editor.checkpoint()
+        editor.set_prompt(text)
+
+    def set_pace(self, pace: float | None) -> None:
+        self.pace = pace
+        if self._run:
+            self._run.controls.pace = pace
+
+    # Generation
+
+    @property
+    def is_running(self) -> bool:
+        return self.jobs.is_open("run")
+
+    @property
+    def is_running_briefly(self) -> bool:
+        """Whether the run is a step or the proposals, which people take to happen at once."""
+        return self.is_running and self._run is not None and self._run.length is not None
+
+    def steps_owed(self, branches: Sequence[Branch]) -> int:
+        """The steps that were asked of these branches and have not come yet, as the model is still loading."""
+        run = self._run
+        if run and self.is_running and run.branches == list(branches) and not run.has_written:
+            return run.length or 0
+        return 0
+
+    def start(self, branches: Sequence[Branch], length: int | None = None) -> None:
+        self.stop()
+        if self.autosave.store.is_full:
+            raise PlayError(FULL_SESSION)
+        run = self._run = Run(branches, length)
+        run.controls.pace = self.pace
+        request = run.request()
+        self._disclose(run)
+
+        def handle(event: Event[Generation]) -> None:
+            run.handle(event)
+            self.autosave.note_change()
+            if isinstance(event, Started):
+                self.learn(request.rows[event.row].model, event.info)
+            elif isinstance(event, Failed):
+                run.abandon()
+            self._disclose(run)
+
+        self.jobs.cancel("score")
+        self.ask("run", request, handle, run.controls)
+
+    def _disclose(self, run: Run) -> None:
+        for branch in run.branches:
+            if branch.setup.model.remote:
+                self.disclosure.record(branch)
+
+    def stop(self) -> None:
+        if self._run and self.is_running:
+            self.jobs.cancel("run")
+            self._run.abandon()
+            self.autosave.note_change()
+
+    def stop_everything(self) -> None:
+        self.stop()
+        self.jobs.cancel_all()
+        self.inspector.ask_again()
+
+    # Time passing
+
+    def advance(self) -> bool:
+        """Take in what the worker has done. Returns whether there was anything."""
+        has_saving_news = self._keep_saved()  # first, so that no fault below can keep the text from the disk
+        has_news = self.jobs.deliver()
+        if not self.jobs.is_open("load"):
+            self._give_up_loading()
+        for branch in {*self.session.branches, *(self._run.branches if self._run else ())}:
+            branch.sync()
+        if not self.is_running:
+            comparison.follow_prompt(self.session)
+        self.inspector.follow(self.active, self.info, self.is_running)
+        return has_news or has_saving_news
+
+    def _keep_saved(self) -> bool:
+        before = self.autosave.problem
+        self.autosave.advance()
+        if self.autosave.problem and not before:
+            self.problems.append(f"The session is not saved, and saving is tried again. {self.autosave.problem}")
+        if self.autosave.store.is_full and self.is_running:
+            self.stop()
+            self.problems.append(FULL_SESSION)
+            return True
+        return self.autosave.problem != before
+
+    @property
+    def is_at_rest(self) -> bool:
+        return self.jobs.is_idle and self.autosave.is_at_rest
+
+    def close(self) -> None:
+        try:
+            self.stop()
+            self.jobs.close()
+            self._give_up_loading()
+        finally:
+            self.autosave.close()

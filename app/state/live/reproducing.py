@@ -1,0 +1,70 @@
+"""The `gpt2-play generate` command that makes a run again."""
+
+import shlex
+from dataclasses import dataclass, replace
+
+from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.tree import Origin
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.events import Tokenized
+from gpt2_play.engine.protocol.models import ModelRef, Options
+from gpt2_play.engine.protocol.prompts import Prompt, Text
+from gpt2_play.engine.protocol.settings import Settings, flag
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Tokens that were made with one model, one seed and one set of settings."""
+
+    model: ModelRef
+    prompt: Prompt
+    settings: Settings
+
+    @property
+    def typed_prompt(self) -> str | None:
+        """The prompt, where text alone says it exactly, and is safe to paste into a shell."""
+        first, *rest = self.prompt
+        is_plain = (
+            isinstance(first, Text) and not rest and first.text != "-" and first.text.replace("\n", "").isprintable()
+        )
+        return first.text if is_plain and isinstance(first, Text) else None
+
+
+def _making(branch: Branch, index: int) -> Origin | None:
+    origin = branch.owners[index].origin
+    if branch.is_typed(index) or origin is None or origin.settings is None:
+        return None
+    return replace(origin, settings=replace(origin.settings, max_tokens=1))  # steps and runs differ only in that
+
+
+def stretch_at_cursor(branch: Branch) -> Stretch:
+    start = end = min(branch.position, len(branch.tokens) - 1)
+    if start < 0 or (origin := _making(branch, start)) is None or origin.settings is None:
+        raise PlayError("Put the cursor on a token that the model generated")
+    while start and _making(branch, start - 1) == origin:
+        start -= 1
+    while end < len(branch.tokens) and _making(branch, end) == origin:
+        end += 1
+    length = end - start
+    if branch.tokens[end - 1].clipped:  # it is clipped again only once the whole stop string has come
+        length += max((len(stop.encode()) for stop in origin.settings.stop), default=0)
+    return Stretch(origin.model, branch.prompt(start), replace(origin.settings, max_tokens=length))
+
+
+def command(stretch: Stretch, ids: Tokenized | None, options: Options) -> str:
+    """`ids` are needed unless the stretch has a `typed_prompt`."""
+    model, settings = stretch.model, stretch.settings
+    words = ["gpt2-play", "generate", f"--model={model.name}"]
+    words += [f"--tokenizer={model.tokenizer}"] if model.tokenizer else []
+    words += [f"--server={options.server}"] if model.remote and options.server else []
+    chosen = {name: getattr(options, name) for name in ("device", "backend", "precision")}
+    words += [f"--{name}={value}" for name, value in chosen.items() if value != getattr(Options(), name)]
+    for name, value in (replace(settings, bos=settings.bos and ids is None).differences()).items():
+        values = value if isinstance(value, tuple) else [value]
+        words += [flag(name)] if value is True else [f"{flag(name)}={each}" for each in values]
+    if ids is None:
+        return shlex.join([*words, "--", stretch.typed_prompt or ""])
+    words.append(f"--prompt-ids={','.join(map(str, ids.prompt_ids))}")
+    if ids.continuation_ids:
+        words.append(f"--continuation-ids={','.join(map(str, ids.continuation_ids))}")
+    return shlex.join(words)

@@ -1,0 +1,72 @@
+"""A generation under way: its rows grow their branches, and follow their sliders."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpt2_play.app.state.document.branch import Branch, Outcome
+from gpt2_play.app.state.document.tree import Origin
+from gpt2_play.engine.protocol.events import Event, Finished, Generated, Generation, Held, Started
+from gpt2_play.engine.protocol.models import ModelInfo
+from gpt2_play.engine.protocol.requests import Generate, Row
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.protocol.steps import Controls
+
+
+class Run:
+    def __init__(self, branches: Sequence[Branch], length: int | None = None) -> None:
+        """`length` overrides the branches' own, as a step does."""
+        self.branches = list(branches)
+        self.length = length
+        self.controls = Controls()
+        self.has_written = False
+        self._infos: dict[int, ModelInfo] = {}
+        self._origins: dict[int, Origin] = {}
+        self._held: dict[int, tuple[Generated, ...]] = {}
+        for branch in branches:
+            branch.cursor, branch.outcome = None, Outcome()
+
+    def _settings(self, branch: Branch) -> Settings:
+        settings = branch.setup.settings
+        return replace(settings, seed=branch.setup.seed, max_tokens=self.length or settings.max_tokens)
+
+    def request(self) -> Generate:
+        self.follow_settings()
+        settings = self.controls.settings
+        return Generate(
+            tuple(Row(each.setup.model, each.prompt(), settings[row]) for row, each in enumerate(self.branches))
+        )
+
+    def follow_settings(self) -> None:
+        for row, branch in enumerate(self.branches):
+            old, new = self.controls.settings.get(row), self._settings(branch)
+            self.controls.settings[row] = replace(new, bos=old.bos) if old else new  # the prompt is already read
+
+    def handle(self, event: Event[Generation]) -> None:
+        if isinstance(event, Started):
+            self._infos[event.row] = event.info
+        elif isinstance(event, Held):
+            self._held[event.row] = event.tokens
+        elif isinstance(event, Generated):
+            self._held.pop(event.row, None)  # whatever is still held is told again
+            self._append(event)
+        elif isinstance(event, Finished):
+            self._held.pop(event.row, None)
+            outcome = self.branches[event.row].outcome
+            outcome.timing, outcome.finish = event.timing, event.reason
+
+    def abandon(self) -> None:
+        """No stop string can come now, so the tokens that were held for one are text."""
+        while self._held:
+            for event in self._held.popitem()[1]:
+                self._append(event)
+        for branch in self.branches:
+            branch.sync()
+
+    def _append(self, event: Generated) -> None:
+        branch, info = self.branches[event.row], self._infos[event.row]
+        origin = self._origins.get(event.row)
+        if origin is None or origin.settings is not event.settings:
+            origin = self._origins[event.row] = Origin(info.model, info.vocabulary, event.settings)
+        branch.head = branch.tree.add_token(branch.head, event.token, origin)
+        branch.outcome = Outcome(event.timing, event.usage)
+        self.has_written = True

@@ -1,0 +1,195 @@
+"""What Generate, Another and Step mean in a story, a chat and a comparison."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from gpt2_play.app.state.document.branch import Branch, Setup
+from gpt2_play.app.state.document.session import MESSAGE
+from gpt2_play.app.state.document.tree import Node
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.events import Inspected
+from gpt2_play.engine.protocol.tokens import INSPECTED_ALTERNATIVES, RECORDED_ALTERNATIVES, Alternative, Token
+
+from . import comparison
+from .playground import Playground
+
+PROPOSALS, PROPOSAL_LENGTH = 4, 16
+
+
+def _check_can_continue(branch: Branch, index: int) -> None:
+    turn = branch.turn_at(index)
+    if turn and turn.role != "assistant":
+        raise PlayError("The model writes only replies; put the cursor in one, or send a message")
+    if turn and index > branch.start_of(turn.depth) and branch.tokens[index - 1].ends:
+        raise PlayError("That reply has ended; type a message, or ask for another")
+
+
+def generate(playground: Playground, length: int | None = None, new_seed: bool = True) -> None:
+    """Go on from the end of the active branch."""
+    branch, editor = playground.active, playground.edit()
+    editor.checkpoint()
+    if branch is playground.session.chat:
+        turn = branch.turn_at(len(branch.tokens))
+        if turn is None or turn.role == "system":
+            raise PlayError("Type a message first")
+        if turn.role == "user":
+            editor.begin_turn("assistant")
+        _check_can_continue(branch, len(branch.tokens))
+    elif not branch.nodes:
+        editor.set_prompt("")
+    if new_seed:
+        comparison.reseed([branch.setup], even_locked=False)
+    playground.start([branch], length)
+
+
+def step(playground: Playground) -> None:
+    generate(playground, length=1 + playground.steps_owed([playground.active]), new_seed=False)
+
+
+def _seed(node: Node) -> int | None:
+    return node.origin.settings.seed if node.text is None and node.origin and node.origin.settings else None
+
+
+def another(playground: Playground) -> None:
+    """Sample again with a new seed, from the cursor or else from where the last seed began."""
+    branch, editor = playground.active, playground.edit()
+    if branch.cursor is not None and not branch.is_typed(branch.cursor):
+        _check_can_continue(branch, branch.cursor)
+        editor.go_to(editor.anchor(branch.cursor))
+    elif (seed := _seed(branch.head)) is not None:
+        editor.go_to(next(node for node in branch.head.lineage() if _seed(node) != seed))
+    comparison.reseed([branch.setup], even_locked=True)
+    generate(playground, new_seed=False)
+
+
+def _as_token(alternative: Alternative, inspected: Inspected, stops: Collection[int]) -> Token:
+    listed, place = inspected.alternatives, inspected.alternatives.index(alternative)
+    recorded = listed[:RECORDED_ALTERNATIVES] + (alternative,) * (place >= RECORDED_ALTERNATIVES)
+    return Token(
+        alternative.id,
+        alternative.piece,
+        alternative.logprob,
+        rank=place + 1 if place < min(len(listed) - 1, INSPECTED_ALTERNATIVES) else None,  # the last may lie anywhere
+        entropy=inspected.entropy,
+        top=tuple(Alternative(each.id, each.piece, each.logprob, each.special) for each in recorded),
+        special=alternative.special,
+        ends=alternative.id in stops,
+    )
+
+
+def pick(playground: Playground, row: int) -> None:
+    """Put one of the alternatives on show at their position, and go on from it."""
+    branch, odds = playground.active, playground.inspector.odds
+    if odds.source is None or odds.inspected is None or row >= len(odds.alternatives):
+        return
+    has_moved = odds.index != branch.position and not playground.is_running
+    if has_moved or odds.index > len(branch.tokens) or odds.prompt != branch.prompt(odds.index):
+        raise PlayError("The odds at the cursor are still being worked out; pick again in a moment")
+    infos = (info for info in playground.infos.values() if info.vocabulary == odds.source.vocabulary)
+    token = _as_token(odds.alternatives[row], odds.inspected, {stop for info in infos for stop in info.stops})
+    playground.edit().pick(odds.index, token, replace(odds.source, settings=None))
+    if not token.special:
+        generate(playground, new_seed=False)
+
+
+def type_here(playground: Playground, text: str) -> None:
+    branch = playground.active
+    if branch.tree.is_chat and not branch.nodes and not text.strip():
+        raise PlayError("Type a message first")
+    playground.edit().type_at(branch.position, text)
+    turn = branch.turn_at(len(branch.tokens))
+    if turn is None or (turn.role != "system" and not branch.tokens[-1].ends):
+        generate(playground, new_seed=False)
+
+
+def turn_to_edit(branch: Branch) -> Node | None:
+    """The turn at the cursor, or else the last that was typed. A story has none, and its output is edited."""
+    if not branch.tree.is_chat:
+        return None
+    if not branch.nodes:
+        raise PlayError("There is nothing to edit yet")
+    if branch.cursor is not None:
+        return branch.turn_at(branch.cursor)
+    typed = (node for node in reversed(branch.nodes) if node.role in ("user", "system"))
+    return next(typed, branch.nodes[0])
+
+
+def editable(branch: Branch, turn: Node | None) -> tuple[int, int]:
+    """The tokens of a turn, or of a story's output. They move whenever typed text is split anew, so ask afresh."""
+    if turn is None:
+        return branch.start_of(1), len(branch.tokens)
+    start = branch.start_of(turn.depth)
+    end = min((index for index in branch.headings() if index >= start), default=len(branch.tokens))
+    return start, (end - 1 if branch.tokens[end - 1].ends else end)
+
+
+def rewrite(playground: Playground, branch: Branch, turn: Node | None, text: str) -> None:
+    """An edited message gets a new reply."""
+    has_changed = playground.edit(branch).rewrite(*editable(branch, turn), text)
+    if has_changed and turn and turn.role == "user":
+        generate(playground)
+
+
+def propose(playground: Playground) -> list[Branch]:
+    """Start short continuations from the cursor. They are branches like any other, so none is lost."""
+    branch, editor = playground.active, playground.edit()
+    if not branch.nodes:
+        raise PlayError("There is nothing to continue yet")
+    _check_can_continue(branch, branch.position)
+    anchor, settings = editor.anchor(branch.position), replace(branch.setup.settings, seed=None)
+    setups = [replace(branch.setup, settings=each) for each in map(settings.seeded().seeded, range(PROPOSALS))]
+    proposals = [Branch(branch.tree, anchor, setup, hidden=anchor.depth) for setup in setups]
+    playground.start(proposals, PROPOSAL_LENGTH)
+    return proposals
+
+
+def accept(playground: Playground, branch: Branch, proposal: Branch) -> None:
+    playground.edit(branch).go_to(proposal.head)
+    branch.setup.last_seed, branch.outcome = proposal.setup.seed, proposal.outcome
+
+
+def send(playground: Playground, message: str) -> None:
+    editor = playground.edit(playground.session.chat)
+    editor.checkpoint()
+    editor.begin_turn("user", message)
+    playground.keep_draft(MESSAGE, "")
+    generate(playground)
+
+
+def set_system_prompt(playground: Playground, text: str) -> None:
+    """Start a conversation. The one before it stays in the tree."""
+    editor = playground.edit(playground.session.chat)
+    editor.go_to(editor.branch.tree.root)
+    if text:
+        editor.begin_turn("system", text)
+
+
+def set_columns(playground: Playground, setups: list[Setup]) -> None:
+    playground.edit()
+    playground.session.columns = [comparison.column(playground.session, setup) for setup in setups]
+    playground.active = playground.session.columns[0]
+
+
+def compare(
+    playground: Playground, length: int | None = None, new_seed: bool = True, even_locked: bool = False
+) -> None:
+    """Run every column from the prompt, as rows of one batch. A step goes on from where each column is."""
+    story, columns = playground.session.story, playground.session.columns
+    if length:
+        length += playground.steps_owed(columns)
+    if not story.nodes:
+        playground.edit(story).set_prompt("")
+    for column in columns:
+        is_stepping = length is not None and column.nodes[:1] == story.nodes[:1]
+        playground.edit(column).go_to(column.head if is_stepping else story.nodes[0])
+    if new_seed:
+        comparison.reseed([column.setup for column in columns], even_locked)
+    playground.start(columns, length)
+
+
+def take_column(playground: Playground, column: Branch) -> None:
+    story, setup = playground.session.story, column.setup
+    playground.edit(story).go_to(column.head)
+    settings = replace(setup.settings, seed=None if story.setup.settings.seed is None else setup.seed)
+    story.setup.model, story.setup.settings, story.setup.preset = setup.model, settings, setup.preset
+    story.setup.last_seed, story.setup.is_edited, story.outcome = setup.seed, setup.is_edited, replace(column.outcome)

@@ -1,0 +1,68 @@
+"""The odds at one position, and the odds of text that was typed."""
+
+from itertools import groupby
+
+import numpy as np
+
+from gpt2_play.engine.generation.kv_cache import Ids
+from gpt2_play.engine.generation.language_model import LanguageModel
+from gpt2_play.engine.generation.prompts import dropped, encode_prompt
+from gpt2_play.engine.prefixes import common_length
+from gpt2_play.engine.protocol.events import Inspected, Scored, Tokenized
+from gpt2_play.engine.protocol.requests import Inspect, ScoreSpan, Tokenize
+from gpt2_play.engine.protocol.steps import Steps
+from gpt2_play.engine.protocol.tokens import INSPECTED_ALTERNATIVES, Token
+from gpt2_play.engine.sampling.sampler import best_ids
+
+MOST_SCORED = 4096  # tokens of one span; scoring a pasted book would keep the model busy for minutes
+
+
+def inspect(model: LanguageModel, query: Inspect) -> Steps[Inspected]:
+    text = encode_prompt(model.tokenizer, query.prompt, query.settings.bos)
+    (prediction,) = yield from model.predict([(text, query.settings)])
+    softmax, distribution = prediction.softmax, prediction.distribution
+    # Guidance and penalties can lift a token from far down the model's list.
+    listed = {*best_ids(softmax.logits, INSPECTED_ALTERNATIVES), *best_ids(distribution.scores, INSPECTED_ALTERNATIVES)}
+    if query.including is not None:
+        model.tokenizer.check([query.including])
+        listed.add(query.including)
+    ordered = sorted(listed, key=lambda token: (-softmax.logprob(token), token))
+    kept = distribution.kept.remaining()
+    kept_mass = float(np.exp(softmax.logits[kept] - softmax.normaliser).sum(dtype=np.float64))
+    yield [Inspected(prediction.alternatives(ordered), softmax.entropy, len(kept), min(kept_mass, 1.0))]
+
+
+def tokenize(model: LanguageModel, query: Tokenize) -> Steps[Tokenized]:
+    text = encode_prompt(model.tokenizer, query.prompt, query.bos)
+    yield [Tokenized(text.ids[: text.continuation], text.ids[text.continuation :])]
+
+
+class SpanScorer:
+    """Remembers the last text it scored, so that a key press costs only the tokens it changed."""
+
+    def __init__(self, model: LanguageModel) -> None:
+        self._model = model
+        self._ids: Ids = ()
+        self._tokens: dict[int, Token] = {}  # by position
+
+    def score(self, query: ScoreSpan) -> Steps[Scored]:
+        model, text = self._model, encode_prompt(self._model.tokenizer, query.prompt, query.bos)
+        ids, first = text.ids, text.last_span
+        shared = common_length(self._ids, ids)
+        known = {position: token for position, token in self._tokens.items() if position < shared}
+        self._ids, self._tokens = ids, known
+        bare = list(model.bare(ids[first:], ids[first - 1] if first else None))
+
+        def so_far() -> Scored:
+            return Scored(tuple(known.get(position, token) for position, token in enumerate(bare, first)), model.info)
+
+        yield [so_far()]
+        end = min(len(ids), first + MOST_SCORED)
+        position = next((at for at in range(max(first, 1), end) if at not in known), end)
+        for cut, run in groupby(range(position, end), key=lambda at: dropped(at, model.context)):
+            *_, last = run
+            for chunk in model.predictor.logits_over((*model.window(ids[:last]), ids[last]), position - cut):
+                for logits in chunk:
+                    known[position] = model.scored(logits, ids[position], ids[position - 1])
+                    position += 1
+                yield [so_far()] if position == end or len(bare) <= MOST_SCORED else []

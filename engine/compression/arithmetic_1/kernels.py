@@ -1,0 +1,18 @@
+"""The loop that learns a bias for every token. Its arithmetic is part of the archive format."""
+
+import numpy as np
+
+from gpt2_play.engine.arrays import Floats
+from gpt2_play.engine.kernels.jit import kernel
+
+RATE = np.float32(0.3)
+
+
+@kernel
+def learn_bias(probs: Floats, token: int, bias: Floats, squares: Floats) -> None:
+    """One AdaGrad step on the cost of `token`. Each element is computed alone, so vectorising changes no bit."""
+    for other in range(len(probs)):
+        gradient = probs[other] - np.float32(other == token)
+        gradient = gradient if abs(gradient) > np.float32(1e-12) else np.float32(0)  # its square would be subnormal
+        squares[other] += gradient * gradient
+        bias[other] -= RATE * gradient / np.sqrt(squares[other])

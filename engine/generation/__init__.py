@@ -1,0 +1,1 @@
+"""From a prompt to tokens: the loop, the KV cache, stop strings and chat templates."""

@@ -1,0 +1,69 @@
+"""The generation loop: a plain generator over a batch of rows, for the worker and the command line alike."""
+
+from dataclasses import dataclass
+
+from gpt2_play.engine.protocol.events import Generation, Started, Usage
+from gpt2_play.engine.protocol.requests import Row
+from gpt2_play.engine.protocol.settings import Settings
+from gpt2_play.engine.protocol.steps import Controls, Steps
+from gpt2_play.engine.protocol.tokens import RECORDED_ALTERNATIVES
+
+from .kv_cache import Ids
+from .language_model import LanguageModel, Prediction
+from .prompts import Encoded, dropped, encode_prompt
+from .stop_filter import StopFilter
+
+
+@dataclass
+class _Lane:
+    number: int
+    text: Encoded
+    settings: Settings
+    stop_filter: StopFilter
+    cached: int
+
+
+def _begin(model: LanguageModel, number: int, row: Row, asked_at: float) -> _Lane:
+    text = encode_prompt(model.tokenizer, row.prompt, row.settings.bos)
+    earlier = b"".join(model.tokenizer.spell(text.ids[text.continuation :], text.ids[text.continuation - 1]))
+    cached = model.predictor.cache.held(model.window(text.ids))
+    return _Lane(number, text, row.settings, StopFilter(number, asked_at, earlier, text.stops), cached)
+
+
+def _typed(model: LanguageModel, ids: Ids) -> str:
+    has_start = ids[0] == model.tokenizer.start and ids[0] in model.tokenizer.special_ids
+    return b"".join(model.tokenizer.spell(ids)[has_start:]).decode(errors="replace")
+
+
+def _draw(lane: _Lane, prediction: Prediction) -> None:
+    text, seed = lane.text, lane.settings.seed
+    assert seed is not None
+    lane.text = text._replace(ids=(*text.ids, prediction.distribution.draw(seed, len(text.ids))))
+
+
+def _goes_on(model: LanguageModel, lane: _Lane) -> bool:
+    """Unless a stop string ends it, which costs no more than a wasted step."""
+    return lane.stop_filter.count + 1 < lane.settings.max_tokens and lane.text.ids[-1] not in model.tokenizer.stops
+
+
+def _record(model: LanguageModel, lane: _Lane, prediction: Prediction) -> list[Generation]:
+    length, negative = len(lane.text.ids) - 1, model.negative_text(lane.text, lane.settings)
+    cut, cut_negative = dropped(length, model.context), dropped(len(negative) - 1, model.context) if negative else 0
+    usage = Usage(min(length - cut + 1, model.context), lane.cached, cut, cut_negative)
+    return lane.stop_filter.push(prediction.token(lane.text.ids[-1], RECORDED_ALTERNATIVES), lane.settings, usage)
+
+
+def generate(model: LanguageModel, rows: dict[int, Row], controls: Controls, asked_at: float) -> Steps[Generation]:
+    lanes = [_begin(model, number, row, asked_at) for number, row in rows.items()]
+    yield [Started(lane.number, model.info, lane.text.ids, _typed(model, lane.text.ids)) for lane in lanes]
+    while lanes:
+        for lane in lanes:
+            lane.settings = controls.settings.get(lane.number, lane.settings)
+        predictions = yield from model.predict([(lane.text, lane.settings) for lane in lanes])
+        pairs = list(zip(lanes, predictions, strict=True))
+        for pair in pairs:
+            _draw(*pair)
+        # The next pass needs only the drawn ids, so it runs while the tokens are described and shown.
+        model.begin_next_pass([(lane.text, lane.settings) for lane in lanes if _goes_on(model, lane)])
+        yield [event for pair in pairs for event in _record(model, *pair)]
+        lanes = [lane for lane in lanes if lane.stop_filter.is_open]

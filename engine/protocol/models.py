@@ -1,0 +1,60 @@
+"""Which model is meant, how it is to be run, and what is known of it once it has loaded."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from gpt2_play.engine.storage import typed_path
+
+from .catalogue import KNOWN_MODELS
+
+SERVER_PREFIX = "server:"
+
+
+@dataclass(frozen=True)
+class ModelRef:
+    name: str = "gpt2"  # a short name, a hub id, a path, or the server's name for it
+    tokenizer: str | None = None
+    remote: bool = False  # on the server in `Options`. Sessions store models, and must not be able to name a server.
+    may_download: bool = field(default=True, compare=False)  # not if a file named it, until the person agrees
+
+    @classmethod
+    def named(cls, name: str, tokenizer: str | None = None) -> "ModelRef":
+        """A model as a person typed it. Paths become absolute, so that a session can be opened from anywhere."""
+        if name.startswith(SERVER_PREFIX):
+            return cls(name.removeprefix(SERVER_PREFIX), remote=True)
+        path = typed_path(name)
+        is_path = name.lower() not in KNOWN_MODELS and name != "" and os.path.lexists(path)
+        return cls(str(path) if is_path else name, tokenizer and str(typed_path(tokenizer)))
+
+    @property
+    def label(self) -> str:
+        if self.remote:
+            return f"{self.name} (server)" if self.name else "server"
+        return Path(self.name).name if Path(self.name).is_absolute() else self.name
+
+
+@dataclass(frozen=True)
+class Options:
+    """How models are run."""
+
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    backend: Literal["auto", "torch"] = "auto"
+    threads: int | None = None
+    precision: Literal["faithful", "fast"] = "faithful"
+    server: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    model: ModelRef
+    runs_on: str
+    vocabulary: str  # models that agree on this share their token ids
+    context: int | None
+    parameters: int | None = None
+    has_chat_template: bool = False
+    load_ms: float = 0.0
+    stops: frozenset[int] = frozenset()  # the tokens that end a text
+    variant: str = ""  # what sets these weights apart from the plain ones, such as "Q4_0" or "step 500"
+    notes: tuple[str, ...] = ()  # what was guessed or done without, to be told once

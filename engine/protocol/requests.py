@@ -1,0 +1,83 @@
+"""What the engine can be asked. Each request names the events that answer it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic
+
+from .events import Answer, Coded, FileScored, Generation, Inspected, Loaded, Scored, Tokenized
+from .models import ModelRef
+from .prompts import Prompt
+from .settings import Settings
+
+MAX_ROWS = 64
+
+
+class Request(Generic[Answer]):
+    pass
+
+
+@dataclass(frozen=True)
+class Query(Request[Answer]):
+    """A question for one model."""
+
+    model: ModelRef
+
+
+@dataclass(frozen=True)
+class Row:
+    model: ModelRef
+    prompt: Prompt
+    settings: Settings  # with its seed decided
+
+
+@dataclass(frozen=True)
+class Load(Request[Loaded]):
+    model: ModelRef
+
+
+@dataclass(frozen=True)
+class Generate(Request[Generation]):
+    rows: tuple[Row, ...]
+
+
+@dataclass(frozen=True)
+class Inspect(Query[Inspected]):
+    """The odds of the token after `prompt`."""
+
+    prompt: Prompt
+    settings: Settings
+    including: int | None = None  # a token to list even if it is not among the best
+
+
+@dataclass(frozen=True)
+class ScoreSpan(Query[Scored]):
+    """The tokens of a prompt's last span, with their odds."""
+
+    prompt: Prompt
+    bos: bool = False
+
+
+@dataclass(frozen=True)
+class Tokenize(Query[Tokenized]):
+    prompt: Prompt
+    bos: bool = False
+
+
+@dataclass(frozen=True)
+class ScoreFile(Query[FileScored]):
+    path: Path
+    window: int | None = None
+    stride: int | None = None
+    bos: bool = False
+
+
+@dataclass(frozen=True)
+class EncodeMessage(Request[Coded]):
+    model: ModelRef
+    text: str
+
+
+@dataclass(frozen=True)
+class DecodeMessage(Request[Coded]):
+    model: ModelRef
+    code: str

@@ -1,0 +1,143 @@
+"""The settings of a generation. Each is declared once: its slider, flag, preset key and checks all come from here."""
+
+import difflib
+import secrets
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
+
+from gpt2_play.engine.errors import PlayError
+
+MAX_SEED = 2**32 - 1
+PENALTY_WINDOW = 256
+SWITCH_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+@dataclass(frozen=True)
+class Spec:
+    label: str
+    kind: type  # float, int, bool, str, or tuple for a list of strings
+    help: str
+    limits: tuple[float, float] = (0, 0)
+    off: float | None = None  # the value at which the setting does nothing
+    slider: tuple[float, float, float] | None = None  # lowest, highest, step
+    short_flag: str | None = None
+
+    def parse(self, name: str, value: object) -> Any:
+        """The checked value, from one of the right type or from the text that a person typed."""
+        if self.kind is tuple:
+            strings = value if isinstance(value, list | tuple) else [value]
+            if not all(isinstance(string, str) for string in strings):
+                raise PlayError(f"{name} must be text or a list of texts")
+            return tuple(str(string).encode(errors="replace").decode() for string in strings if string)
+        if self.kind is str:
+            if not isinstance(value, str):
+                raise PlayError(f"{name} must be text")
+            return value.encode(errors="replace").decode()
+        word = str(value).strip().lower()
+        if self.kind is bool:
+            if word not in SWITCH_WORDS:
+                raise PlayError(f"{name} must be true or false, not {value!r}")
+            return SWITCH_WORDS[word]
+        if name == "seed" and word in ("", "none", "null", "random"):
+            return None
+        return self._number(name, str(self.off) if word == "off" and self.off is not None else word)
+
+    def _number(self, name: str, word: str) -> float:
+        low, high = self.limits
+        try:
+            number = float(word)
+        except ValueError:
+            number = float("nan")
+        if not low <= number <= high or (self.kind is int and not number.is_integer()):
+            kind = "a whole number" if self.kind is int else "a number"
+            raise PlayError(f"{name} must be {kind} from {low:,} to {high:,}, not {word or 'empty'}")
+        return int(number) if self.kind is int else number
+
+    def show(self, value: Any) -> str:
+        if self.off is not None and value == self.off:
+            return "off"
+        if self.kind is float:
+            return f"{value:.2f}" if round(value, 2) == value else f"{value:g}"
+        return str(value)
+
+
+def _setting(default: Any, *spec: Any, **more: Any) -> Any:
+    return field(default=default, metadata={"spec": Spec(*spec, **more)})
+
+
+# fmt: off
+@dataclass(frozen=True)
+class Settings:
+    temperature: float = _setting(
+        0.9, "Temperature", float, "Below 1 favours likely tokens, above 1 evens the odds, and 0 takes the best.",
+        limits=(0, 100), slider=(0, 2, 0.05), short_flag="-t")
+    top_k: int = _setting(
+        40, "Top-k", int, "Keeps only the k likeliest tokens; 0 is off.",
+        limits=(0, 10**9), off=0, slider=(0, 200, 1), short_flag="-k")
+    top_p: float = _setting(
+        0.95, "Top-p", float, "Keeps the fewest tokens whose odds add up to p; 1 is off.",
+        limits=(0, 1), off=1, slider=(0, 1, 0.01))
+    min_p: float = _setting(
+        0.0, "Min-p", float, "Drops tokens with less than this share of the best token's odds; 0 is off.",
+        limits=(0, 1), off=0, slider=(0, 0.5, 0.01))
+    cfg: float = _setting(
+        1.0, "CFG", float, "Guidance: pushes towards the prompt and away from the negative prompt; 1 is off.",
+        limits=(0, 100), off=1, slider=(1, 4, 0.1), short_flag="-c")
+    seed: int | None = _setting(
+        None, "Seed", int, "The same seed, text and settings give the same tokens; left out, a new one is drawn.",
+        limits=(0, MAX_SEED), short_flag="-s")
+    max_tokens: int = _setting(
+        200, "Length", int, "The most tokens to generate.",
+        limits=(1, 1_000_000), short_flag="-n")
+    presence_penalty: float = _setting(
+        0.0, "Presence penalty", float, f"Taken from the logit of any token seen in the last {PENALTY_WINDOW}.",
+        limits=(-100, 100), off=0)
+    frequency_penalty: float = _setting(
+        0.0, "Frequency penalty", float, f"Taken from a token's logit for each use in the last {PENALTY_WINDOW}.",
+        limits=(-100, 100), off=0)
+    negative: str = _setting("", "Negative prompt", str, "The text that CFG steers away from.")
+    stop: tuple[str, ...] = _setting((), "Stop strings", tuple, "Generation ends when one of these appears.")
+    ignore_eos: bool = _setting(False, "Ignore end-of-text", bool, "Bans end-of-text, so the text never ends early.")
+    bos: bool = _setting(False, "Add start token", bool, "Puts the start token before the prompt.")
+    # fmt: on
+
+    def changed(self, values: Mapping[str, object]) -> Self:
+        """A copy with `values` checked and applied."""
+        parsed = {}
+        for key, value in values.items():
+            name = known_key(key, SPECS)
+            parsed[name] = SPECS[name].parse(name, value)
+        return replace(self, **parsed)
+
+    def seeded(self, offset: int = 0) -> Self:
+        """A copy whose seed is decided: this one's plus `offset`, or a new one that is short enough to retype."""
+        seed = secrets.randbelow(10**6) if self.seed is None else self.seed
+        return replace(self, seed=(seed + offset) % (MAX_SEED + 1))
+
+    def differences(self, other: "Settings | None" = None) -> dict[str, Any]:
+        """The values that differ from `other`'s, or from the defaults."""
+        base = other or Settings()
+        return {name: getattr(self, name) for name in SPECS if getattr(self, name) != getattr(base, name)}
+
+
+SPECS: dict[str, Spec] = {setting.name: setting.metadata["spec"] for setting in fields(Settings)}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word."""
+    choices = list(known)
+    close = difflib.get_close_matches(word, choices, 1)
+    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"
+
+
+def known_key(key: str, known: Iterable[str]) -> str:
+    """`key` in its plain spelling: `Top-K` is `top_k`."""
+    name = key.strip().lower().replace("-", "_").replace(" ", "_")
+    if name not in known:
+        raise PlayError(f"unknown key {key!r}; {suggestion(name, known)}")
+    return name

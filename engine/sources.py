@@ -1,0 +1,58 @@
+"""The files that a model was read from, and whether they are still as they were."""
+
+from pathlib import Path
+from typing import Any
+
+from .errors import PlayError
+from .storage import read_json
+
+LFS_POINTER = b"version https://git-lfs"
+
+Stamp = tuple[Path, int, int, int, int]
+
+
+def stamp(path: Path) -> Stamp | None:
+    """No program can set ctime back, so a file that was written to never looks as it did."""
+    if not path.is_file():
+        return None
+    state = path.stat()
+    return path.resolve(), state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns
+
+
+def changed(path: Path) -> PlayError:
+    return PlayError(f"{path} changed while it was being read; open it again")
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(len(LFS_POINTER)) == LFS_POINTER:
+            raise PlayError(f"{path.name} is a Git LFS pointer, not the file itself; run `git lfs pull`")
+
+
+class Sources:
+    """Readers look for every file through this. So it also knows those that were absent, and would have counted."""
+
+    def __init__(self) -> None:
+        self._stamps: dict[Path, Stamp | None] = {}
+
+    def has(self, path: Path) -> bool:
+        if path not in self._stamps:
+            self._stamps[path] = stamp(path)
+        return self._stamps[path] is not None
+
+    def use(self, path: Path) -> Path:
+        """Call this before a file is read."""
+        self.has(path)
+        refuse_lfs_pointer(path)
+        return path
+
+    def json(self, path: Path) -> dict[str, Any]:
+        """A file that is absent is empty."""
+        return read_json(self.use(path)) if self.has(path) else {}
+
+    def first_changed(self) -> Path | None:
+        return next((path for path, known in self._stamps.items() if stamp(path) != known), None)
+
+    def check_unchanged(self) -> None:
+        if path := self.first_changed():
+            raise changed(path)

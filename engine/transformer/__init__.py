@@ -1,0 +1,1 @@
+"""The model itself: its config, its weights and its one forward pass."""

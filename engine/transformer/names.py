@@ -1,0 +1,118 @@
+"""Translating the weight names of other projects into ours."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from gpt2_play.engine.errors import PlayError
+
+from .checkpoint import Tensor, stacked
+from .config import Config
+
+WRAPPERS = re.compile(r"^(_orig_mod\.|module\.|transformer\.|model\.)+")
+LAYER = re.compile(r"(?:h|layers)\.(\d+)\.(.+)")
+NOT_WEIGHTS = re.compile(r".*\.attn\.(masked_)?bias|.*\.inv_freq")  # causal masks, and RoPE's constants
+FLOATS = ("float64", "float32", "float16", "bfloat16")
+
+
+class Naming(NamedTuple):
+    layers: str  # what comes before a layer's number
+    parts: Mapping[str, str]  # ours, by theirs
+
+
+GPT2 = Naming(
+    "h",
+    {
+        "wte.weight": "embedding",
+        "wpe.weight": "positions",
+        "ln_1": "attention_norm",
+        "attn.c_attn": "qkv",
+        "attn.c_proj": "attn_out",
+        "ln_2": "mlp_norm",
+        "mlp.c_fc": "up",
+        "mlp.c_proj": "down",
+        "ln_f": "final_norm",
+        "lm_head": "head",
+    },
+)
+LLAMA = Naming(
+    "layers",
+    {
+        "embed_tokens.weight": "embedding",
+        "input_layernorm": "attention_norm",
+        "self_attn.q_proj": "query",
+        "self_attn.k_proj": "key",
+        "self_attn.v_proj": "value",
+        "self_attn.o_proj": "attn_out",
+        "post_attention_layernorm": "mlp_norm",
+        "mlp.gate_proj": "gate",
+        "mlp.up_proj": "gated",
+        "mlp.down_proj": "down",
+        "norm": "final_norm",
+        "lm_head": "head",
+    },
+)
+GPT2_BIASED = ("attention_norm", "qkv", "attn_out", "mlp_norm", "up", "down", "final_norm")
+FUSED = {"qkv": ("query", "key", "value"), "up": ("gate", "gated")}
+
+
+def renamed(tensors: Mapping[str, Tensor], naming: Naming) -> dict[str, Tensor]:
+    ours, names = {}, naming.parts
+    for theirs, tensor in tensors.items():
+        name = WRAPPERS.sub("", theirs)
+        if NOT_WEIGHTS.fullmatch(name):
+            continue
+        prefix = ""
+        if in_layer := LAYER.fullmatch(name):
+            prefix, name = f"{in_layer[1]}.", in_layer[2]
+        module, _, kind = name.rpartition(".")
+        if not tensor.shape or (name not in names and module not in names):
+            raise PlayError(f"it has the weight {theirs}, which this architecture does not use")
+        ours[prefix + (names.get(name) or f"{names[module]}.{kind}")] = tensor
+    return ours
+
+
+def dtype_flaw(stored: Mapping[str, Tensor]) -> str | None:
+    """Integers and 8-bit floats stand for nothing without scales that we do not have."""
+    for name, tensor in stored.items():
+        if tensor.dtype not in FLOATS and not NOT_WEIGHTS.fullmatch(name):
+            return f"its weight {name} has the dtype {tensor.dtype}; only {', '.join(FLOATS)} are supported"
+    return None
+
+
+def bias_flaw(renamed: Mapping[str, Tensor], config: Config, naming: Naming, biased: Collection[str]) -> str | None:
+    """A bias that is missing or too many, by its name in the file."""
+    for theirs, part in naming.parts.items():
+        if part in ("final_norm", "head"):
+            spellings = {f"{part}.bias": f"{theirs}.bias"}
+        else:
+            spellings = {f"{n}.{part}.bias": f"{naming.layers}.{n}.{theirs}.bias" for n in range(config.layers)}
+        for ours, spelling in spellings.items():
+            if part in biased and ours not in renamed:
+                return f"it has no {spelling}"
+            if part not in biased and ours in renamed:
+                return f"it has the weight {spelling}, which its config does not call for"
+    return None
+
+
+def fused(tensors: Mapping[str, Tensor], config: Config) -> dict[str, Tensor]:
+    """Join the matrices that share an input, so that each is one product."""
+    joined = dict(tensors)
+    for layer in range(config.layers):
+        for whole, parts in FUSED.items():
+            for kind in ("weight", "bias"):
+                names = [f"{layer}.{part}.{kind}" for part in parts]
+                if all(name in joined for name in names):
+                    joined[f"{layer}.{whole}.{kind}"] = stacked(*(joined.pop(name) for name in names))
+    return joined
+
+
+def halves_paired(tensors: Mapping[str, Tensor], config: Config) -> dict[str, Tensor]:
+    """Reorder queries and keys made for a RoPE that pairs neighbours, for ours, which pairs a head's two halves."""
+
+    def reordered(tensor: Tensor) -> Tensor:
+        by_pair = (-1, config.head_size // 2, 2, config.width)
+        return Tensor(tensor.shape, lambda: tensor.read().reshape(by_pair).swapaxes(1, 2).reshape(tensor.shape))
+
+    rotated = (".query.weight", ".key.weight")
+    return {name: reordered(tensor) if name.endswith(rotated) else tensor for name, tensor in tensors.items()}

@@ -1,0 +1,1 @@
+"""The loaded models, and the thread that runs them for the playground."""
