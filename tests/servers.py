@@ -69,6 +69,7 @@ WHOLE = [
 class Vllm:
     def __init__(self):
         self.bodies, self.script, self.status, self.hung_up = [], WHOLE, 200, threading.Event()
+        self.delay = 0  # seconds before the headers of a reply
 
     def __call__(self, request):
         if request.path == "/v1/models":
@@ -78,6 +79,7 @@ class Vllm:
             )
             return
         self.bodies.append(body := json.loads(request.rfile.read(int(request.headers["Content-Length"]))))
+        threading.Event().wait(self.delay)
         request.begin(self.status)
         if self.status != 200:
             request.wfile.write(

@@ -5,11 +5,13 @@ import json
 import os
 import queue
 import re
+import socket
 import ssl
 import threading
 import time
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import httpx
@@ -66,6 +68,12 @@ def _said(body: Any) -> str:
     return " ".join(str(body).split())
 
 
+def _hang_up(connection: socket.socket) -> None:
+    """Closing a socket would not wake a thread that is reading it."""
+    with suppress(OSError):  # it has closed already
+        connection.shutdown(socket.SHUT_RDWR)
+
+
 class Client:
     def __init__(self, url: str) -> None:
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
@@ -84,6 +92,37 @@ class Client:
             verify=ssl.create_default_context(),
             trust_env=False,
         )
+        self._lock = threading.Lock()  # for the three below
+        self._is_closed = False
+        self._sockets = weakref.WeakSet[socket.socket]()
+        self._readers = weakref.WeakSet[threading.Thread]()
+
+    def close(self) -> None:
+        """Hang up, and wait for the threads that were reading."""
+        with self._lock:
+            self._is_closed = True
+            sockets, readers = list(self._sockets), list(self._readers)
+        for each in sockets:
+            _hang_up(each)
+        for reader in readers:
+            reader.join()
+        self._http.close()
+
+    def _note_socket(self, event: str, details: dict[str, Any]) -> None:
+        """httpcore's `trace` hook, which is the one way to a socket that has had no reply yet."""
+        if event in ("connection.connect_tcp.complete", "connection.start_tls.complete"):
+            opened = details["return_value"].get_extra_info("socket")
+            with self._lock:
+                self._sockets.add(opened)
+                if self._is_closed:
+                    _hang_up(opened)
+
+    def stream(self, chunks: Iterator[Any], inbox: "Inbox") -> "Stream":
+        stream = Stream(chunks, inbox)
+        with self._lock:
+            self._readers.add(stream.reader)
+            stream.reader.start()
+        return stream
 
     def failure(self, problem: str, body: Any = "", kind: type[PlayError] = PlayError) -> PlayError:
         said = _said(body).replace(self._key, "[key]") if self._key else _said(body)
@@ -93,8 +132,10 @@ class Client:
 
     @contextmanager
     def _exchange(self, method: str, path: str, body: object = None) -> Iterator[httpx.Response]:
+        if self._is_closed:
+            raise self.failure("is no longer connected")
         try:
-            with self._http.stream(method, path, json=body) as response:
+            with self._http.stream(method, path, json=body, extensions={"trace": self._note_socket}) as response:
                 if response.status_code != 200:
                     said = next(response.iter_text(), "")
                     hint = f": {HINTS[response.status_code]}" if response.status_code in HINTS else ""
@@ -147,7 +188,7 @@ class Stream:
 
     def __init__(self, chunks: Iterator[Any], inbox: "Inbox") -> None:
         self.is_closed = False
-        threading.Thread(target=self._read, args=(chunks, inbox), name="stream", daemon=True).start()
+        self.reader = threading.Thread(target=self._read, args=(chunks, inbox), name="stream", daemon=True)
 
     def close(self) -> None:
         self.is_closed = True

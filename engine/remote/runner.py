@@ -56,7 +56,15 @@ class RemoteRunner:
             raise PlayError(
                 f"{model.label} runs on a server; start gpt2-play with --server URL, or choose another model"
             )
-        began, self._client = time.perf_counter(), Client(server)
+        self._client = Client(server)
+        try:
+            self._connect(model, report)
+        except BaseException:
+            self.close()
+            raise
+
+    def _connect(self, model: ModelRef, report: Report) -> None:
+        began = time.perf_counter()
         report(f"Connecting to {self._client.host}", None)
         try:
             served = {str(entry["id"]): entry for entry in self._client.get("v1/models")["data"]}
@@ -83,6 +91,9 @@ class RemoteRunner:
     def is_stale(self) -> bool:
         return True
 
+    def close(self) -> None:
+        self._client.close()
+
     def generate(self, rows: dict[int, Row], controls: Controls, asked_at: float) -> Steps[Generation]:
         inbox, lanes = Inbox(), dict[Stream, _Lane]()
 
@@ -90,7 +101,9 @@ class RemoteRunner:
             prompt = (*lane.prompt, Text(lane.written.decode(errors="replace")))
             left = replace(lane.settings, max_tokens=max(lane.settings.max_tokens - lane.stop_filter.count, 1))
             lane.counted = 0
-            lanes[Stream(self._chunks(*requests.completion(self._kind, self._name, prompt, left)), inbox)] = lane
+            lanes[
+                self._client.stream(self._chunks(*requests.completion(self._kind, self._name, prompt, left)), inbox)
+            ] = lane
 
         try:
             for number, row in rows.items():
@@ -186,7 +199,7 @@ class RemoteRunner:
 
     def _collect(self, path: str, body: dict[str, Any]) -> Generator[list[Progress], None, list[Token]]:
         inbox, tokens = Inbox(), []
-        stream = Stream(self._chunks(path, body), inbox)
+        stream = self._client.stream(self._chunks(path, body), inbox)
         try:
             for arrival in _arrivals(inbox):
                 if arrival:

@@ -3,7 +3,10 @@
 import json
 import math
 import re
+import threading
+import time
 
+import psutil
 import pytest
 import servers
 from llama_server import free_port
@@ -17,6 +20,7 @@ from gpt2_play.engine.protocol.requests import Generate, Row, ScoreSpan
 from gpt2_play.engine.protocol.settings import MAX_SEED, Settings
 from gpt2_play.engine.protocol.steps import Controls
 from gpt2_play.engine.remote import client
+from gpt2_play.engine.remote.runner import RemoteRunner
 from gpt2_play.engine.worker.pool import ModelPool
 
 SERVER = ModelRef("", remote=True)
@@ -279,3 +283,25 @@ def test_flags_that_a_server_cannot_follow_are_told(cli, vllm):
     cli("generate", "a", "--server", vllm.url, "--tokenizer", "x").assert_refused("--tokenizer")
     cli("generate", "a", "--server", vllm.url, "--server", vllm.url + "/b").assert_refused("Two servers")
     assert b"--precision does nothing" in cli("generate", "a", "--server", vllm.url, "--precision", "fast").err
+
+
+@pytest.mark.parametrize("has_begun", [False, True])
+def test_closing_leaves_no_thread_and_no_connection_though_the_server_is_silent(vllm, has_begun):
+    def connections():
+        port = int(vllm.url.rpartition(":")[2])
+        return [each for each in psutil.Process().net_connections() if each.raddr and each.raddr.port == port]
+
+    vllm.script, vllm.delay = [FIRST, 30.0], 0 if has_begun else 30
+    runner = RemoteRunner(SERVER, vllm.url, quiet)
+    others = set(threading.enumerate())
+    steps = runner.generate({0: Row(SERVER, (Text("a"),), Settings(seed=0))}, Controls(), 0)
+    for events in steps:
+        if any(isinstance(event, Generated) for event in events) or (vllm.bodies and not has_begun):
+            break
+    assert connections()
+    began = time.perf_counter()
+    runner.close()
+    assert time.perf_counter() - began < 5 and not connections()
+    assert not [thread for thread in set(threading.enumerate()) - others if thread.name == "stream"]
+    with pytest.raises(PlayError, match="no longer connected"):
+        list(runner.answer(ScoreSpan(SERVER, (Text("a"),))))
