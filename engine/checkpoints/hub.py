@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from logging import ERROR
 from pathlib import Path
+from typing import NamedTuple
 
 from gpt2_play.engine.errors import Cancelled, NotDownloaded, PlayError, Report, describe
 from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS, MAIN, Source, source
 from gpt2_play.engine.protocol.settings import suggestion
 from gpt2_play.engine.storage import read_json
+from gpt2_play.engine.transformer.config import Config
 from gpt2_play.engine.transformer.translation import parse_config
 
 from . import huggingface
@@ -79,7 +81,7 @@ def lasting_name(name: str) -> str:
 
 
 @contextmanager
-def _explaining(name: str) -> Iterator[None]:
+def explaining(name: str) -> Iterator[None]:
     from huggingface_hub import errors, logging
 
     logging.set_verbosity(ERROR)  # its retries would write over the screen
@@ -107,7 +109,7 @@ def fetch_file(name: str, file: str, report: Report) -> Path:
         return found
     from . import transfers
 
-    with _explaining(name):
+    with explaining(name):
         return transfers.fetch_small(name, source(name), file, report)
 
 
@@ -119,14 +121,22 @@ def _listed_files(name: str) -> set[str]:
     return {file.rfilename for file in about.siblings or ()}
 
 
-def download(name: str, report: Report) -> Path:
-    """Fetch what is missing of a hub model. One that would be refused is refused before its large files."""
-    report(f"Looking up {name}", None)
-    from huggingface_hub.errors import EntryNotFoundError
+class Plan(NamedTuple):
+    """What is left of a download once the files that describe the model are here."""
 
+    commit: Source
+    path: Path  # what the model will be opened by
+    small_files: list[str]
+    large_files: list[str]
+    config: Config | None
+
+
+def plan(name: str, report: Report) -> Plan:
+    """A model that would be refused is refused here, before its large files."""
+    report(f"Looking up {name}", None)
     from . import transfers
 
-    with _explaining(name):
+    with explaining(name):
         available = _listed_files(name)
         if ADAPTER_CONFIG in available:
             raise PlayError(f"{name} holds an adapter ({ADAPTER_CONFIG}), which is not supported; merge it first")
@@ -135,21 +145,32 @@ def download(name: str, report: Report) -> Path:
             raise PlayError(f"{name} has no config.json with safetensors or pytorch_model.bin beside it")
         folder = transfers.fetch_small(name, source(name), CONFIG, report).parent
         try:
-            parse_config(read_json(folder / CONFIG))
+            config = parse_config(read_json(folder / CONFIG))
         except PlayError as error:
             raise PlayError(f"Cannot open {name}: {error}") from error
-
         commit = Source(source(name).repository, folder.name)  # for all the rest, as a branch may move meanwhile
-        index = [listing] if listing.endswith(".json") else []
-        for file in (*SMALL_FILES, *index):
-            if file in available:
-                transfers.fetch_small(name, commit, file, report)
-        if available.isdisjoint(VOCABULARY_FILES):
+        if listing.endswith(".json"):
+            transfers.fetch_small(name, commit, listing, report)
+    small_files = [file for file in SMALL_FILES if file in available]
+    return Plan(commit, folder, small_files, huggingface.shards(folder / listing), config)
+
+
+def download(name: str, report: Report) -> Path:
+    """Fetch what is missing of a hub model."""
+    from huggingface_hub.errors import EntryNotFoundError
+
+    from . import transfers
+
+    commit, path, small_files, large_files, _ = plan(name, report)
+    with explaining(name):
+        for file in small_files:
+            transfers.fetch_small(name, commit, file, report)
+        if set(small_files).isdisjoint(VOCABULARY_FILES):
             for file in VOCABULARY_FILES:
                 with suppress(EntryNotFoundError):  # asking leaves the record that `_is_whole` reads
                     transfers.fetch_small(name, commit, file, report)
-        transfers.fetch_large(name, commit, huggingface.shards(folder / listing), report)
-    return folder
+        transfers.fetch_large(name, commit, large_files, report)
+    return path
 
 
 def locate(name: str, report: Report, may_download: bool = True) -> Path:

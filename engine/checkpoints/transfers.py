@@ -82,11 +82,18 @@ def fetch_small(name: str, source: Source, file: str, report: Report) -> Path:
     return _fetch(source, file, lambda _: report(f"Looking up {name}", None))
 
 
-def fetch_large(name: str, source: Source, files: Sequence[str], report: Report) -> None:
+def missing_bytes(name: str, source: Source, files: Sequence[str], report: Report) -> dict[str, int]:
+    """The size of each file, or 0 for one that is here."""
     sizes = {}
     for file in files:
         report(f"Looking up {name}", None)
-        sizes[file] = hf_hub_download(source.repository, file, revision=source.revision, dry_run=True).file_size or 0
+        about = hf_hub_download(source.repository, file, revision=source.revision, dry_run=True)
+        sizes[file] = (about.file_size or 0) if about.will_download else 0
+    return sizes
+
+
+def fetch_large(name: str, source: Source, files: Sequence[str], report: Report) -> None:
+    sizes = missing_bytes(name, source, files, report)
     total, finished = max(sum(sizes.values()), 1), 0
 
     def tell(received: int) -> None:

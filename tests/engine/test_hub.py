@@ -19,6 +19,7 @@ from stand_in import serving
 
 from gpt2_play.app.cli.main import run
 from gpt2_play.engine.checkpoints.hub import downloaded, lasting_name, locate
+from gpt2_play.engine.checkpoints.inventory import look_up, on_disk
 from gpt2_play.engine.compression.archive import HEADER
 from gpt2_play.engine.errors import Cancelled, NotDownloaded, PlayError, quiet
 from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS, PINS
@@ -200,3 +201,29 @@ print(hub.locate("us/tiny", errors.quiet).name)
 """
     environment = os.environ | {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(hub.cache)}
     assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True).strip() == hub.first
+
+
+def test_a_look_up_tells_the_cost_and_fetches_no_weights(hub, tiny):
+    cost, size = look_up("us/tiny"), sum(each.stat().st_size for each in tiny.iterdir())
+    assert hub.fetched == ["config.json"] and cost.download == size - (tiny / "config.json").stat().st_size
+    assert cost.parameters == pytest.approx(support.random_gpt2().num_parameters(), rel=0.15) and on_disk() == []
+    locate("us/tiny", quiet)
+    requests = hub.requests
+    assert look_up("us/tiny") == (0, cost.config) and on_disk() == [("us/tiny", size, cost.parameters)]
+    assert hub.requests == requests
+    hub.commit("us/bert", tiny, config={"model_type": "bert"})
+    for name, cause in (("us/bert", "model_type is bert"), ("us/none", "HF_TOKEN"), ("a b", "not the name")):
+        with pytest.raises(PlayError, match=cause):
+            look_up(name)
+
+
+def test_each_snapshot_on_disk_is_listed_once_by_its_plainest_name(hub, tiny, sharded):
+    hub.commit(GPT2, tiny, commit=PINS["gpt2"])
+    hub.commit("us/tiny", sharded, "steps/2")
+    loose = hub.commit("us/tiny", sharded, "gone")
+    names = ["gpt2", "us/tiny", "us/tiny@steps/2", f"us/tiny@{loose}"]
+    for name in (GPT2, *names):
+        locate(name, quiet)
+    assert [stored.name for stored in on_disk()] == names
+    (downloaded("us/tiny") / "config.json").write_text('{"model_type": "bert"}')
+    assert "us/tiny" not in [stored.name for stored in on_disk()]
