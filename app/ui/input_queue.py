@@ -25,7 +25,8 @@ async def _caught_up(node: DOMNode, post: Callable[[Callable[[], None]], bool]) 
     """Wait until a node has run a callback, or has gone."""
     done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     if node.is_attached and post(lambda: done.set_result(None)):
-        await asyncio.wait([done, node.task], timeout=PATIENCE, return_when=asyncio.FIRST_COMPLETED)
+        ends = [done] if isinstance(node, App) else [done, node.task]  # only under test has the app a task of its own
+        await asyncio.wait(ends, timeout=PATIENCE, return_when=asyncio.FIRST_COMPLETED)
 
 
 class InputQueue:
