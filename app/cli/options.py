@@ -10,14 +10,13 @@ from typing import Annotated, Any, Literal
 import typer
 
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.models import ModelRef, Options
+from gpt2_play.engine.protocol.models import MOST_THREADS, ModelRef, Options
 from gpt2_play.engine.protocol.settings import SPECS, Settings, flag
 from gpt2_play.engine.storage import typed_path
 
 from . import terminal
 
 Command = Callable[..., None]
-MOST_THREADS = 256
 RUNNING_FLAGS = ("device", "backend", "threads", "precision")  # how a model is run on this machine
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -73,12 +72,8 @@ class ModelFlags:
 
     def chosen(self, argument: str | None = None, otherwise: ModelRef | None = None) -> ModelRef:
         name = _only("models", [argument, self.model])
-        if self.server:
-            if self.tokenizer:
-                raise PlayError("A server uses its own tokenizer; leave out --tokenizer")
-            return ModelRef(name or "", remote=True)
-        if name:
-            return ModelRef.named(name, self.tokenizer)
+        if name or self.server:
+            return ModelRef.chosen(name, self.tokenizer, on_server=bool(self.server))
         model = otherwise or ModelRef()
         return replace(model, tokenizer=str(typed_path(self.tokenizer))) if self.tokenizer else model
 

@@ -8,8 +8,9 @@ from gpt2_play.engine.generation.kv_cache import Ids
 from gpt2_play.engine.generation.language_model import LanguageModel
 from gpt2_play.engine.generation.prompts import dropped, encode_prompt
 from gpt2_play.engine.prefixes import common_length
-from gpt2_play.engine.protocol.events import Inspected, Scored, Tokenized
-from gpt2_play.engine.protocol.requests import Inspect, ScoreSpan, Tokenize
+from gpt2_play.engine.protocol.events import Inspected, Predicted, Scored, Tokenized
+from gpt2_play.engine.protocol.requests import Inspect, Predict, ScoreSpan, Tokenize
+from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Steps
 from gpt2_play.engine.protocol.tokens import INSPECTED_ALTERNATIVES, Token
 from gpt2_play.engine.sampling.sampler import best_ids
@@ -30,6 +31,14 @@ def inspect(model: LanguageModel, query: Inspect) -> Steps[Inspected]:
     kept = distribution.kept.remaining()
     kept_mass = float(np.exp(softmax.logits[kept] - softmax.normaliser).sum(dtype=np.float64))
     yield [Inspected(prediction.alternatives(ordered), softmax.entropy, len(kept), min(kept_mass, 1.0))]
+
+
+def predict(model: LanguageModel, query: Predict) -> Steps[Predicted]:
+    text = encode_prompt(model.tokenizer, query.prompt, query.bos)
+    (prediction,) = yield from model.predict([(text, Settings())])
+    softmax = prediction.softmax
+    logits = softmax.logits[: len(model.tokenizer.pieces)]
+    yield [Predicted(np.minimum(logits - np.float32(softmax.normaliser), np.float32(0)))]
 
 
 def tokenize(model: LanguageModel, query: Tokenize) -> Steps[Tokenized]:

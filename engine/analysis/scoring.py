@@ -5,6 +5,7 @@ import re
 import struct
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -16,6 +17,7 @@ from gpt2_play.engine.generation.language_model import LanguageModel
 from gpt2_play.engine.protocol.events import FileScored, Score
 from gpt2_play.engine.protocol.requests import ScoreFile
 from gpt2_play.engine.protocol.steps import Steps
+from gpt2_play.engine.protocol.tokens import Token
 from gpt2_play.engine.sources import refuse_lfs_pointer
 from gpt2_play.engine.tokenizing.base import Tokenizer
 
@@ -98,26 +100,40 @@ def _window_and_stride(model: LanguageModel, query: ScoreFile) -> tuple[int, int
 def score_file(model: LanguageModel, query: ScoreFile) -> Steps[FileScored]:
     """Windows begin a stride apart, and each scores the tokens that no earlier one has."""
     window, stride = _window_and_stride(model, query)
-    began, score, tokenizer = time.perf_counter(), Score(window, stride, 0, 0, 0.0, 0.0), model.tokenizer
+    tokenizer = model.tokenizer
+    began = time.perf_counter()
     start = (tokenizer.start,) if query.bos or tokenizer.adds_start else ()  # in every window
-    source, done = _file_ids(query.path, tokenizer), 0.0
+    source = _file_ids(query.path, tokenizer)
+    score = Score(window, stride, 0, 0, 0.0, 0.0)
     seen: tuple[int, ...] = ()
-    previous = None
+    previous = tokenizer.start if start else None
+    done = 0.0
     while fresh := list(islice(source, window - len(start) - len(seen))):
         ids = (*start, *seen, *(token for token, _ in fresh))
-        position = max(len(ids) - len(fresh), 1)
-        tokens = list(model.bare(ids[: position - (len(ids) - len(fresh))], None))  # a first token has no odds
-        previous = ids[0] if previous is None else previous
-        for chunk in model.predictor.logits_over(ids, position):
-            nats = size = 0.0
+        tokens: list[Token] = []
+        if previous is None:  # the file's first token, which has no odds
+            previous, _ = fresh.pop(0)
+            tokens += model.bare([previous], None)
+        pending = iter(fresh)
+        for chunk in model.predictor.logits_over(ids, len(ids) - len(fresh)):
+            scored = []
             for logits in chunk:
-                tokens.append(model.scored(logits, ids[position], previous))
-                nats, size = nats - (tokens[-1].logprob or 0), size + len(tokens[-1].piece)
-                previous, done, position = ids[position], fresh[position - len(ids)][1], position + 1
-            totals = score.scored_tokens + len(chunk), score.scored_bytes + int(size), score.nats + nats
-            score = Score(window, stride, *totals, time.perf_counter() - began)
-            yield [FileScored(tuple(tokens), score, done, model.info)]
+                token, done = next(pending)
+                scored.append(model.scored(logits, token, previous))
+                previous = token
+            score = _with(score, scored, time.perf_counter() - began)
+            yield [FileScored((*tokens, *scored), score, done, model.info)]
             tokens = []
         seen = ids[len(start) + stride :]
     if not score.scored_tokens:
         raise PlayError(f"{query.path} is too short to score: it needs a token with another before it")
+
+
+def _with(score: Score, tokens: list[Token], seconds: float) -> Score:
+    return replace(
+        score,
+        scored_tokens=score.scored_tokens + len(tokens),
+        scored_bytes=score.scored_bytes + sum(len(token.piece) for token in tokens),
+        nats=score.nats - sum(token.logprob or 0 for token in tokens),
+        seconds=seconds,
+    )

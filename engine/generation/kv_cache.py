@@ -90,6 +90,14 @@ class KvCache:
                 path[index].tokens = ids[index * PAGE : (index + 1) * PAGE]
         return [page.number for page in self._touch(path)]
 
+    def scratch(self, count: int) -> list[int]:
+        """Pages for one pass. They hold no text, so nothing finds them afterwards."""
+        self.keep([])
+        pages = self._touch([page for page in self._root.children if not page.tokens][:count])
+        self._in_use.update(pages)
+        pages += [self._allocate(self._root) for _ in range(count - len(pages))]
+        return [page.number for page in pages]
+
     def _find(self, ids: Ids) -> tuple[list[_Page], int]:
         path, page = [], self._root
         for start in range(0, len(ids), PAGE):

@@ -6,7 +6,6 @@ from gpt2_play.engine.protocol.events import Generation, Started, Usage
 from gpt2_play.engine.protocol.requests import Row
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls, Steps
-from gpt2_play.engine.protocol.tokens import RECORDED_ALTERNATIVES
 
 from .kv_cache import Ids
 from .language_model import LanguageModel, Prediction
@@ -21,13 +20,16 @@ class _Lane:
     settings: Settings
     stop_filter: StopFilter
     cached: int
+    alternatives: int
 
 
 def _begin(model: LanguageModel, number: int, row: Row, asked_at: float) -> _Lane:
     text = encode_prompt(model.tokenizer, row.prompt, row.settings.bos)
     earlier = b"".join(model.tokenizer.spell(text.ids[text.continuation :], text.ids[text.continuation - 1]))
     cached = model.predictor.cache.held(model.window(text.ids))
-    return _Lane(number, text, row.settings, StopFilter(number, asked_at, earlier, text.stops), cached)
+    return _Lane(
+        number, text, row.settings, StopFilter(number, asked_at, earlier, text.stops), cached, row.alternatives
+    )
 
 
 def _typed(model: LanguageModel, ids: Ids) -> str:
@@ -47,10 +49,12 @@ def _goes_on(model: LanguageModel, lane: _Lane) -> bool:
 
 
 def _record(model: LanguageModel, lane: _Lane, prediction: Prediction) -> list[Generation]:
-    length, negative = len(lane.text.ids) - 1, model.negative_text(lane.text, lane.settings)
-    cut, cut_negative = dropped(length, model.context), dropped(len(negative) - 1, model.context) if negative else 0
-    usage = Usage(min(length - cut + 1, model.context), lane.cached, cut, cut_negative)
-    return lane.stop_filter.push(prediction.token(lane.text.ids[-1], RECORDED_ALTERNATIVES), lane.settings, usage)
+    length = len(lane.text.ids) - 1  # of the text that the token was drawn after
+    cut = dropped(length, model.context)
+    negative = model.negative_text(lane.text, lane.settings)
+    cut_of_negative = dropped(len(negative) - 1, model.context) if negative else 0
+    usage = Usage(min(length - cut + 1, model.context), lane.cached, cut, cut_of_negative)
+    return lane.stop_filter.push(prediction.token(lane.text.ids[-1], lane.alternatives), lane.settings, usage)
 
 
 def generate(model: LanguageModel, rows: dict[int, Row], controls: Controls, asked_at: float) -> Steps[Generation]:

@@ -73,6 +73,17 @@ class Predictor:
                 yield chunk
             first += wanted
 
+    def logits_of_short(self, texts: Sequence[Ids]) -> list[Floats]:
+        """The logits after every token of texts that each fit a page, and together fit one pass."""
+        self._collect()
+        length = max(map(len, texts))
+        padded = [ids + (0,) * (length - len(ids)) for ids in texts]  # no token attends to those after it
+        pages = [[page] for page in self.cache.scratch(len(texts))]
+        batch = Batch(padded, [0] * len(texts), pages, wanted=length)
+        logits = self._guarded(lambda: self.backend.begin(batch)())
+        check_finite(logits)
+        return [logits[row * length :][: len(ids)] for row, ids in enumerate(texts)]
+
     def _unknown(self, texts: Sequence[Ids]) -> list[Ids]:
         return [ids for ids in dict.fromkeys(texts) if ids not in self._recent]
 
@@ -89,7 +100,7 @@ class Predictor:
             self._recent.update(zip(stepping, self._run(stepping, 1, wanted=1), strict=True))
 
     def _collect(self) -> None:
-        """Wait for the pass that was anticipated, if any. Only then may the cache change."""
+        """Wait for the pass that was begun early, if any. Only then may the cache change."""
         if self._next_pass:
             (texts, pending), self._next_pass = self._next_pass, None
             with contextlib.suppress(NotFinite):  # it may be another job's, which will meet it when it asks

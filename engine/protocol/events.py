@@ -2,11 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, TypeVar
 
 from .models import ModelInfo
 from .settings import Settings
 from .tokens import Alternative, Token
+
+if TYPE_CHECKING:
+    from gpt2_play.engine.arrays import Floats
 
 Finish = Literal["length", "eos", "stop"]
 
@@ -84,6 +87,20 @@ class Scored:
 
     tokens: tuple[Token, ...]
     info: ModelInfo
+
+
+@dataclass(frozen=True)
+class Predicted:
+    logprobs: "Floats"  # [vocabulary]
+
+
+@dataclass(frozen=True)
+class ItemScored:
+    place: int  # among the query's items
+    tokens: tuple[Token, ...] = ()
+    # Before each token that begins with white space, and after the last: the log-probability that a word ends there.
+    boundaries: tuple[float | None, ...] = ()
+    problem: str | None = None  # why it has no tokens
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.storage import typed_path
 
 from .catalogue import KNOWN_MODELS
 
 SERVER_PREFIX = "server:"
+MOST_THREADS = 256
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,13 @@ class ModelRef:
         path = typed_path(name)
         is_path = name.lower() not in KNOWN_MODELS and name != "" and os.path.lexists(path)
         return cls(str(path) if is_path else name, tokenizer and str(typed_path(tokenizer)))
+
+    @classmethod
+    def chosen(cls, name: str | None, tokenizer: str | None, on_server: bool) -> "ModelRef":
+        """The model that a program's arguments mean, any of which may be left out."""
+        if on_server and tokenizer:
+            raise PlayError("A server uses its own tokenizer; leave out --tokenizer")
+        return cls(name or "", remote=True) if on_server else cls.named(name or cls.name, tokenizer)
 
     @property
     def label(self) -> str:

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic
+from typing import Generic, NamedTuple
 
-from .events import Answer, Coded, FileScored, Generation, Inspected, Loaded, Scored, Tokenized
+from .events import Answer, Coded, FileScored, Generation, Inspected, ItemScored, Loaded, Predicted, Scored, Tokenized
 from .models import ModelRef
 from .prompts import Prompt
 from .settings import Settings
+from .tokens import RECORDED_ALTERNATIVES
 
 MAX_ROWS = 64
 
@@ -28,6 +29,7 @@ class Row:
     model: ModelRef
     prompt: Prompt
     settings: Settings  # with its seed decided
+    alternatives: int = RECORDED_ALTERNATIVES  # to list with each token; a server lists the usual number
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,28 @@ class Inspect(Query[Inspected]):
     prompt: Prompt
     settings: Settings
     including: int | None = None  # a token to list even if it is not among the best
+
+
+@dataclass(frozen=True)
+class Predict(Query[Predicted]):
+    """The log-probability of every token after `prompt`."""
+
+    prompt: Prompt
+    bos: bool = False
+
+
+class Item(NamedTuple):
+    text: str
+    context: str = ""
+
+
+@dataclass(frozen=True)
+class ScoreItems(Query[ItemScored]):
+    """Texts that are read each by itself. They are answered in any order."""
+
+    items: tuple[Item, ...]
+    bos: bool = True
+    word_ends: bool = False  # asks for `ItemScored.boundaries`
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,9 @@ class RemoteRunner:
     def is_stale(self) -> bool:
         return True
 
+    def forget(self) -> None:
+        """The server keeps its own caches in order."""
+
     def close(self) -> None:
         self._client.close()
 

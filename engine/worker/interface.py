@@ -17,3 +17,8 @@ class Runner(Protocol):
 
     def is_stale(self) -> bool:
         """Whether loading the model again could give another one."""
+
+    def forget(self) -> None:
+        """Drop all that is cached of any text."""
+
+    def close(self) -> None: ...

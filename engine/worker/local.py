@@ -4,7 +4,8 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from gpt2_play.engine.analysis.inspection import SpanScorer, inspect, tokenize
+from gpt2_play.engine.analysis.inspection import SpanScorer, inspect, predict, tokenize
+from gpt2_play.engine.analysis.items import score_items
 from gpt2_play.engine.analysis.scoring import score_file
 from gpt2_play.engine.backends.base import Backend
 from gpt2_play.engine.checkpoints.digest import Fingerprint
@@ -16,7 +17,7 @@ from gpt2_play.engine.loading.opening import open_model
 from gpt2_play.engine.protocol.events import Generation
 from gpt2_play.engine.protocol.models import ModelRef, Options
 from gpt2_play.engine.protocol.prompts import Tokens
-from gpt2_play.engine.protocol.requests import Inspect, Query, Row, ScoreFile, ScoreSpan, Tokenize
+from gpt2_play.engine.protocol.requests import Inspect, Predict, Query, Row, ScoreFile, ScoreItems, ScoreSpan, Tokenize
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls, Steps
 
@@ -47,6 +48,12 @@ class LocalRunner:
         list(generate(self.model, {0: row}, Controls(), time.perf_counter()))
         self.model.predictor.forget()
 
+    def forget(self) -> None:
+        self.model.predictor.forget()
+
+    def close(self) -> None:
+        self.forget()  # which waits for a pass that is still running
+
     def is_stale(self) -> bool:
         return self._sources.first_changed() is not None
 
@@ -56,6 +63,10 @@ class LocalRunner:
     def answer(self, query: Query[Any]) -> Steps[Any]:
         if isinstance(query, Inspect):
             return inspect(self.model, query)
+        if isinstance(query, Predict):
+            return predict(self.model, query)
+        if isinstance(query, ScoreItems):
+            return score_items(self.model, query)
         if isinstance(query, ScoreSpan):
             return self._span_scorer.score(query)
         if isinstance(query, Tokenize):

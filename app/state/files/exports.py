@@ -1,9 +1,7 @@
 """A branch or a comparison as text, Markdown, JSON or a page of HTML."""
 
-import codecs
 import html
 import json
-import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -12,15 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from gpt2_play.app import records
-from gpt2_play.app.display import one_line, percent, visible
+from gpt2_play.app.display import one_line
+from gpt2_play.app.html import legend, spans, tint_rules
 from gpt2_play.app.state.document.branch import Branch
-from gpt2_play.app.tints import PROBABILITY
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.storage import write_file
 
 Labelled = Sequence[tuple[str, Branch]]
 
-PAGE_TINTS = ("transparent", "#fdf3d0", "#fde6a8", "#fcd08a", "#f9b27d", "#f39286", "#e57fa6")
 PAGE_STYLE = """
 body { margin: 2rem auto; padding: 0 1.5rem; max-width: 90rem; background: #fffdf8; color: #2b2733;
        font: 16px/1.7 ui-monospace, Menlo, Consolas, monospace }
@@ -92,16 +89,7 @@ def as_json(branches: Labelled) -> str:
 
 
 def _spans(branch: Branch, tokens: range) -> str:
-    decoder, spans = codecs.getincrementaldecoder("utf-8")("replace"), []
-    for index in tokens:
-        token = branch.tokens[index]
-        text = html.escape(visible(decoder.decode(token.piece, final=index == tokens[-1])))
-        odds = "" if token.logprob is None else f"model {percent(math.exp(token.logprob))}"
-        odds += f", sampled {percent(token.sampled)}" if token.sampled is not None else ""
-        odds += f", rank {token.rank}" if token.rank else ""
-        classes = f"t{PROBABILITY.level(token) or 0}" + " typed" * branch.is_typed(index)
-        spans.append(f'<span class="{classes}" title="{odds}">{text}</span>')
-    return "".join(spans)
+    return spans(branch.tokens[tokens.start : tokens.stop], [branch.is_typed(index) for index in tokens])
 
 
 def as_html(branches: Labelled) -> str:
@@ -111,13 +99,10 @@ def as_html(branches: Labelled) -> str:
             f"{f'<h3>{role}</h3>' if role else ''}<p>{_spans(branch, tokens)}</p>" for role, tokens in _turns(branch)
         ]
         sections.append(f"<section><h2>{html.escape(one_line(label))}</h2>{''.join(turns)}</section>\n")
-    tints = "".join(f".t{level} {{ background: {colour} }} " for level, colour in enumerate(PAGE_TINTS))
-    swatches = "".join(f'<span class="t{level}">&emsp;&emsp;</span>' for level in range(len(PAGE_TINTS)))
-    likely, unlikely = map(html.escape, PROBABILITY.ends)
     return (
         '<!doctype html>\n<meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'
-        f"<title>gpt2-play</title><style>{PAGE_STYLE}{tints}</style>\n<main>\n{''.join(sections)}</main>\n"
-        f"<footer>Model odds: {likely} {swatches} {unlikely}. Typed text is bold. Hover for numbers.</footer>\n"
+        f"<title>gpt2-play</title><style>{PAGE_STYLE}{tint_rules()}</style>\n<main>\n{''.join(sections)}</main>\n"
+        f"<footer>{legend()} Typed text is bold. Hover for numbers.</footer>\n"
     )
 
 

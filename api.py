@@ -1,0 +1,297 @@
+"""The one door to a model: for Python programs, the command line, the tests and the benchmarks."""
+
+import gc
+import os
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self, get_args, get_type_hints
+
+from gpt2_play.app.given_prompts import GivenPrompt, Message, conversation, prompt_of, token_ids
+from gpt2_play.app.progress import ProgressLine, note
+from gpt2_play.app.results import Collector, Result, Sample, Stream, Timing, Token
+from gpt2_play.app.tables.scores import COLUMNS, ScoredItem, Scores, Unit, as_read
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.events import FileScored, Generated, Generation, ItemScored
+from gpt2_play.engine.protocol.models import MOST_THREADS, ModelInfo, ModelRef, Options
+from gpt2_play.engine.protocol.prompts import Prompt, Text
+from gpt2_play.engine.protocol.requests import (
+    MAX_ROWS,
+    Item,
+    Predict,
+    Row,
+    ScoreFile,
+    ScoreItems,
+    Tokenize,
+)
+from gpt2_play.engine.protocol.settings import Settings, suggestion
+from gpt2_play.engine.protocol.tokens import RECORDED_ALTERNATIVES
+from gpt2_play.engine.worker import pool
+from gpt2_play.engine.worker.interface import Runner
+from gpt2_play.engine.worker.shared import SharedRunner, as_play_errors
+
+if TYPE_CHECKING:
+    from gpt2_play.engine.arrays import Floats
+
+__all__ = ["Model", "PlayError", "Result", "Sample", "Scores", "Stream", "Token", "load"]
+
+Setting = float | str | Sequence[str] | None  # the value of any of `docs/sampling.md`'s, such as temperature=0.7
+
+MOST_ALTERNATIVES = 1000
+ROWS_AT_ONCE = 16  # of `generate_many`; more gain little, and each holds its own text in the KV cache
+ITEMS_AT_ONCE = 512  # enough to find items of like length to share passes
+
+
+def _check_count(name: str, value: object, lowest: int, highest: int) -> None:
+    if not isinstance(value, int) or not lowest <= value <= highest:
+        raise PlayError(f"{name} must be a whole number from {lowest} to {highest:,}, not {value!r}")
+
+
+def _check_choice(name: str, value: object, choices: Iterable[str]) -> None:
+    if value not in (known := list(choices)):
+        raise PlayError(f"{name} cannot be {value!r}; {suggestion(str(value), known)}")
+
+
+def load(
+    model: str | os.PathLike[str] | None = None,
+    *,
+    tokenizer: str | os.PathLike[str] | None = None,
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
+    backend: Literal["auto", "torch"] = "auto",
+    threads: int | None = None,
+    precision: Literal["faithful", "fast"] = "faithful",
+    server: str | None = None,
+    quiet: bool = False,
+) -> "Model":
+    """Open a model by its short name, hub id, folder or file; or with `server`, by the server's name for it.
+
+    The keywords are the command line's flags. Unless it is `quiet`, slow work shows its progress on stderr.
+    """
+    options = Options(device, backend, threads, precision, server)
+    for name in ("device", "backend", "precision"):
+        _check_choice(name, getattr(options, name), get_args(get_type_hints(Options)[name]))
+    if threads is not None:
+        _check_count("threads", threads, 1, MOST_THREADS)
+    if isinstance(model, os.PathLike):
+        model = os.fspath(Path(model).absolute())  # so that a folder called gpt2 is not taken for the hub's
+    if not isinstance(model, str | None):
+        raise PlayError(f"A model is named by a text or a path, not by {type(model).__name__}")
+    named = ModelRef.chosen(model, os.fspath(tokenizer) if tokenizer else None, on_server=bool(server))
+    with ProgressLine(quiet) as report, as_play_errors():
+        runner = pool.load(named, options, report)
+    for text in runner.info.notes:
+        note(text)
+    return Model(runner, quiet)
+
+
+class Model:
+    """A loaded model, from `load`. Any thread may call it, and whatever is wrong with a call is a `PlayError`."""
+
+    def __init__(self, runner: Runner, quiet: bool = False) -> None:
+        self._shared = SharedRunner(runner)
+        self._quiet = quiet
+
+    @property
+    def info(self) -> ModelInfo:
+        """Its `context`, its number of `parameters`, what it `runs_on`, and any `notes` of what was guessed."""
+        return self._shared.info
+
+    def __repr__(self) -> str:
+        return f"<Model {self.info.model.label} on {self.info.runs_on}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Free its memory. Calls that are under way in other threads end with an error."""
+        self._shared.close()
+        gc.collect()  # a runner refers to itself
+
+    # Generating
+
+    def generate(
+        self,
+        prompt: GivenPrompt = "",
+        *,
+        samples: int = 1,
+        top: int = RECORDED_ALTERNATIVES,
+        preset: str | None = None,
+        continuation_ids: Iterable[int] | None = None,
+        **settings: Setting,
+    ) -> Result:
+        """Continue a text or a list of token ids. Sample i has seed + i, and each token lists `top` alternatives."""
+        stream = self.stream(
+            prompt, samples=samples, top=top, preset=preset, continuation_ids=continuation_ids, **settings
+        )
+        for _ in stream:
+            pass
+        return stream.result
+
+    def chat(
+        self,
+        messages: Iterable[Message],
+        *,
+        samples: int = 1,
+        top: int = RECORDED_ALTERNATIVES,
+        preset: str | None = None,
+        **settings: Setting,
+    ) -> Result:
+        """Reply to messages such as `[{"role": "user", "content": "Hi"}]`, through the model's own template."""
+        (result,) = self._run([conversation(messages)], samples, top, _settings(preset, settings))
+        return result
+
+    def stream(
+        self,
+        prompt: GivenPrompt = "",
+        *,
+        samples: int = 1,
+        top: int = RECORDED_ALTERNATIVES,
+        preset: str | None = None,
+        continuation_ids: Iterable[int] | None = None,
+        **settings: Setting,
+    ) -> Stream:
+        """As `generate`, or as `chat` if it is given messages, but a token at a time."""
+        spans = prompt_of(prompt)
+        if continuation_ids is not None:
+            spans = (*spans, token_ids(continuation_ids))
+        rows, collector = self._plan([spans], samples, top, _settings(preset, settings))
+        return Stream(self._generate(rows), collector)
+
+    def generate_many(
+        self,
+        prompts: Iterable[GivenPrompt],
+        *,
+        samples: int = 1,
+        top: int = RECORDED_ALTERNATIVES,
+        preset: str | None = None,
+        **settings: Setting,
+    ) -> Iterator[Result]:
+        """What `generate` gives for each prompt, in order. They share passes, and so take far less time."""
+        if isinstance(prompts, str):
+            raise PlayError("generate_many takes a list of prompts; for one, use generate")
+        _check_count("samples", samples, 1, MAX_ROWS)
+        chosen, pending = _settings(preset, settings), iter(prompts)
+        while together := list(islice(pending, prompts_at_once(samples))):
+            yield from self._run([prompt_of(prompt) for prompt in together], samples, top, chosen)
+
+    def _plan(self, prompts: list[Prompt], samples: int, top: int, settings: Settings) -> tuple[list[Row], Collector]:
+        named = self.info.model
+        _check_count("samples", samples, 1, MAX_ROWS)
+        _check_count("top", top, 0, RECORDED_ALTERNATIVES if named.remote else MOST_ALTERNATIVES)
+        rows, results = [], []
+        for prompt in prompts:
+            seeded = settings.seeded()
+            own = [Row(named, prompt, seeded.seeded(offset), max(top, 1)) for offset in range(samples)]
+            rows += own
+            timing = Timing(self.info.load_ms, 0.0, None, None)
+            results.append(Result(named.name, seeded, [Sample(row.settings.seed) for row in own], timing))
+        return rows, Collector(results, top)
+
+    def _generate(self, rows: list[Row]) -> Generator[list[Generation], None, None]:
+        """A long prompt shows its progress, until there are tokens to show."""
+        with ProgressLine(self._quiet) as progress:
+            for step in self._shared.generate(rows, progress):
+                if any(isinstance(event, Generated) for event in step):
+                    progress.end()
+                yield step
+
+    def _run(self, prompts: list[Prompt], samples: int, top: int, settings: Settings) -> Sequence[Result]:
+        rows, collector = self._plan(prompts, samples, top, settings)
+        for step in self._generate(rows):
+            for event in step:
+                collector.take(event)
+        return collector.results
+
+    # Reading
+
+    def _refuse_on_server(self, what: str) -> None:
+        if self.info.model.remote:
+            raise PlayError(f"{what} is unavailable on a server, which gives only its top odds and keeps its tokenizer")
+
+    def tokenize(self, text: str) -> list[int]:
+        """The ids of a text where it follows another, so with no start token: `tokenize(" Paris")`."""
+        self._refuse_on_server("tokenize")
+        if not isinstance(text, str):
+            raise PlayError(f"tokenize takes one text, not {type(text).__name__}")
+        (tokenized,) = self._shared.answer(Tokenize(self.info.model, (token_ids([0, 0]), Text(text))))
+        return list(tokenized.continuation_ids)
+
+    def logprobs(self, prompt: GivenPrompt = "", *, bos: bool = False) -> "Floats":
+        """The log-probabilities of the next token, in nats: a NumPy array over the vocabulary."""
+        self._refuse_on_server("logprobs")
+        (predicted,) = self._shared.answer(Predict(self.info.model, prompt_of(prompt), bos))
+        return predicted.logprobs
+
+    def score(
+        self,
+        texts: str | Iterable[str],
+        *,
+        by: Unit = "item",
+        context: str | Iterable[str] | None = None,
+        bos: bool = True,
+    ) -> Scores:
+        """Flat rows for each text, or for each of its words or tokens, as `docs/tables.md` describes them.
+
+        Each text is read by itself, after the start token and its context. One context serves them all.
+        """
+        texts = [texts] if isinstance(texts, str) else texts
+        if not isinstance(texts, Iterable):
+            raise PlayError(f"score takes a text or a list of texts, not {type(texts).__name__}")
+        texts = list(texts)
+        contexts = [context or ""] * len(texts) if context is None or isinstance(context, str) else list(context)
+        if len(contexts) != len(texts):
+            raise PlayError(f"There are {len(texts):,} texts and {len(contexts):,} contexts")
+
+        def reporting(items: Iterator[ScoredItem]) -> Iterator[ScoredItem]:
+            with ProgressLine(self._quiet) as progress:
+                for number, item in enumerate(items):
+                    if item.problem:
+                        progress.clear()
+                        note(f"Item {number} is not scored: {item.problem}")
+                    progress("Scoring", (number + 1) / len(texts))
+                    yield item
+
+        return Scores.of(reporting(self.score_lazily(zip(texts, contexts, strict=True), by, bos)), by)
+
+    def score_lazily(
+        self, items: Iterable[tuple[str, str]], by: Unit = "item", bos: bool = True
+    ) -> Iterator[ScoredItem]:
+        """`score` for pairs of a text and its context, in memory that does not grow with their number."""
+        _check_choice("by", by, COLUMNS)
+        pending = iter(items)
+        while chunk := list(islice(pending, ITEMS_AT_ONCE)):
+            readable: dict[int, Item] = {}
+            scored: dict[int, ItemScored] = {}
+            for place, (text, context) in enumerate(chunk):
+                try:
+                    readable[place] = as_read(text, context)
+                except PlayError as error:
+                    scored[place] = ItemScored(place, problem=str(error))
+            places = list(readable)
+            for event in self._shared.answer(ScoreItems(self.info.model, tuple(readable.values()), bos, by == "word")):
+                scored[places[event.place]] = event
+            for place, (text, _) in enumerate(chunk):
+                yield ScoredItem(text, readable.get(place, Item("")), scored[place])
+
+    def score_file(
+        self, path: str | os.PathLike[str], *, window: int | None = None, stride: int | None = None, bos: bool = False
+    ) -> Iterator[FileScored]:
+        """A long text through a sliding window. Each part has its `tokens`, and the `score` of all so far."""
+        return self._shared.answer(ScoreFile(self.info.model, Path(path), window, stride, bos))
+
+
+def prompts_at_once(samples: int) -> int:
+    return max(ROWS_AT_ONCE // samples, 1)
+
+
+def _settings(preset: str | None, given: dict[str, Setting]) -> Settings:
+    settings = Settings()
+    if preset is not None:
+        from gpt2_play.app.state.files.presets import Presets  # YAML is slow to import
+
+        with as_play_errors():
+            settings = Presets().get(preset).over(settings)
+    return settings.changed(given)

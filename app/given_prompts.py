@@ -1,0 +1,61 @@
+"""A prompt as a program gives it: text, token ids, or the messages of a chat."""
+
+import operator
+from collections.abc import Iterable, Mapping
+from typing import Any, cast, get_args
+
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.prompts import Prompt, Role, Span, Text, Tokens, Turn
+
+Message = Mapping[str, Any]  # {"role": "user", "content": "Hi"}
+GivenPrompt = str | Iterable[int] | Iterable[Message]
+
+ROLES = get_args(Role)
+
+
+def token_ids(given: Iterable[Any]) -> Tokens:
+    try:
+        return Tokens(tuple(map(operator.index, given)))
+    except TypeError:
+        raise PlayError("A prompt is one text, a list of token ids, or a list of messages") from None
+
+
+def _content(content: object, name: str) -> str:
+    if isinstance(content, str):
+        return content
+    if isinstance(content, list):  # as OpenAI's API also takes it
+        texts = [part.get("text") if isinstance(part, Mapping) else None for part in content]
+        if all(isinstance(text, str) for text in texts):
+            return "".join(map(str, texts))
+    raise PlayError(f"{name} needs a content that is text")
+
+
+def conversation(messages: Iterable[Message]) -> Prompt:
+    """The model writes the next reply or, if the last message is its own, goes on with that one."""
+    if isinstance(messages, str | Mapping) or not isinstance(messages, Iterable):
+        raise PlayError('A chat is a list of messages, such as [{"role": "user", "content": "Hi"}]')
+    spans: list[Span] = []
+    role = None
+    for number, message in enumerate(messages, 1):
+        name = f"Message {number}"
+        if not isinstance(message, Mapping):
+            raise PlayError(f"{name} needs a role and a content")
+        fields = {str(key).strip().lower(): value for key, value in message.items()}
+        role = str(fields.get("role")).strip().lower()
+        if role not in ROLES:
+            raise PlayError(f"{name} has the role {fields.get('role')!r}; choose from {', '.join(ROLES)}")
+        if fields.get("tool_calls"):
+            raise PlayError(f"{name} has tool_calls, which are not supported")
+        spans += [Turn(cast(Role, role)), Text(_content(fields.get("content"), name))]
+    if role is None:
+        raise PlayError("A chat needs at least one message")
+    return tuple(spans) if role == "assistant" else (*spans, Turn("assistant"))
+
+
+def prompt_of(given: GivenPrompt) -> Prompt:
+    if isinstance(given, str):
+        return (Text(given),)
+    if isinstance(given, bytes | Mapping) or not isinstance(given, Iterable):
+        raise PlayError(f"A prompt is one text, a list of token ids, or a list of messages, not {type(given).__name__}")
+    listed: list[Any] = list(given)
+    return conversation(listed) if listed and isinstance(listed[0], Mapping) else (token_ids(listed),)
