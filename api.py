@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self, get_args, get_type_hints
 
 from gpt2_play.app.given_prompts import GivenPrompt, Message, conversation, prompt_of, token_ids
-from gpt2_play.app.progress import ProgressLine, note
+from gpt2_play.app.progress import ProgressLine, note, tell_notes
 from gpt2_play.app.results import Collector, Result, Sample, Stream, Timing, Token
 from gpt2_play.app.tables.scores import COLUMNS, ScoredItem, Scores, Unit, as_read
 from gpt2_play.engine.errors import PlayError
@@ -25,7 +25,7 @@ from gpt2_play.engine.protocol.requests import (
     Tokenize,
 )
 from gpt2_play.engine.protocol.settings import Settings, suggestion
-from gpt2_play.engine.protocol.tokens import RECORDED_ALTERNATIVES
+from gpt2_play.engine.protocol.tokens import MOST_ALTERNATIVES, RECORDED_ALTERNATIVES
 from gpt2_play.engine.worker import pool
 from gpt2_play.engine.worker.interface import Runner
 from gpt2_play.engine.worker.shared import SharedRunner, as_play_errors
@@ -37,7 +37,6 @@ __all__ = ["Model", "PlayError", "Result", "Sample", "Scores", "Stream", "Token"
 
 Setting = float | str | Sequence[str] | None  # the value of any of `docs/sampling.md`'s, such as temperature=0.7
 
-MOST_ALTERNATIVES = 1000
 ROWS_AT_ONCE = 16  # of `generate_many`; more gain little, and each holds its own text in the KV cache
 ITEMS_AT_ONCE = 512  # enough to find items of like length to share passes
 
@@ -79,8 +78,7 @@ def load(
     named = ModelRef.chosen(model, os.fspath(tokenizer) if tokenizer else None, on_server=bool(server))
     with ProgressLine(quiet) as report, as_play_errors():
         runner = pool.load(named, options, report)
-    for text in runner.info.notes:
-        note(text)
+    tell_notes(runner.info.notes)
     return Model(runner, quiet)
 
 

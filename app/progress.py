@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Iterable
 
 from .display import bar, duration, one_line
 
@@ -10,6 +11,11 @@ REDRAW_EVERY, LOG_EVERY = 0.1, 5.0  # seconds, on a terminal and elsewhere
 
 def note(text: str) -> None:
     print(one_line(text), file=sys.stderr)
+
+
+def tell_notes(notes: Iterable[str]) -> None:
+    for text in notes:
+        note(text)
 
 
 class ProgressLine:

@@ -18,6 +18,7 @@ class Alternative(NamedTuple):
     id: int | None
     text: str
     logprob: float
+    piece: bytes
 
 
 class Token:
@@ -38,7 +39,7 @@ class Token:
     @property
     def top(self) -> list[Alternative]:
         """The likeliest tokens at this position, and this one."""
-        return [Alternative(each.id, records.text_of(each.piece), each.logprob) for each in self._made.top]
+        return [Alternative(each.id, records.text_of(each.piece), each.logprob, each.piece) for each in self._made.top]
 
     def to_dict(self) -> dict[str, Any]:
         return records.generated_token(self._made)

@@ -2,6 +2,8 @@
 
 from dataclasses import asdict
 
+from gpt2_play.app.progress import ProgressLine, tell_notes
+
 from . import terminal
 from .options import AsJson, ModelFlags, with_model_flags
 
@@ -11,9 +13,9 @@ def bench(model_flags: ModelFlags, as_json: AsJson = False) -> None:
     """Measure this machine: time to first token, time per token, batches and memory."""
     from gpt2_play.engine.worker.benchmark import measure
 
-    with terminal.progress() as report:
+    with ProgressLine() as report:
         info, figures = measure(model_flags.chosen(), model_flags.options, report)
-    terminal.tell_notes(info)
+    tell_notes(info.notes)
     if as_json:
         terminal.write_json(asdict(figures))
         return

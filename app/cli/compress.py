@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpt2_play.app import display
+from gpt2_play.app.progress import ProgressLine, note, tell_notes
 from gpt2_play.engine.errors import PlayError, quiet
 from gpt2_play.engine.protocol.events import Coded
 from gpt2_play.engine.protocol.models import ModelRef
@@ -34,9 +35,9 @@ def _load(model_flags: ModelFlags, model: ModelRef) -> "ArchiveModel":
 
     unused = ["backend", "precision"] if model_flags.device == "cpu" else ["device", "backend", "precision"]
     model_flags.tell_unused(unused, "compression always runs on the CPU kernels, with an arithmetic of its own")
-    with terminal.progress() as report:
+    with ProgressLine() as report:
         loaded = load(model, model_flags.threads, report)
-    terminal.tell_notes(loaded.model.info)
+    tell_notes(loaded.model.info.notes)
     return loaded
 
 
@@ -52,7 +53,7 @@ def _download_if_agreed(name: str) -> None:
     print(f"{missing}.\nDownload it from the Hugging Face hub? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise PlayError("Nothing was downloaded or written")
-    with terminal.progress() as report:
+    with ProgressLine() as report:
         hub.download(name, report)
 
 
@@ -100,7 +101,7 @@ def _convert(source: Path, target: Path, force: bool, limit: int, convert: Calla
         _check_free(target, force)  # again, as a file may have appeared meanwhile
         with replacing(target, like=None if source == terminal.STDIO else source) as written:
             written.write(result)
-    terminal.note(f"{len(content):,} → {len(result):,} bytes in {display.duration(time.monotonic() - began)}")
+    note(f"{len(content):,} → {len(result):,} bytes in {display.duration(time.monotonic() - began)}")
 
 
 def _source(file: Path | None) -> Path:
@@ -132,7 +133,7 @@ def compress(
 
     def convert(content: bytes) -> bytes:
         loaded = _load(model_flags, model_flags.chosen())
-        with terminal.progress() as report:
+        with ProgressLine() as report:
             return archive.compress(loaded, content, report)
 
     _convert(source, target, force, archive.SIZE_LIMIT, convert)
@@ -167,7 +168,7 @@ def decompress(
         if not model.may_download:
             _download_if_agreed(model.name)
         loaded = _load(model_flags, model)
-        with terminal.progress() as report:
+        with ProgressLine() as report:
             return parsed.decompress(loaded, report)
 
     _convert(source, output or source.with_suffix(""), force, archive.ARCHIVE_LIMIT, convert)

@@ -1,140 +1,92 @@
-"""`gpt2-play generate`."""
+"""`gpt2-play generate`: its flags, and the prompt or prompts that they give."""
 
-import codecs
-import sys
-from collections.abc import Callable
+import json
+from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from gpt2_play.app import display, records
+from gpt2_play.app import records
+from gpt2_play.app.given_prompts import GivenPrompt, Message, conversation
+from gpt2_play.app.progress import note
 from gpt2_play.app.state.files.presets import Preset, Presets
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.events import Finish, Finished, Generated, Started, Timing, Usage
-from gpt2_play.engine.protocol.prompts import Prompt, Text, Tokens
-from gpt2_play.engine.protocol.requests import MAX_ROWS, Generate, Row
+from gpt2_play.engine.protocol.requests import MAX_ROWS
 from gpt2_play.engine.protocol.settings import Settings
-from gpt2_play.engine.protocol.tokens import Token
-from gpt2_play.engine.worker.pool import ModelPool
+from gpt2_play.engine.protocol.tokens import MOST_ALTERNATIVES, RECORDED_ALTERNATIVES
 
-from . import terminal
+from . import generate_stream, terminal
+from .generate_batch import Batch, prompts_in
 from .options import (
     RUNNING_FLAGS,
     AsJson,
     FromFile,
     ModelFlags,
+    Output,
     PresetName,
     PresetsFile,
+    Quiet,
     parse_ids,
     with_model_flags,
     with_settings,
 )
+from .table_output import check_destination
 
 
-@dataclass
-class Sample:
-    seed: int | None
-    tokens: list[Token] = field(default_factory=list)
-    usage: Usage | None = None
-    timing: Timing = Timing(0.0, None)  # noqa: RUF009  (it is immutable)
-    finish: Finish | None = None
+@dataclass(frozen=True)
+class _Framing:
+    """Whether a prompt is continued, or is a user's message to reply to."""
 
-    def text(self) -> str:
-        return records.text_of_tokens(self.tokens)
+    is_chat: bool
+    system: str | None
 
+    def __call__(self, given: Any) -> GivenPrompt:
+        if isinstance(given, str):
+            if not self.is_chat:
+                return given
+            given = [{"role": "user", "content": given}]
+        conversation(given)  # which refuses what is not one
+        if self.system is None:
+            return list(given)
+        if any(message.get("role") == "system" for message in given):
+            raise PlayError("The messages have a system prompt of their own; leave out --system")
+        return [{"role": "system", "content": self.system}, *given]
 
-@dataclass
-class Result:
-    started: Started
-    samples: list[Sample]
-    failure: PlayError | None  # what cut it short, after some tokens had come
-
-
-def _prompt(text: str | None, file: Path | None, ids: str | None, continuation: str | None, preset: Preset) -> Prompt:
-    if ids is not None and (text is not None or file is not None):
-        raise PlayError("Give the prompt as text or as --prompt-ids, not both")
-    if ids is not None:
-        first: Text | Tokens = Tokens(parse_ids(ids))
-    else:
-        typed = terminal.given_text(text, file)
-        first = Text(typed or preset.prompt or "" if text is None and file is None else typed)
-    return (first,) if continuation is None else (first, Tokens(parse_ids(continuation)))
+    def to_dict(self) -> dict[str, object]:
+        return {"chat": True, "system": self.system or ""} if self.is_chat else {}
 
 
-def _stream(pool: ModelPool, rows: tuple[Row, ...], is_shown: bool, echo: bool) -> Result:
-    """The first sample is printed as it comes, and the others when they are whole."""
-    samples, started = [Sample(row.settings.seed) for row in rows], None
-    failure = None
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-
-    def opening(number: int) -> str:
-        heading = f"--- sample {number + 1}, seed {samples[number].seed} ---\n" if len(samples) > 1 else ""
-        return "\n" * bool(number) + heading + (started.prompt_text if echo and started else "")
-
-    show = terminal.write if is_shown else str
+def _messages(file: Path) -> list[Message]:
+    """A list of them, or an object that has one, as a request to a server does."""
     try:
-        for event in terminal.perform(pool, Generate(rows)):
-            if isinstance(event, Started) and event.row == 0:
-                started = event
-                show(opening(0))
-            elif isinstance(event, Generated):
-                samples[event.row].tokens.append(event.token)
-                samples[event.row].usage = event.usage
-                samples[event.row].timing = event.timing
-                if event.row == 0 and not event.token.ends:
-                    show(decoder.decode(event.token.piece))
-            elif isinstance(event, Finished):
-                samples[event.row].finish = event.reason
-                samples[event.row].timing = event.timing
-    except PlayError as error:
-        if not any(sample.tokens for sample in samples):
-            raise
-        failure = error
-    show(_rest(decoder, samples, opening))
-    assert started
-    return Result(started, samples, failure)
+        content = json.loads(terminal.given_text(None, file))
+    except (ValueError, RecursionError) as error:
+        raise PlayError(f"{file} is not valid JSON: {error}") from error
+    listed = content.get("messages") if isinstance(content, Mapping) else content
+    if not isinstance(listed, list):
+        raise PlayError(f'{file} must hold a list of messages, such as [{{"role": "user", "content": "Hi"}}]')
+    return listed
 
 
-def _rest(decoder: codecs.IncrementalDecoder, samples: list[Sample], opening: Callable[[int], str]) -> str:
-    others = "".join(opening(number) + sample.text() for number, sample in enumerate(samples) if number)
-    return decoder.decode(b"", final=True) + others + "\n" * (sys.stdout.isatty() or len(samples) > 1)
+def _text(typed: str | None, file: Path | None, preset: Preset) -> str:
+    text = terminal.given_text(typed, file)
+    is_given = typed is not None or file is not None
+    return text if is_given else text or preset.prompt or ""
 
 
-def _record(result: Result, settings: Settings) -> dict[str, Any]:
-    started, samples = result.started, result.samples
-    timing = _timing(samples)
-    record = {
-        "model": started.info.model.name,
-        "settings": asdict(settings),
-        "prompt_ids": started.prompt_ids,
-        "samples": [
-            {
-                "seed": sample.seed,
-                "text": sample.text(),
-                "finish": sample.finish,
-                "dropped_tokens": sample.usage.dropped if sample.usage else 0,
-                "tokens": [records.generated_token(token) for token in sample.tokens],
-            }
-            for sample in samples
-        ],
-        "timing": {"load_ms": started.info.load_ms, **timing._asdict(), "tokens_per_second": timing.tokens_per_second},
-    }
-    return record | {"error": str(result.failure)} if result.failure else record
+def _refuse_two(ways: Mapping[str, object]) -> None:
+    given = [way for way, value in ways.items() if value is not None]
+    if len(given) > 1:
+        raise PlayError(f"Give {given[0]} or {given[1]}, not both")
 
 
-def _timing(samples: list[Sample]) -> Timing:
-    """That of the sample that took the most steps."""
-    return max(samples, key=lambda sample: len(sample.tokens)).timing
-
-
-def _summary(started: Started, samples: list[Sample]) -> str:
-    info, usage, count = started.info, samples[0].usage, sum(len(sample.tokens) for sample in samples)
-    parts = [info.model.label, info.runs_on, f"seed {samples[0].seed}", display.counted(count, "token")]
-    parts += [*display.speeds(_timing(samples)), f"loaded in {info.load_ms / 1000:.1f} s"]
-    return " · ".join(parts + (display.cuts(usage) if usage else []))
+def _tell_unused(flags: Mapping[str, object], reason: str) -> None:
+    for flag, value in flags.items():
+        if value:
+            note(f"{flag} does nothing {reason}")
 
 
 @with_model_flags
@@ -148,34 +100,76 @@ def generate(
     continuation_ids: Annotated[
         str | None, typer.Option(metavar="1,2,3", help="Tokens generated so far, to go on from.")
     ] = None,
+    chat: Annotated[bool, typer.Option("--chat", help="Reply to the prompt, through the model's template.")] = False,
+    system: Annotated[str | None, typer.Option(metavar="TEXT", help="The system prompt of a chat.")] = None,
+    messages: Annotated[Path | None, typer.Option(metavar="FILE", help="Reply to a chat in a JSON file.")] = None,
+    prompts: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Many prompts: one on each line, or a table of them.")
+    ] = None,
+    column: Annotated[str | None, typer.Option(metavar="NAME", help="The table's column of prompts.")] = None,
+    output: Output = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace OUT, which is otherwise resumed.")] = False,
     echo: Annotated[bool, typer.Option("--echo", help="Print the prompt too.")] = False,
     samples: Annotated[int, typer.Option(min=1, max=MAX_ROWS, help="Samples in one batch; sample i has seed + i.")] = 1,
+    top: Annotated[
+        int | None, typer.Option(min=0, max=MOST_ALTERNATIVES, metavar="N", help="List N alternatives to each token.")
+    ] = None,
     preset: PresetName = None,
     presets: PresetsFile = None,
     as_json: AsJson = False,
     log: Annotated[Path | None, typer.Option(metavar="FILE", help="Append the JSON to a file, as one line.")] = None,
+    quiet: Quiet = False,
 ) -> None:
-    """Stream the continuation of a prompt to stdout."""
+    """Stream the continuation of a prompt to stdout, reply to a chat, or sample from many prompts."""
     chosen = Presets(presets).get(preset) if preset else Preset("")
-    settings = chosen.over(Settings()).changed(flags).seeded()
-    if settings.negative and settings.cfg == 1:
-        terminal.note("The negative prompt does nothing while --cfg is 1")
-    if presets and not preset:
-        terminal.note("--presets does nothing without --preset")
-    if echo and as_json:
-        terminal.note("--echo does nothing with --json")
+    settings = chosen.over(Settings()).changed(flags)
+    framing = _Framing(chat or system is not None, system)
+    ways = {"the text": prompt, "--file": file, "--prompt-ids": prompt_ids, "--messages": messages}
+    _refuse_two(ways | {"--prompts": prompts})
+    _refuse_two({"--prompt-ids": prompt_ids, "--chat": framing.is_chat or None})
+    _refuse_two({"--continuation-ids": continuation_ids, "--prompts": prompts})
+    if settings.cfg == 1:
+        _tell_unused({"The negative prompt": settings.negative}, "while --cfg is 1")
+    if not preset:
+        _tell_unused({"--presets": presets}, "without --preset")
+    if as_json:
+        _tell_unused({"--echo": echo}, "with --json")
     if model_flags.server:
         model_flags.tell_unused(RUNNING_FLAGS, "the server runs the model")
-    spans, model = _prompt(prompt, file, prompt_ids, continuation_ids, chosen), model_flags.chosen()
-    rows = tuple(Row(model, spans, settings.seeded(offset)) for offset in range(samples))
+
+    if prompts:
+        _tell_unused({"--echo": echo and not as_json, "--top": top, "--log": log}, "with --prompts")
+        output = output and check_destination(output, prompts)
+        _tell_unused({"--json": as_json and output}, "with -o, as the file's ending says what to write")
+        with terminal.rereadable(prompts) as path:
+            assert path
+            table = prompts_in(path, terminal.name_of(prompts), column)
+            model = model_flags.load(model_flags.model, quiet)
+            Batch(model, table, settings, samples, framing, framing.to_dict()).run(output, force, as_json, quiet)
+        return
+
+    if output or column:
+        raise PlayError("-o and --column go with --prompts; to keep one result, use --log FILE or > FILE")
+    given: GivenPrompt
+    if prompt_ids is not None:
+        given = parse_ids(prompt_ids)
+    else:
+        given = framing(_messages(messages) if messages else _text(prompt, file, chosen))
+    continuation = None if continuation_ids is None else parse_ids(continuation_ids)
+    listed = RECORDED_ALTERNATIVES if top is None else top
     with log.open("ab", buffering=0) if log else nullcontext() as log_file:  # opened first, so a bad path costs no run
-        pool = ModelPool(model_flags.options)
-        terminal.load(pool, model)
-        result = _stream(pool, rows, not as_json, echo)
+        model = model_flags.load(model_flags.model, quiet)
+        stream = model.stream(given, samples=samples, top=listed, continuation_ids=continuation, **asdict(settings))
+        failure = generate_stream.follow(stream, not as_json, echo)
+        if log_file or as_json:
+            line = records.dumps(stream.result.to_dict() | ({"error": str(failure)} if failure else {})) + "\n"
         if log_file:
-            log_file.write(records.dumps(_record(result, settings)).encode() + b"\n")
+            log_file.write(line.encode())
     if as_json:
-        terminal.write_json(_record(result, settings))
-    if result.failure:
-        raise result.failure
-    terminal.note(_summary(result.started, result.samples))
+        terminal.write(line)
+    elif top:
+        terminal.write("".join("\n" + generate_stream.alternatives(sample, top) for sample in stream.result.samples))
+    if failure:
+        raise failure
+    if not quiet:
+        note(generate_stream.summary(model.info, stream.result))

@@ -1,42 +1,37 @@
-"""`gpt2-play tokenize`, `info` and `presets`, none of which runs a model."""
+"""`gpt2-play info` and `presets`, neither of which runs a model."""
 
 import json
-import sys
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from gpt2_play.app import display
+from gpt2_play.app.progress import ProgressLine, note, tell_notes
 from gpt2_play.app.state.files.presets import Presets
-from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.settings import flag
 from gpt2_play.engine.worker.pool import load
 
 from . import terminal
-from .options import AsJson, FromFile, ModelArgument, ModelFlags, PresetsFile, parse_ids, with_model_flags
+from .options import AsJson, ModelArgument, ModelFlags, PresetsFile, with_model_flags
 
 if TYPE_CHECKING:
     from gpt2_play.engine.tokenizing.base import Tokenizer
     from gpt2_play.engine.transformer.checkpoint import Checkpoint
 
 
-def _open(model: ModelRef) -> tuple["Checkpoint", "Tokenizer"]:
+def open_files(model: ModelRef) -> tuple["Checkpoint", "Tokenizer"]:
     from gpt2_play.engine.loading.opening import open_model
 
-    with terminal.progress() as report:
+    with ProgressLine() as report:
         checkpoint, tokenizer = open_model(model, report)
-    for note in (*checkpoint.notes, *tokenizer.notes):
-        terminal.note(note)
+    tell_notes((*checkpoint.notes, *tokenizer.notes))
     return checkpoint, tokenizer
 
 
 def _served_facts(model: ModelRef, model_flags: ModelFlags) -> dict[str, object]:
-    with terminal.progress() as report:
+    with ProgressLine() as report:
         served = load(model, model_flags.options, report).info
-    for note in served.notes:
-        terminal.note(note)
+    tell_notes(served.notes)
     return {
         "model": served.model.name,
         "server": served.runs_on,
@@ -46,7 +41,7 @@ def _served_facts(model: ModelRef, model_flags: ModelFlags) -> dict[str, object]
 
 
 def _local_facts(model: ModelRef) -> dict[str, object]:
-    checkpoint, tokenizer = _open(model)
+    checkpoint, tokenizer = open_files(model)
     return {
         "model": model.name,
         "format": checkpoint.format,
@@ -58,36 +53,6 @@ def _local_facts(model: ModelRef) -> dict[str, object]:
         "tokens": len(tokenizer.pieces),
         "chat_template": bool(tokenizer.chat_template),
     }
-
-
-@with_model_flags
-def tokenize(
-    model_flags: ModelFlags,
-    text: Annotated[
-        str | None, typer.Argument(help="The text, or with --decode the ids; stdin is read if there is none.")
-    ] = None,
-    file: FromFile = None,
-    decode: Annotated[bool, typer.Option("--decode", help="Turn ids into text.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Show the token ids of a text, or the text of ids."""
-    if model_flags.server:
-        raise PlayError("Tokenizing is unavailable on a server; name a local model that has the same tokenizer")
-    given = terminal.given_text(text, file)
-    _, tokenizer = _open(model_flags.chosen())
-    # As in a prompt, a typed special token is one. In a file it is plain text.
-    ids = list(parse_ids(given)) if decode else tokenizer.encode(given, specials=text not in (None, "-"))
-    tokenizer.check(ids)
-    pieces = tokenizer.spell(ids)
-    spelt = b"".join(pieces).decode(errors="replace")
-    if as_json:
-        terminal.write_json(
-            {"ids": ids, "tokens": [piece.decode(errors="backslashreplace") for piece in pieces], "text": spelt}
-        )
-    elif decode:
-        terminal.write(spelt + "\n" * sys.stdout.isatty())
-    else:
-        terminal.write(" ".join(map(str, ids)) + "\n")
 
 
 @with_model_flags
@@ -116,4 +81,4 @@ def presets(presets: PresetsFile = None, as_json: AsJson = False) -> None:
         flags = " ".join(f"{flag(name)} {json.dumps(value, ensure_ascii=False)}" for name, value in each.values.items())
         title = f"{each.name}{' (yours)' * each.is_own}"
         terminal.write(f"{display.one_line(f'{title:<12} {each.description}'.rstrip())}\n{'':<13}{flags}\n")
-    terminal.note(f"Your own presets are in {store.path}")
+    note(f"Your own presets are in {store.path}")

@@ -9,7 +9,7 @@ import typer
 from gpt2_play.app.display import one_line
 from gpt2_play.engine.errors import DEBUG_VARIABLE, PlayError, describe
 
-from . import bench, compress, generate, listings, play, score
+from . import bench, compress, generate, listings, play, score, tokenize
 
 COMMANDS = (
     play.play,
@@ -17,7 +17,7 @@ COMMANDS = (
     score.score,
     compress.compress,
     compress.decompress,
-    listings.tokenize,
+    tokenize.tokenize,
     listings.info,
     listings.presets,
     bench.bench,

@@ -3,25 +3,29 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
+from gpt2_play import api
+from gpt2_play.app.progress import note
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.models import MOST_THREADS, ModelRef, Options
 from gpt2_play.engine.protocol.settings import SPECS, Settings, flag
 from gpt2_play.engine.storage import typed_path
 
-from . import terminal
-
 Command = Callable[..., None]
 RUNNING_FLAGS = ("device", "backend", "threads", "precision")  # how a model is run on this machine
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 FromFile = Annotated[Path | None, typer.Option("--file", "-f", help="Read the text from a file; - is stdin.")]
 ModelArgument = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="A name, hub id, folder or file.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write the table to a .csv, .tsv or .jsonl file.")
+]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress and no timing.")]
 PresetName = Annotated[str | None, typer.Option("--preset", metavar="NAME", help="Start from a preset.")]
 PresetsFile = Annotated[
     Path | None, typer.Option("--presets", metavar="FILE", help="Use this in place of your presets file.")
@@ -51,7 +55,8 @@ class ModelFlags:
         "faithful"
     )
     servers: Annotated[
-        list[str] | None, typer.Option("--server", metavar="URL", help="Use a llama.cpp, vLLM or SGLang server.")
+        list[str] | None,
+        typer.Option("--server", metavar="URL", help="Use a llama.cpp, Ollama, vLLM or SGLang server."),
     ] = None
 
     @property
@@ -61,6 +66,11 @@ class ModelFlags:
     @property
     def model(self) -> str | None:
         return _only("models", self.models or ())
+
+    @property
+    def names(self) -> list[str]:
+        """Every model as it was typed, for a command that takes several."""
+        return list(dict.fromkeys(self.models or [""]))
 
     @property
     def server(self) -> str | None:
@@ -77,15 +87,14 @@ class ModelFlags:
         model = otherwise or ModelRef()
         return replace(model, tokenizer=str(typed_path(self.tokenizer))) if self.tokenizer else model
 
-    def each_chosen(self) -> dict[str, ModelRef]:
-        """Every model, by the name that was typed, for a command that takes several."""
-        return {name: replace(self, models=[name]).chosen() for name in self.models or [""]}
+    def load(self, name: str | None, quiet: bool) -> api.Model:
+        return api.load(name, tokenizer=self.tokenizer, quiet=quiet, **asdict(self.options))
 
     def tell_unused(self, names: Iterable[str], reason: str) -> None:
         """Say which of these flags were given, and so do nothing."""
         for name in names:
             if getattr(self, name) != getattr(ModelFlags(), name):
-                terminal.note(f"{flag(name)} does nothing here: {reason}")
+                note(f"{flag(name)} does nothing here: {reason}")
 
 
 def _only(things: str, given: Iterable[str | None]) -> str | None:

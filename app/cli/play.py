@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from gpt2_play.app.progress import ProgressLine, note
 from gpt2_play.app.state.document.session import EXAMPLE_PROMPT, Session, checked_text
 from gpt2_play.app.state.files.presets import Presets
 from gpt2_play.app.state.files.session_store import Opened, SessionStore, open_latest, open_session
@@ -14,7 +15,6 @@ from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.worker.pool import ModelPool
 from gpt2_play.engine.worker.thread import Worker
 
-from . import terminal
 from .options import ModelArgument, ModelFlags, PresetName, PresetsFile, with_model_flags, with_settings
 
 
@@ -39,7 +39,7 @@ def play(
     chosen = store.get(preset) if preset else None
     text = chosen.prompt if chosen and prompt is None else prompt
     opening = EXAMPLE_PROMPT if text is None else checked_text(text)
-    with terminal.progress() as report:
+    with ProgressLine() as report:
         report("Opening the session", None)  # a large one takes seconds
         if new:
             opened = Opened(Session.new(opening), SessionStore())
@@ -58,5 +58,5 @@ def play(
     finally:
         playground.close()
     if playground.was_saved_elsewhere:
-        terminal.note(f"Open this session again with --session {playground.autosave.store.path}")
+        note(f"Open this session again with --session {playground.autosave.store.path}")
     raise typer.Exit(app.return_code or 0)

@@ -1,116 +1,113 @@
-"""`gpt2-play score`."""
+"""`gpt2-play score`: its flags, and which kind of scoring they ask for."""
 
-import gc
-import shutil
-import sys
-import tempfile
-from contextlib import nullcontext
 from pathlib import Path
-from typing import IO, Annotated
+from typing import Annotated
 
 import typer
 
-from gpt2_play.app import display, records
+from gpt2_play.app.progress import note
+from gpt2_play.app.tables import names, reading
+from gpt2_play.app.tables.scored_table import ScoredTable
+from gpt2_play.app.tables.scores import Unit
+from gpt2_play.app.tables.writing import Format
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.events import FileScored
-from gpt2_play.engine.protocol.models import Options
-from gpt2_play.engine.protocol.requests import ScoreFile
-from gpt2_play.engine.protocol.steps import Controls
-from gpt2_play.engine.protocol.tokens import Token
-from gpt2_play.engine.worker.pool import ModelPool
+from gpt2_play.engine.protocol.prompts import MAX_PROMPT_BYTES
+from gpt2_play.engine.storage import read_text
 
 from . import terminal
-from .options import AsJson, ModelFlags, with_model_flags
+from .options import RUNNING_FLAGS, AsJson, ModelFlags, Output, Quiet, with_model_flags
+from .score_prose import Window, score_prose
+from .score_table import score_table
+from .table_output import check_destination
 
 
-def _listed(token: Token, as_json: bool, is_first: bool) -> str:
-    if as_json:
-        return ("" if is_first else ", ") + records.dumps(records.scored_token(token))
-    heading = "id\tlogprob\trank\tentropy\ttext\n" if is_first else ""
-    numbers = f"{token.id}\t{token.logprob:.4f}\t{token.rank}\t{token.entropy:.4f}"
-    return f"{heading}{numbers}\t{display.token_label(token.piece)}\n"
+def _check_replaceable(path: Path) -> None:
+    """Scores can be made again. Anything else is replaced only on request."""
+    if not path.exists() or not path.stat().st_size:
+        return
+    columns = set(map(str, Format.of(path).columns_of(path)))
+    are_items = "item" in columns and bool(columns & {"bits", "first_wins"})
+    if not are_items and "bits_per_byte" not in columns:
+        raise PlayError(f"{path} exists, and is not a table of scores; name another file, or replace it with --force")
 
 
-def _rereadable(file: Path, scratch: Path) -> Path:
-    """A pipe can be read only once, so what it holds is copied to a file."""
-    if file != terminal.STDIO and not file.exists():
-        raise PlayError(f"There is no file {file}")
-    if file != terminal.STDIO and not file.is_fifo():
-        return file
-    copy = scratch / ("stdin" if file == terminal.STDIO else file.name)
-    with nullcontext(sys.stdin.buffer) if file == terminal.STDIO else file.open("rb") as pipe, copy.open("wb") as kept:
-        shutil.copyfileobj(pipe, kept)
-    return copy
+def _hint_at_table(file: Path, name: str) -> None:
+    if file.suffix.lower() not in reading.TABLE_ENDINGS:
+        return
+    try:
+        columns = f" ({names.listed(reading.of_columns(file, name, ()).columns)})"
+    except PlayError:
+        columns = ""
+    note(f"{name} is being scored as one long text. To score each row by itself, name a --column{columns}")
 
 
-def _measure(options: Options, request: ScoreFile, listing: IO[str] | None, as_json: bool) -> FileScored:
-    """The last event, which has the totals. Every scored token is written to `listing`."""
-    pool, is_first = ModelPool(options), True
-    terminal.load(pool, request.model)
-    with terminal.progress() as report:
-        for (last,) in pool.perform(request, Controls(), report):
-            assert isinstance(last, FileScored)
-            report("Scoring", last.done)
-            for token in last.tokens:
-                if listing and token.logprob is not None:
-                    listing.write(_listed(token, as_json, is_first))
-                    is_first = False
-    assert isinstance(last, FileScored)
-    return last
-
-
-def _copy_out(listing: IO[str] | None) -> None:
-    if listing:
-        listing.seek(0)
-        while part := listing.read(2**16):
-            terminal.write(part)
-
-
-def _write_json(scored: FileScored, listing: IO[str] | None) -> None:
-    summary = records.dumps(records.score(scored.info.model.name, scored.score))
-    if listing:
-        terminal.write(summary.removesuffix("}") + ', "tokens": [')
-        _copy_out(listing)
-    terminal.write("]}" if listing else summary)
+def _check_kind(has_file: bool, has_text: bool, lines: bool, columns: list[str], has_context: bool) -> None:
+    if has_file == has_text:
+        raise PlayError("Give a FILE or --text" + (", not both" if has_file else "; see gpt2-play score --help"))
+    if has_text and (lines or columns):
+        raise PlayError("--lines and --column are for a FILE, and --text is one item")
+    if lines and columns:
+        raise PlayError("Give --lines or --column, not both")
+    if has_context and not columns:
+        raise PlayError("--context-column needs a --column to score")
+    if len(columns) > 2 or (len(columns) == 2 and columns[0] == columns[1]):
+        raise PlayError("Give one --column, or two different ones for a minimal pair")
 
 
 @with_model_flags
 def score(
     model_flags: ModelFlags,
-    file: Annotated[Path, typer.Argument(help="A text, or a .bin token file of nanoGPT or llm.c; - is stdin.")],
+    file: Annotated[
+        Path | None, typer.Argument(help="A text, a table, or a .bin token file of nanoGPT or llm.c; - is stdin.")
+    ] = None,
+    text: Annotated[str | None, typer.Option(help="Score this as one item.")] = None,
+    lines: Annotated[bool, typer.Option("--lines", help="Score each line by itself.")] = False,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option("--column", metavar="NAME", help="Score this column of a table; give two for a minimal pair."),
+    ] = None,
+    context_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model reads this column first, and it is not scored.")
+    ] = None,
+    by: Annotated[Unit | None, typer.Option(help="A row for each item, word or token; item unless given.")] = None,
+    output: Output = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace OUT even if it is not a table of scores.")] = False,
+    bos: Annotated[
+        bool | None, typer.Option("--bos/--no-bos", help="Begin with the start token, as items do unless told not to.")
+    ] = None,
     window: Annotated[int | None, typer.Option(help="Tokens in a window; the model's context, at most 2,048.")] = None,
     stride: Annotated[int | None, typer.Option(help="Tokens from one window to the next; half a window.")] = None,
-    bos: Annotated[bool, typer.Option("--bos", help="Put the start token in every window.")] = False,
     tokens: Annotated[bool, typer.Option("--tokens", help="List every scored token.")] = False,
     as_json: AsJson = False,
+    quiet: Quiet = False,
 ) -> None:
-    """Measure how well a model predicts a file. Repeat -m to compare several."""
-    models, speeds = model_flags.each_chosen(), list[str]()
-    are_several = len(models) > 1
-    width = max(map(len, models))
-    # Both the input and the list of tokens wait on disk, so memory stays flat, and a model that fails prints nothing.
-    with tempfile.TemporaryDirectory() as scratch:
-        file = _rereadable(file, Path(scratch))
-        try:
-            for name, model in models.items():
-                if speeds:
-                    gc.collect()  # the model before this one refers to itself
-                with tempfile.TemporaryFile("w+", encoding="utf-8") if tokens else nullcontext() as listing:
-                    scored = _measure(
-                        model_flags.options, ScoreFile(model, file, window, stride, bos), listing, as_json
-                    )
-                    if as_json:
-                        if are_several:
-                            terminal.write(",\n " if speeds else "[")
-                        _write_json(scored, listing)
-                    else:
-                        _copy_out(listing)
-                        title = f"{display.one_line(name):<{width}}  " if are_several else ""
-                        terminal.write(title + " · ".join(display.score_facts(scored.score)) + "\n")
-                rate = scored.score.scored_tokens / scored.score.seconds
-                speeds.append(f"{model.label} · {scored.info.runs_on} · {rate:,.0f} tokens/s")
-        finally:
-            if as_json and speeds:
-                terminal.write("]\n" if are_several else "\n")
-    for line in speeds:
-        terminal.note(line)
+    """Measure how well a model predicts a text, or each item of a table. Repeat -m to compare several models."""
+    columns = columns or []
+    _check_kind(file is not None, text is not None, lines, columns, context_column is not None)
+    output = output and check_destination(output, file)
+    if output and not force:
+        _check_replaceable(output)
+    if model_flags.server:
+        model_flags.tell_unused(RUNNING_FLAGS, "the server runs the model")
+    name = terminal.name_of(file) if file else ""
+    with terminal.rereadable(file) as path:
+        if path and not (lines or columns or by):
+            _hint_at_table(path, name)
+            score_prose(model_flags, path, Window(window, stride, bool(bos)), tokens, output, as_json, quiet)
+            return
+        if window is not None or stride is not None:
+            raise PlayError("--window and --stride are for a file that is scored as one text, and not for items")
+        by = by or ("token" if tokens else "item")
+        if path is None:
+            table = reading.of_text(text or "")
+        elif columns:
+            table = reading.of_columns(path, name, [*columns, *filter(None, [context_column])])
+        elif lines:
+            table = reading.of_lines(path, name, "text")
+        else:
+            _hint_at_table(path, name)
+            table = reading.of_text(read_text(path, MAX_PROMPT_BYTES))
+        texts, context = (table.wanted[:-1], table.wanted[-1]) if context_column else (table.wanted, None)
+        keeps_input = bool(columns) or (by == "item" and (lines or path is None))
+        scored = ScoredTable(table, texts, context, by, len(model_flags.names) > 1, keeps_input)
+        score_table(model_flags, scored, bos is not False, output, as_json, quiet)

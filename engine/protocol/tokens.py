@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 RECORDED_ALTERNATIVES = 10
 INSPECTED_ALTERNATIVES = 40
+MOST_ALTERNATIVES = 1000
 
 
 class Alternative(NamedTuple):
