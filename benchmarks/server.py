@@ -12,7 +12,8 @@ from gpt2_play.engine.protocol.prompts import Text
 from gpt2_play.engine.protocol.requests import Generate, Row
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls
-from gpt2_play.engine.remote import requests
+from gpt2_play.engine.remote import kinds
+from gpt2_play.engine.remote.client import Client
 from gpt2_play.engine.worker.pool import ModelPool
 
 PROMPT = (Text("The ferry left at six, before the bakery opened"),)
@@ -22,12 +23,13 @@ def main():
     ours, bare = [], []
     with llama_server("-c", "1024") as url:
         engines = ModelPool(Options(server=url))
+        server = kinds.connect(Client(url))
         for seed in range(9):
             settings = Settings(seed=seed, max_tokens=150, ignore_eos=True)
             steps = engines.perform(Generate((Row(ModelRef("", remote=True), PROMPT, settings),)), Controls(), quiet)
             ours.append([event for events in steps for event in events][-1].timing.ms_per_token)
             # The same request, whose reply is only stored. The last chunk has the server's own clock.
-            path, body = requests.completion(requests.LLAMA_CPP, "", PROMPT, settings)
+            path, body = server.request(PROMPT, settings)
             last = httpx.post(f"{url}/{path}", json=body, timeout=60, trust_env=False).text.split("data: ")[-2]
             timings = json.loads(last)["timings"]
             bare.append(timings["predicted_ms"] / (timings["predicted_n"] - 1))

@@ -126,6 +126,8 @@ class Strict:
         if request.path == "/v1/models":
             limit = {"max_model_len": self.CONTEXT} if self.kind in ("vllm", "sglang") else {}
             return self.answer(request, {"data": [{"id": "big", "owned_by": self.kind} | limit]})
+        if request.command == "GET":
+            return self.answer(request, {"detail": "Not Found"}, 404)
         body = json.loads(request.rfile.read(int(request.headers["Content-Length"])))
         if request.path == "/tokenize":
             pieces = re.findall("|".join(map(re.escape, (*self.SPECIALS, "<think>", "<table>"))) + "|.", body["prompt"])

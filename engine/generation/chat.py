@@ -45,7 +45,7 @@ class Kept(NamedTuple):
     ids: list[int]
 
 
-def _transcript(roles: Sequence[Role], contents: Sequence[str]) -> str:
+def transcript(roles: Sequence[str], contents: Sequence[str]) -> str:
     turns = (TRANSCRIPT[role].format(content) for role, content in zip(roles, contents, strict=True))
     return "".join(turns) + "Assistant:"
 
@@ -177,7 +177,7 @@ def _encode_between(tokenizer: Tokenizer, text: str, specials: list[Found], kept
 def encode_chat(tokenizer: Tokenizer, messages: Sequence[Message]) -> list[int]:
     """The ids up to where the next reply begins. Only the template or the model can make a special token."""
     roles = [role for role, _ in messages]
-    render: Render = partial(_transcript, roles)
+    render: Render = partial(transcript, roles)
     if tokenizer.chat_template:
         render = templates.Renderer(tokenizer.chat_template, tokenizer.template_tokens, roles)
     runs = [_runs(tokenizer, body) for _, body in messages]

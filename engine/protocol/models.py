@@ -67,3 +67,4 @@ class ModelInfo:
     stops: frozenset[int] = frozenset()  # the tokens that end a text
     variant: str = ""  # what sets these weights apart from the plain ones, such as "Q4_0" or "step 500"
     notes: tuple[str, ...] = ()  # what was guessed or done without, to be told once
+    served: tuple[str, ...] = ()  # the names of all the models on its server

@@ -1,1 +1,1 @@
-"""A model on an OpenAI-compatible server."""
+"""A model on a server. Each kind of server has a file, behind the interface in `server.py`."""

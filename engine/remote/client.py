@@ -3,20 +3,19 @@
 import ipaddress
 import json
 import os
-import queue
 import re
-import socket
 import ssl
 import threading
-import time
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import httpx
 
 from gpt2_play.engine.errors import PlayError
+
+from .streams import Arrival, Inbox, Stream
 
 KEY_VARIABLE = "GPT2_PLAY_API_KEY"
 CONNECT_SECONDS = 10
@@ -33,6 +32,10 @@ TOO_LONG = re.compile(r"context (length|size)|max_model_len|maximum model length
 
 class Refusal(PlayError):
     """The server answered, and said no."""
+
+
+class Reported(PlayError):
+    """The server began a reply, and then told of an error."""
 
 
 class TooLong(Refusal):
@@ -68,10 +71,11 @@ def _said(body: Any) -> str:
     return " ".join(str(body).split())
 
 
-def _hang_up(connection: socket.socket) -> None:
-    """Closing a socket would not wake a thread that is reading it."""
-    with suppress(OSError):  # it has closed already
-        connection.shutdown(socket.SHUT_RDWR)
+def _note_socket(event: str, details: dict[str, Any]) -> None:
+    """httpcore's `trace` hook, which is the one way to a socket that has had no reply yet."""
+    is_opened = event in ("connection.connect_tcp.complete", "connection.start_tls.complete")
+    if is_opened and isinstance(reader := threading.current_thread(), Stream):
+        reader.adopt(details["return_value"].get_extra_info("socket"))
 
 
 class Client:
@@ -81,6 +85,8 @@ class Client:
             raise PlayError(f"{KEY_VARIABLE} holds a character that cannot be sent")
         root = address(url, bool(self._key))
         self.host = root.netloc.decode()
+        self.stall_seconds = STALL_SECONDS
+        self.if_too_long = "shorten the text"
         self._if_unreachable = "is it running?"
         if root.scheme == "https" and "://" not in url:
             self._if_unreachable = f"HTTPS was tried, to protect the key; to send it in clear, type http://{url}"
@@ -88,54 +94,58 @@ class Client:
         self._http = httpx.Client(
             base_url=root,
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
-            timeout=httpx.Timeout(STALL_SECONDS, connect=CONNECT_SECONDS),
+            # Each request has a connection to itself, so that its stream can hang up.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
             verify=ssl.create_default_context(),
             trust_env=False,
         )
-        self._lock = threading.Lock()  # for the three below
+        self._lock = threading.Lock()  # for the two below
         self._is_closed = False
-        self._sockets = weakref.WeakSet[socket.socket]()
-        self._readers = weakref.WeakSet[threading.Thread]()
+        self._streams = weakref.WeakSet[Stream]()
 
     def close(self) -> None:
         """Hang up, and wait for the threads that were reading."""
         with self._lock:
             self._is_closed = True
-            sockets, readers = list(self._sockets), list(self._readers)
-        for each in sockets:
-            _hang_up(each)
-        for reader in readers:
-            reader.join()
+            streams = list(self._streams)
+        for stream in streams:
+            stream.close()
+        for stream in streams:
+            if stream.is_alive():
+                stream.join()
         self._http.close()
 
-    def _note_socket(self, event: str, details: dict[str, Any]) -> None:
-        """httpcore's `trace` hook, which is the one way to a socket that has had no reply yet."""
-        if event in ("connection.connect_tcp.complete", "connection.start_tls.complete"):
-            opened = details["return_value"].get_extra_info("socket")
-            with self._lock:
-                self._sockets.add(opened)
-                if self._is_closed:
-                    _hang_up(opened)
-
-    def stream(self, chunks: Iterator[Any], inbox: "Inbox") -> "Stream":
-        stream = Stream(chunks, inbox)
+    def stream(self, parts: Iterator[Any], inbox: Inbox) -> Stream:
+        """It is not started, so that no interruption can come between that and the promise to close it."""
+        stream = Stream(parts, inbox)
         with self._lock:
-            self._readers.add(stream.reader)
-            stream.reader.start()
+            self._streams.add(stream)
         return stream
+
+    def read(self, arrival: Arrival) -> Any:
+        """The next part of a reply that has yet to say that it is whole."""
+        if arrival.content is None:
+            raise self.failure("ended its reply before it was whole")
+        if isinstance(arrival.content, AttributeError | LookupError | TypeError | ValueError):
+            raise self.failure("sent a reply in a shape that is not known here")
+        if isinstance(arrival.content, Exception):
+            raise arrival.content
+        return arrival.content
 
     def failure(self, problem: str, body: Any = "", kind: type[PlayError] = PlayError) -> PlayError:
         said = _said(body).replace(self._key, "[key]") if self._key else _said(body)
         if TOO_LONG.search(said):
-            problem, kind = "finds the text too long for its context; shorten the text", TooLong
+            problem, kind = f"finds the text too long for its context; {self.if_too_long}", TooLong
         return kind(f"The server {self.host} {problem}" + (f" ({said[:300]})" if said else ""))
 
     @contextmanager
     def _exchange(self, method: str, path: str, body: object = None) -> Iterator[httpx.Response]:
         if self._is_closed:
             raise self.failure("is no longer connected")
+        timeout = httpx.Timeout(self.stall_seconds, connect=CONNECT_SECONDS)
+        hooks = {"trace": _note_socket}
         try:
-            with self._http.stream(method, path, json=body, extensions={"trace": self._note_socket}) as response:
+            with self._http.stream(method, path, json=body, timeout=timeout, extensions=hooks) as response:
                 if response.status_code != 200:
                     said = next(response.iter_text(), "")
                     hint = f": {HINTS[response.status_code]}" if response.status_code in HINTS else ""
@@ -146,11 +156,16 @@ class Client:
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise self.failure(f"cannot be reached; {self._if_unreachable}", error) from None
         except httpx.TimeoutException:
-            raise self.failure(f"has sent nothing for {STALL_SECONDS} seconds") from None
+            raise self.failure(f"has sent nothing for {self.stall_seconds:,} seconds") from None
         except httpx.HTTPError:
             raise self.failure("cut the connection before its reply was whole") from None
         except (ValueError, RecursionError):
-            raise self.failure("sent something that is not the JSON of an OpenAI-compatible API") from None
+            raise self.failure("sent something that is not the JSON of a model server") from None
+
+    def text(self, path: str) -> str:
+        """The start of a page."""
+        with self._exchange("GET", path) as response:
+            return next(response.iter_text(), "")
 
     def get(self, path: str) -> Any:
         with self._exchange("GET", path) as response:
@@ -160,50 +175,35 @@ class Client:
         with self._exchange("POST", path, body) as response:
             return json.loads(response.read())
 
-    def chunks(self, path: str, body: object) -> Iterator[Any]:
+    def _split(self, response: httpx.Response) -> Iterator[bytes]:
+        """Not `iter_lines`, which also breaks at U+2028 and U+0085, and a model can write those."""
+        pending = b""
+        for received in response.iter_bytes():
+            *lines, pending = (pending + received).split(b"\n")
+            if len(pending) > LONGEST_LINE:
+                raise self.failure(f"sent a line of more than {LONGEST_LINE:,} bytes")
+            yield from lines
+
+    def _unless_error(self, part: Any) -> dict[str, Any]:
+        if not isinstance(part, dict) or part.get("error") or part.get("object") == "error":
+            raise self.failure("reported an error", part, Reported)
+        return part
+
+    def lines(self, path: str, body: object) -> Iterator[dict[str, Any]]:
+        """A reply in JSON Lines."""
         with self._exchange("POST", path, body) as response:
-            pending = b""
-            for received in response.iter_bytes():
-                # Not `iter_lines`, which also breaks at U+2028 and U+0085, and a model can write those.
-                *lines, pending = (pending + received).split(b"\n")
-                if len(pending) > LONGEST_LINE:
-                    raise self.failure(f"sent a line of more than {LONGEST_LINE:,} bytes")
-                for field, _, value in (line.partition(b":") for line in lines):
-                    if value.strip() == b"[DONE]":
-                        return
-                    if field in (b"data", b"error"):
-                        chunk = json.loads(value)
-                        if (
-                            field == b"error"
-                            or not isinstance(chunk, dict)
-                            or chunk.get("error")
-                            or chunk.get("object") == "error"
-                        ):
-                            raise self.failure("reported an error", chunk)
-                        yield chunk
+            for line in self._split(response):
+                if line.strip():
+                    yield self._unless_error(json.loads(line))
 
-
-class Stream:
-    """A reply, read by a thread of its own so that the worker never waits on the network."""
-
-    def __init__(self, chunks: Iterator[Any], inbox: "Inbox") -> None:
-        self.is_closed = False
-        self.reader = threading.Thread(target=self._read, args=(chunks, inbox), name="stream", daemon=True)
-
-    def close(self) -> None:
-        self.is_closed = True
-
-    def _read(self, chunks: Iterator[Any], inbox: "Inbox") -> None:
-        ending: Exception | None = None
-        try:
-            for chunk in chunks:
-                if self.is_closed:
-                    return  # which hangs up, and that is how a server is told to stop
-                inbox.put((self, time.perf_counter(), chunk))
-        except Exception as error:
-            ending = error
-        inbox.put((self, time.perf_counter(), ending))
-
-
-Inbox = queue.SimpleQueue[tuple[Stream, float, Any]]
-"""Chunks with the time they came. A stream's last is None, or the exception that ended it."""
+    def events(self, path: str, body: object) -> Iterator[dict[str, Any]]:
+        """A reply in server-sent events."""
+        with self._exchange("POST", path, body) as response:
+            for line in self._split(response):
+                field, _, value = line.partition(b":")
+                if value.strip() == b"[DONE]":
+                    return
+                if field == b"error":
+                    raise self.failure("reported an error", json.loads(value), Reported)
+                if field == b"data":
+                    yield self._unless_error(json.loads(value))

@@ -1,6 +1,6 @@
 """What a server's chunks say. Every number is checked here, and one that cannot be right becomes None.
 
-Log-probabilities come in two shapes:
+In OpenAI's style, log-probabilities come in two shapes:
 llama-server, and all chats:  {"content": [{"token", "bytes", "logprob", "top_logprobs": [the same]}]}
 other completions:            {"tokens": [...], "token_logprobs": [...], "top_logprobs": [{token: logprob}]}
 """
@@ -20,10 +20,10 @@ class Chunk(NamedTuple):
     tokens: list[Token]
     ending: str | None  # why the reply ended, in the server's word
     has_token_bounds: bool  # text that came with no list of tokens is taken as one, and may be several
-    # llama-server's running counts
-    generated: int | None
-    prefilled: int | None
-    cached: int | None
+    # The server's running counts
+    generated: int | None = None
+    prefilled: int | None = None
+    cached: int | None = None
 
 
 def count(value: object, limit: int = 2**31) -> int | None:
@@ -54,7 +54,7 @@ def _rank(own: Alternative, others: list[Alternative], has_gaps: bool) -> int | 
     return None
 
 
-def _token(entry: dict[str, Any], listed: list[dict[str, Any]], may_have_gaps: bool = False) -> Token:
+def ranked_token(entry: dict[str, Any], listed: list[dict[str, Any]], may_have_gaps: bool = False) -> Token:
     token = _bare(entry)
     top = [Alternative(each.id, each.piece, each.logprob) for each in map(_bare, listed) if each.logprob is not None]
     top.sort(key=lambda each: -each.logprob)
@@ -71,13 +71,13 @@ def _token(entry: dict[str, Any], listed: list[dict[str, Any]], may_have_gaps: b
 
 def _listed_tokens(logprobs: dict[str, Any]) -> list[Token]:
     if "tokens" not in logprobs:
-        return [_token(entry, entry.get("top_logprobs") or []) for entry in logprobs.get("content") or []]
+        return [ranked_token(entry, entry.get("top_logprobs") or []) for entry in logprobs.get("content") or []]
     names, tokens = logprobs["tokens"], []
     tops = logprobs.get("top_logprobs") or [None] * len(names)
     for name, logprob, top in zip(names, logprobs["token_logprobs"], tops, strict=True):
         listed = [{"token": other, "logprob": value} for other, value in (top or {}).items()]
         # Tokens that have the same name share one key.
-        tokens.append(_token({"token": name, "logprob": logprob}, listed, len(listed) < ASKED_ALTERNATIVES))
+        tokens.append(ranked_token({"token": name, "logprob": logprob}, listed, len(listed) < ASKED_ALTERNATIVES))
     return tokens
 
 

@@ -170,7 +170,7 @@ def test_a_real_server_is_not_sent_a_special_token_in_a_message(real):
 
 
 @pytest.mark.parametrize(
-    ("kind", "has_tokenizer"), [("vllm", True), ("sglang", True), ("vllm", False), ("library", False)]
+    ("kind", "has_tokenizer"), [("vllm", True), ("sglang", True), ("vllm", False), ("other", False)]
 )
 def test_nor_is_any_other(kind, has_tokenizer):
     with servers.strict(kind) as server:
@@ -215,14 +215,7 @@ def test_a_length_past_the_context_is_capped(cli, kind, room):
         assert (refused.status, refused.out) == (1, b"") and b"too long for its context" in refused.err
 
 
-def test_what_ollama_would_ignore_is_said_or_refused(cli):
-    with servers.strict("library") as server:
-        assert len(reply(server.url)) == 3 and not {"top_k", "min_p"} & server.bodies[0].keys()
-        for name, value in (("top_k", 5), ("min_p", 0.1), ("ignore_eos", True)):
-            with pytest.raises(PlayError, match="unavailable on Ollama"):
-                reply(server.url, **{name: value})
-        said, refusal = cli("generate", "a", "--server", server.url).err.decode().splitlines()
-        assert "not sent top-k or min-p" in said and "Only Chat" in refusal and len(server.bodies) == 1
+def test_a_server_of_another_kind_may_ignore_settings(cli):
     with servers.strict("other") as server:
         assert b"may ignore top-k" in cli("generate", "a", "-n", 1, "--server", server.url).err
 
