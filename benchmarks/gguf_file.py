@@ -32,10 +32,13 @@ def _describe(out, config, source):
     out.add_tokenizer_model("gpt2")
     out.add_tokenizer_pre("smollm" if config.rope_base else "gpt-2")
     out.add_token_list(sorted(vocabulary, key=vocabulary.get))
-    out.add_token_types([3 if token == end else 1 for token in range(len(vocabulary))])
+    added = json.loads((source / "tokenizer.json").read_text("utf-8"))["added_tokens"]
+    specials = {token["id"] for token in added if token["special"]}
+    out.add_token_types([3 if token in specials else 1 for token in range(len(vocabulary))])
     out.add_token_merges((source / "merges.txt").read_text("utf-8").splitlines()[1:])
     out.add_bos_token_id(end)
-    out.add_eos_token_id(end)
+    out.add_add_bos_token(False)  # unless it is told, Ollama's own engine adds one for a Llama
+    out.add_eos_token_id(json.loads((source / "config.json").read_text("utf-8"))["eos_token_id"])
 
 
 def gguf_file(model: str, kind: str) -> Path:

@@ -14,17 +14,22 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
+def wait_for(url: str) -> None:
+    for _ in range(600):
+        with suppress(httpx.TransportError):
+            if httpx.get(url, trust_env=False).is_success:
+                return
+        time.sleep(0.1)
+    raise TimeoutError(f"{url} did not come up")
+
+
 @contextmanager
 def llama_server(*flags: str):
     port = free_port()
     command = ["llama-server", "-m", gguf_file("gpt2", "F16"), "--host", "127.0.0.1", "--port", str(port), *flags]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
-            for _ in range(600):
-                with suppress(httpx.TransportError):
-                    if httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success:
-                        break
-                time.sleep(0.1)
+            wait_for(f"http://127.0.0.1:{port}/health")
             yield f"http://127.0.0.1:{port}"
         finally:
             process.kill()

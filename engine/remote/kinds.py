@@ -6,7 +6,7 @@ from .client import Client, Refusal
 from .llama_server import LlamaServer
 from .ollama import Ollama
 from .openai_style import OpenAIStyle
-from .server import Server
+from .server import Json, Server
 from .vllm import Sglang, Vllm
 
 BY_OWNER: dict[str, type[OpenAIStyle]] = {"llamacpp": LlamaServer, "vllm": Vllm, "sglang": Sglang}
@@ -26,7 +26,7 @@ def connect(client: Client, model: str = "") -> Server:
         served = {str(entry["id"]): entry for entry in client.get("v1/models")["data"] or ()}
     except (LookupError, TypeError):
         raise client.failure("lists no models") from None
-    wanted = served.get(model) or next(iter(served.values()), {})
+    wanted: Json = served.get(model) or next(iter(served.values()), {})
     owner = str(wanted.get("owned_by"))
     if owner in BY_OWNER:
         return BY_OWNER[owner](client, served)

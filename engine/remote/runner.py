@@ -10,7 +10,7 @@ from gpt2_play.engine.generation.stop_filter import StopFilter
 from gpt2_play.engine.protocol.events import Generation, Scored, Started, Usage
 from gpt2_play.engine.protocol.models import ModelInfo, ModelRef
 from gpt2_play.engine.protocol.prompts import Prompt, Text, Turn
-from gpt2_play.engine.protocol.requests import Inspect, Query, Row, ScoreFile, ScoreSpan
+from gpt2_play.engine.protocol.requests import Inspect, Query, Row, ScoreFile, ScoreItems, ScoreSpan
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls, Steps
 from gpt2_play.engine.protocol.tokens import Token
@@ -159,6 +159,8 @@ class RemoteRunner:
         elif isinstance(query, ScoreSpan):
             tokens = yield from queries.score_span(self._server, query.prompt)
             yield [Scored(tuple(tokens), self.info)]
+        elif isinstance(query, ScoreItems):
+            yield from queries.score_items(self._server, query)
         else:
             what = "Scoring a file" if isinstance(query, ScoreFile) else "Tokenizing"
             raise PlayError(f"{what} is unavailable on a server, as it needs the model's tokenizer and all of its odds")

@@ -20,6 +20,13 @@ from .lists import Choose, row
 NAME_WIDTH = 17
 
 
+def _served(playground: Playground, server: str) -> list[tuple[Content, ModelRef]]:
+    """A server's models are known once one of them has loaded."""
+    names = dict.fromkeys(name for info in playground.infos.values() for name in info.served)
+    listed = [(row(name, f"on {server}", NAME_WIDTH), ModelRef(name, remote=True)) for name in names]
+    return listed or [(row("server", server, NAME_WIDTH), ModelRef("", remote=True))]
+
+
 def _listed(playground: Playground) -> list[tuple[Content, ModelRef]]:
     listed = []
     for name, known in KNOWN_MODELS.items():
@@ -31,13 +38,15 @@ def _listed(playground: Playground) -> list[tuple[Content, ModelRef]]:
             state = "recent" if model in playground.preferences.recent else "in this session"
             listed.append((row(model.label, f"{state}: {model.name}", NAME_WIDTH), replace(model, may_download=True)))
     if playground.options.server:
-        listed.insert(0, (row("server", playground.options.server, NAME_WIDTH), ModelRef("", remote=True)))
+        listed[:0] = _served(playground, playground.options.server)
     return listed
 
 
 class ModelPicker(Choose[ModelRef]):
     def __init__(self, title: str, playground: Playground, accept: Callable[[ModelRef], object]) -> None:
         current = playground.active.setup.model
+        if current.remote and playground.info:  # which has its name, if it was left to the server
+            current = playground.info.model
         super().__init__(title, lambda: _listed(playground), accept, current=current.__eq__)
         self._field = Field(placeholder="…or type a path or a hub id", selected=False)
 
