@@ -1,7 +1,6 @@
 """`gpt2-play info` and `presets`, neither of which runs a model."""
 
 import json
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from gpt2_play.app import display
@@ -47,7 +46,7 @@ def _local_facts(model: ModelRef) -> dict[str, object]:
         "format": checkpoint.format,
         "path": str(checkpoint.files[0]),
         "parameters": checkpoint.parameters,
-        **asdict(checkpoint.config),
+        **checkpoint.config.summary(),
         "training_step": checkpoint.step,
         "tokenizer": tokenizer.name,
         "tokens": len(tokenizer.pieces),

@@ -14,6 +14,11 @@ MAX_TOKENS = 256  # in one pass; a longer prefill goes in chunks, between which 
 WORKING_PAGES = 16  # a model is loaded only where there is room for a text of this many, or for its whole context
 
 
+def bucket(size: int) -> int:
+    """The next power of two. What is sized by it is seldom made again."""
+    return 1 << (size - 1).bit_length()
+
+
 def working_pages(config: Config) -> int:
     return min(-(-config.context // PAGE), WORKING_PAGES)
 

@@ -1,14 +1,39 @@
-"""What differs between CUDA and MPS."""
+"""What differs between CUDA and MPS, and the settings of torch that a pass runs under."""
 
+import contextlib
 import gc
 import platform
+import threading
 import warnings
+from collections.abc import Iterator
 from typing import Protocol
 
 import torch
 
 from .base import Absent, Unusable
 from .machine import free_memory
+
+_settings_in_use = threading.Lock()
+
+
+@contextlib.contextmanager
+def own_settings(place: torch.device, threads: int | None) -> Iterator[None]:
+    """Products at the precision that the recipe names, whatever the program around us has asked torch for.
+
+    These settings are the whole process's, so they are put back afterwards, and passes take turns.
+    """
+    with _settings_in_use, contextlib.ExitStack() as restoring, torch.autocast(place.type, enabled=False):
+        for matmul in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):  # type: ignore[attr-defined]
+            if matmul.fp32_precision not in ("none", "ieee"):
+                restoring.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
+                matmul.fp32_precision = "ieee"
+        if torch.backends.cuda.matmul.allow_fp16_accumulation:
+            restoring.callback(setattr, torch.backends.cuda.matmul, "allow_fp16_accumulation", True)
+            torch.backends.cuda.matmul.allow_fp16_accumulation = False
+        if threads and threads != torch.get_num_threads():
+            restoring.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(threads)
+        yield
 
 
 class Device(Protocol):
@@ -40,9 +65,7 @@ class Cuda:
             if "no kernel image" in str(error):
                 raise Unusable(f"torch {torch.__version__} is not built for the {name} (sm_{major}{minor})") from error
             raise
-        matmul = torch.backends.cuda.matmul
-        rounding = matmul.fp32_precision, matmul.allow_fp16_accumulation
-        self.identity = f"{name} sm_{major}{minor} CUDA {torch.version.cuda} {rounding}"
+        self.identity = f"{name} sm_{major}{minor} CUDA {torch.version.cuda}"
 
     def free_memory(self) -> int:
         return torch.cuda.mem_get_info()[0]

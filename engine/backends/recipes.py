@@ -40,38 +40,49 @@ class Bounds:
     values, and no activation is larger than its input, or than the product of its two. That bounds the next product.
     """
 
-    def __init__(self, config: Config, recipe: Recipe) -> None:
-        self._config, self._recipe = config, recipe
+    def __init__(self, config: Config, recipe: Recipe, gains: dict[str, Tensor]) -> None:
+        self._config, self._recipe, self._gains = config, recipe, gains
         self._outputs = torch.zeros(0)  # the bounds of the last matrix
 
     def headroom(self, name: str, weight: Tensor, bias: Tensor) -> float:
         """The power of two by which a matrix's inputs and bias must be divided, and its outputs multiplied again."""
-        kind = name.rpartition(".")[2]
+        number, _, kind = name.rpartition(".")
         if not self._recipe.halved or kind == "head":
             return 1.0
         follows_norm = kind in ("qkv", "up")
         if follows_norm:
             self._outputs = math.sqrt(self._config.width) * weight.norm(dim=1) + bias.abs()
-            peak = math.sqrt(2) * self._outputs.max().item()  # RoPE can turn two channels into one
+            peak = self._stored_peak(int(number)) if kind == "qkv" else self._outputs.max().item()
         else:
-            inputs = self._attended() if kind == "attn_out" else self._activated()
+            inputs = self._attended() if kind == "attn_out" else self._activated(int(number))
             self._outputs = weight.abs() @ inputs + bias.abs()
             peak = torch.cat([inputs, self._outputs]).max().item()
         if self._recipe.dtype(name) == torch.float32:
             return 1.0
-        # Only a product that is added to the float32 stream can be multiplied again.
+        # Only a product that goes on in float32 can be multiplied again.
         limit = CEILING if follows_norm else math.inf
         if not peak < limit or weight.abs().max() > CEILING:
             raise OutOfRange(f"{name} might overflow float16")
         return 2.0 ** math.ceil(math.log2(max(peak / CEILING, 1)))
+
+    def _stored_peak(self, index: int) -> float:
+        """Of queries, keys and values, both as they are computed and as attention is given them."""
+        layer = self._config.layer(index)
+        peak = self._outputs.max().item()
+        if layer.qk_norm:
+            gains = torch.cat([self._gains[f"{index}.query_norm"], self._gains[f"{index}.key_norm"]])
+            peak = max(peak, math.sqrt(self._config.head_size) * gains.abs().max().item())
+        if layer.rope:
+            peak *= math.sqrt(2) * max(layer.rope.magnitude, 1)  # RoPE can turn two channels into one
+        return peak
 
     def _attended(self) -> Tensor:
         config = self._config
         values = self._outputs.view(-1, config.head_size)[-config.kv_heads :]
         return values.repeat_interleave(config.heads // config.kv_heads, dim=0).flatten()
 
-    def _activated(self) -> Tensor:
-        if self._config.activation != "swiglu":
+    def _activated(self, index: int) -> Tensor:
+        if not self._config.layer(index).gated:
             return self._outputs
         gates, values = self._outputs.chunk(2)
         return gates * values

@@ -14,11 +14,13 @@ from torch import Tensor
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.transformer.config import Config
 from gpt2_play.engine.transformer.forward import forward
+from gpt2_play.engine.transformer.rope import Rope
 
-from .base import PAGE, Batch, Pending, working_bytes
+from .base import PAGE, Batch, Pending, bucket, working_bytes
 from .cuda_graphs import StepGraphs
+from .devices import own_settings
 from .recipes import Recipe
-from .torch_pass import Pass
+from .torch_pass import Cache, Pass
 from .torch_weights import Weights, weight_bytes
 
 
@@ -35,17 +37,13 @@ def needed_bytes(config: Config, recipe: Recipe) -> int:
     return weight_bytes(config, recipe) + working_bytes(config, _page_bytes(config, recipe))
 
 
-def _bucket(size: int) -> int:
-    return 1 << (size - 1).bit_length()
-
-
 def _inputs(batch: Batch, columns: int) -> Tensor:
     """As `Pass` reads them. The last row is repeated to fill its bucket, and only writes the same again."""
     rows = []
     for tokens, start, pages in zip(batch.tokens, batch.starts, batch.pages, strict=True):
         unread = [0] * (columns - len(pages))
         rows.append([*tokens, *range(start, start + batch.length), *pages, *unread])
-    return torch.tensor(rows + rows[-1:] * (_bucket(len(rows)) - len(rows)))
+    return torch.tensor(rows + rows[-1:] * (bucket(len(rows)) - len(rows)))
 
 
 @contextlib.contextmanager
@@ -59,20 +57,23 @@ def _explaining_full_memory() -> Iterator[None]:
 class TorchBackend:
     notes: tuple[str, ...] = ()
 
-    def __init__(self, weights: Weights, captures: bool = False) -> None:
+    def __init__(self, weights: Weights, captures: bool = False, threads: int | None = None) -> None:
+        """`threads` is for its own passes, in place of torch's number."""
+        self._threads = threads
         self._weights, self._device, self._captures = weights, weights.embedding.device, captures
         self.description = f"torch {self._device.type} {weights.recipe.name}"
         self.page_bytes = _page_bytes(weights.config, weights.recipe)
         shape = _cache_shape(weights.config, 0)
         self._cache = torch.empty(shape, dtype=weights.recipe.dtype("qkv"), device=self._device)
+        self._rotations: dict[Rope, Tensor] = {}
         self._graphs: StepGraphs | None = None
 
     def begin(self, batch: Batch) -> Pending:
         self.reserve(max(map(max, batch.pages)) + 1)
         is_step = batch.length == batch.wanted == 1
         columns = max(map(len, batch.pages))
-        inputs = _inputs(batch, _bucket(columns) if is_step else columns)
-        with _explaining_full_memory():
+        inputs = _inputs(batch, bucket(columns) if is_step else columns)
+        with _explaining_full_memory(), own_settings(self._device, self._threads):
             if is_step and self._captures:
                 logits = self._replay(inputs)
             else:
@@ -90,15 +91,18 @@ class TorchBackend:
         if pages <= held:
             return
         self._graphs = None  # they point into the old cache
+        config = self._weights.config
+        reach = min(bucket(pages) * PAGE, config.context)  # no text has more positions than the cache
         with _explaining_full_memory():
-            grown = self._cache.new_empty(_cache_shape(self._weights.config, _bucket(pages)))
+            rotations = {rope: torch.tensor(rope.rotations(reach), device=self._device) for rope in config.ropes}
+            grown = self._cache.new_empty(_cache_shape(config, bucket(pages)))
         if held:
             grown[:, :held] = self._cache
-        self._cache = grown
+        self._cache, self._rotations = grown, rotations
 
     def _run(self, inputs: Tensor, length: int = 1, wanted: int = 1) -> Tensor:
-        operations = Pass(self._weights, self._cache, inputs, length, wanted)
-        return forward(operations, self._weights.config.layers)
+        operations = Pass(self._weights, Cache(self._cache, self._rotations), inputs, length, wanted)
+        return forward(operations, self._weights.config)
 
     def _replay(self, inputs: Tensor) -> Tensor:
         self._graphs = self._graphs or StepGraphs(self._device)

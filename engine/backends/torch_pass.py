@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from gpt2_play.engine.transformer.forward import Before
+from gpt2_play.engine.transformer.rope import Rope
 
 from .base import PAGE
 from .torch_weights import Weights
@@ -17,17 +19,26 @@ from .torch_weights import Weights
 ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
-def _swiglu(rows: Tensor) -> Tensor:
-    gates, values = rows.chunk(2, dim=-1)
-    return functional.silu(gates) * values
-
-
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu_tanh": lambda rows: functional.gelu(rows, approximate="tanh"),
     "gelu_erf": functional.gelu,
     "relu": functional.relu,
-    "swiglu": _swiglu,
+    "silu": functional.silu,
 }
+
+
+class Cache(NamedTuple):
+    """All that grows with the text."""
+
+    pages: Tensor  # [layers, pages, PAGE, keys and values, head size]
+    rotations: dict[Rope, Tensor]  # [positions, 2, channels / 2]
+
+
+class Sight(NamedTuple):
+    """What the new tokens see, in layers with one size of window."""
+
+    slots: Tensor  # [sequences, places]
+    mask: Tensor  # [sequences, 1, heads that share keys * length, places]
 
 
 def fused_attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tensor:
@@ -49,62 +60,99 @@ class Pass:
     A row of `inputs` is a sequence's new tokens, their positions, and then its pages.
     """
 
-    def __init__(self, weights: Weights, cache: Tensor, inputs: Tensor, length: int, wanted: int) -> None:
+    def __init__(self, weights: Weights, cache: Cache, inputs: Tensor, length: int, wanted: int) -> None:
         config = self._config = weights.config
-        self._weights, self._cache, self._first_wanted = weights, cache, length - wanted
+        self._weights, self._cache = weights, cache.pages
+        self._length, self._first_wanted = length, length - wanted
         self._attention = plain_attention if inputs.device.type == "mps" else fused_attention
-        self._tokens, positions, pages = inputs.tensor_split((length, 2 * length), dim=1)
-        self._by_position = weights.by_position[positions]
+        self._tokens, self._positions, self._pages = inputs.tensor_split((length, 2 * length), dim=1)
+        self._written = self._slots(self._positions).flatten()
+        self._rotations = {rope: table[self._positions] for rope, table in cache.rotations.items()}
+        self._sights = {window: self._sight(window) for window in {layer.window for layer in config.pattern}}
 
-        def slots(places: Tensor) -> Tensor:
-            return pages.gather(1, places // PAGE) * PAGE + places % PAGE
+    def _slots(self, places: Tensor) -> Tensor:
+        return self._pages.gather(1, places // PAGE) * PAGE + places % PAGE
 
-        places = torch.arange(pages.shape[1] * PAGE, device=inputs.device)
-        self._written = slots(positions).flatten()
+    def _sight(self, window: int | None) -> Sight:
+        positions, count = self._positions, self._pages.shape[1] * PAGE
+        if window:
+            count = min(count, math.ceil((window + self._length - 1) / PAGE) * PAGE)
+        places = torch.arange(count, device=positions.device)[None]  # [1 or sequences, places]
+        if window:
+            places = places + (positions[:, :1] + 1 - window).clamp(min=0)
+        ages = positions[..., None] - places[:, None]  # [sequences, length, places]
+        is_hidden = (ages < 0) | (ages >= window) if window else ages < 0
+        mask = torch.zeros_like(is_hidden, dtype=self._cache.dtype).masked_fill(is_hidden, -math.inf)
         # Past a text's end a page holds anything, and a masked NaN still spreads. So the last slot is read instead.
-        self._read = slots(torch.minimum(places, positions[:, -1:]))  # [sequences, places]
-        is_later = places > positions[..., None]  # [sequences, length, places]
-        mask = torch.zeros_like(is_later, dtype=cache.dtype).masked_fill(is_later, -math.inf)
-        self._mask = mask[:, None].repeat(1, 1, config.heads // config.kv_heads, 1)
+        slots = self._slots(torch.minimum(places, positions[:, -1:]))
+        return Sight(slots, mask[:, None].repeat(1, 1, self._config.heads // self._config.kv_heads, 1))
 
     def embed(self) -> Tensor:
-        rows = self._weights.embedding[self._tokens]
-        return rows + self._by_position if self._config.rope_base is None else rows
+        rows, learnt = self._weights.embedding[self._tokens], self._weights.positions
+        return rows if learnt is None else rows + learnt[self._positions]
 
     def project(self, name: str, rows: Tensor, before: Before = None, onto: Tensor | None = None) -> Tensor:
-        config = self._config
         weight, bias, headroom = self._weights.matrix(name)
-        if before == "norm":
-            normalise = functional.layer_norm if config.norm == "layer" else functional.rms_norm
-            rows = normalise(rows, [config.width], eps=config.epsilon)
-        elif before == "activation":
-            rows = ACTIVATIONS[config.activation](rows.float())
+        rows = self._prepared(rows, before)
         if headroom != 1:
             rows = rows / headroom
         product = functional.linear(rows.to(weight.dtype), weight, bias)
-        return product if onto is None else onto.add(product, alpha=headroom)
+        if onto is not None:
+            return onto.add(product, alpha=headroom)
+        return product if headroom == 1 else product.float() * headroom
+
+    def _prepared(self, rows: Tensor, before: Before) -> Tensor:
+        config = self._config
+        if before == "norm":
+            normalise = functional.layer_norm if config.norm == "layer" else functional.rms_norm
+            return normalise(rows, [config.width], eps=config.epsilon)
+        if before == "activation":
+            return ACTIVATIONS[config.activation](rows.float())
+        if before == "gate":
+            gates, values = rows.float().chunk(2, dim=-1)
+            return ACTIVATIONS[config.activation](gates) * values
+        return rows
+
+    def add_normalised(self, name: str, rows: Tensor, onto: Tensor) -> Tensor:
+        return onto + self._normalised(name, rows)
+
+    def _normalised(self, name: str, rows: Tensor) -> Tensor:
+        return functional.rms_norm(rows.float(), rows.shape[-1:], self._weights.gains[name], self._config.epsilon)
 
     def attend(self, layer: int, qkv: Tensor, only_wanted: bool) -> Tensor:
         config = self._config
         cache = self._cache[layer].flatten(0, 1)  # [slots, keys and values, head size]
-        heads = torch.unflatten(qkv, 2, (-1, config.head_size))
-        if config.rope_base is not None:
-            heads = self._rotated(heads)
+        heads = self._with_norm_and_rope(layer, torch.unflatten(qkv, 2, (-1, config.head_size)))
         queries, keys_and_values = heads.tensor_split([config.heads], dim=2)
         cache.index_copy_(0, self._written, keys_and_values.flatten(0, 1))
-        keys, values = cache[self._read].transpose(1, 2).chunk(2, dim=1)  # [sequences, KV heads, places, head size]
+        sight = self._sights[config.layer(layer).window]
+        keys, values = cache[sight.slots].transpose(1, 2).chunk(2, dim=1)  # [sequences, KV heads, places, head size]
         # Heads that share keys become rows of one head, as CUDA's kernel for masks takes no grouped queries.
         grouped = torch.unflatten(queries, 2, (config.kv_heads, -1)).permute(0, 2, 3, 1, 4)
-        mixed = self._attention(grouped.flatten(2, 3), keys, values, self._mask)
+        mixed = self._attention(grouped.flatten(2, 3), keys, values, sight.mask)
         attended = mixed.reshape(grouped.shape).permute(0, 3, 1, 2, 4).flatten(2)
         return self.wanted(attended) if only_wanted else attended
 
     def wanted(self, rows: Tensor) -> Tensor:
         return rows[:, self._first_wanted :]
 
-    def _rotated(self, heads: Tensor) -> Tensor:
-        queries_and_keys, values = heads.tensor_split([self._config.heads + self._config.kv_heads], dim=2)
-        first, second = queries_and_keys.chunk(2, dim=-1)
-        cosine, sine = self._by_position.chunk(2, dim=2)
-        rotated = torch.cat([first * cosine - second * sine, second * cosine + first * sine], dim=-1)
-        return torch.cat([rotated.to(values.dtype), values], dim=2)
+    def _with_norm_and_rope(self, index: int, heads: Tensor) -> Tensor:
+        """[sequences, length, queries and keys and values, head size]. Both are computed in float32."""
+        config, layer = self._config, self._config.layer(index)
+        if not layer.qk_norm and not layer.rope:
+            return heads
+        queries_and_keys, values = heads.tensor_split([config.heads + config.kv_heads], dim=2)
+        if layer.qk_norm:
+            queries, keys = queries_and_keys.tensor_split([config.heads], dim=2)
+            queries = self._normalised(f"{index}.query_norm", queries)
+            keys = self._normalised(f"{index}.key_norm", keys)
+            queries_and_keys = torch.cat([queries, keys], dim=2)
+        if layer.rope:
+            queries_and_keys = self._turned(layer.rope, queries_and_keys)
+        return torch.cat([queries_and_keys.to(values.dtype), values], dim=2)
+
+    def _turned(self, rope: Rope, heads: Tensor) -> Tensor:
+        first, second, rest = heads.tensor_split([rope.channels // 2, rope.channels], dim=-1)
+        cosine, sine = self._rotations[rope].chunk(2, dim=2)
+        turned = [first * cosine - second * sine, second * cosine + first * sine]
+        return torch.cat([*turned, rest] if rest.shape[-1] else turned, dim=-1)

@@ -10,8 +10,7 @@ from torch import Tensor
 from gpt2_play.engine.errors import Report
 from gpt2_play.engine.transformer.checkpoint import Checkpoint
 from gpt2_play.engine.transformer.config import Config
-from gpt2_play.engine.transformer.folding import folded
-from gpt2_play.engine.transformer.rope import rotations
+from gpt2_play.engine.transformer.folding import folded, folded_gains
 
 from .recipes import FLOAT32, Bounds, Recipe
 
@@ -27,28 +26,35 @@ class Weights:
     config: Config
     recipe: Recipe
     matrix: Callable[[str], Matrix]
+    gains: dict[str, Tensor]
     embedding: Tensor
-    by_position: Tensor  # learnt positions [context, width], or RoPE's rotations [context, 2, head size / 2]
+    positions: Tensor | None  # [context, width], where they are learnt
 
 
 def weight_bytes(config: Config, recipe: Recipe) -> int:
     matrices = config.matrices().items()
     in_matrices = sum(outputs * inputs * recipe.dtype(name).itemsize for name, (outputs, inputs) in matrices)
-    per_position = config.width if config.rope_base is None else config.head_size
-    return in_matrices + 4 * (config.vocabulary * config.width + config.context * per_position)
+    table_rows = config.vocabulary + (config.context if config.rope_base is None else 0)
+    return in_matrices + 4 * table_rows * config.width
 
 
-def _tables(checkpoint: Checkpoint, device: torch.device) -> tuple[Tensor, Tensor]:
-    config = checkpoint.config
-    by_position = checkpoint.read("positions") if config.rope_base is None else rotations(config, config.context)
-    return torch.tensor(checkpoint.read("embedding"), device=device), torch.tensor(by_position, device=device)
+def _gains(checkpoint: Checkpoint, device: torch.device) -> dict[str, Tensor]:
+    return {name: torch.tensor(folded_gains(checkpoint, name), device=device) for name in checkpoint.config.gains()}
+
+
+def _tables(checkpoint: Checkpoint, device: torch.device) -> tuple[Tensor, Tensor | None]:
+    embedding = torch.tensor(checkpoint.read("embedding"), device=device).mul_(checkpoint.config.embedding_scale)
+    if "positions" not in checkpoint.tensors:
+        return embedding, None
+    return embedding, torch.tensor(checkpoint.read("positions"), device=device)
 
 
 def load_weights(
     checkpoint: Checkpoint, vocabulary: int, device: torch.device, recipe: Recipe, report: Report
 ) -> Weights:
     config = checkpoint.config
-    bounds = Bounds(config, recipe)
+    gains = _gains(checkpoint, device)
+    bounds = Bounds(config, recipe, gains)
 
     def placed(name: str) -> Matrix:
         weight, bias = map(torch.from_numpy, folded(checkpoint, name, vocabulary))
@@ -59,7 +65,7 @@ def load_weights(
     for index, name in enumerate(names):
         report("Loading weights", index / len(names))
         matrices[name] = placed(name)
-    return Weights(config, recipe, matrices.__getitem__, *_tables(checkpoint, device))
+    return Weights(config, recipe, matrices.__getitem__, gains, *_tables(checkpoint, device))
 
 
 def stream_weights(checkpoint: Checkpoint, vocabulary: int, report: Report) -> Weights:
@@ -71,4 +77,5 @@ def stream_weights(checkpoint: Checkpoint, vocabulary: int, report: Report) -> W
         weight, bias = map(torch.from_numpy, folded(checkpoint, name, vocabulary))
         return Matrix(weight, bias)
 
-    return Weights(checkpoint.config, FLOAT32, read, *_tables(checkpoint, torch.device("cpu")))
+    cpu = torch.device("cpu")
+    return Weights(checkpoint.config, FLOAT32, read, _gains(checkpoint, cpu), *_tables(checkpoint, cpu))

@@ -6,7 +6,7 @@ from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.sources import Sources
 from gpt2_play.engine.storage import read_json
 from gpt2_play.engine.transformer.checkpoint import Checkpoint, Tensor
-from gpt2_play.engine.transformer.families import Given
+from gpt2_play.engine.transformer.keys import Given
 from gpt2_play.engine.transformer.translation import config_and_flaw, translate
 
 from . import pickles, safetensors

@@ -6,6 +6,7 @@ from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.transformer import names
 from gpt2_play.engine.transformer.checkpoint import Checkpoint
 from gpt2_play.engine.transformer.config import Config
+from gpt2_play.engine.transformer.families import gpt2
 
 from . import pickles
 
@@ -29,8 +30,8 @@ def read(path: Path, header: bytes) -> Checkpoint | None:
         raise PlayError(f"its model_args have no {missing[0]}")
     config = Config.gpt2(*(arguments[key] for key in keys), activation="gelu_erf")
     stored = file.tensors(saved["model"])
-    tensors = names.renamed(stored, names.GPT2)
-    biased = names.GPT2_BIASED if arguments.get("bias", "final_norm.bias" in tensors) else ()
+    tensors = names.renamed(stored, gpt2.WEIGHTS)
+    biased = gpt2.BIASED if arguments.get("bias", "final_norm.bias" in tensors) else ()
     dataset = training.get("dataset") if isinstance(training, dict) else None
     return Checkpoint(
         "nanoGPT",
@@ -41,5 +42,5 @@ def read(path: Path, header: bytes) -> Checkpoint | None:
         dataset=dataset and str(dataset),
         is_tied=True,
         notes=(GUESSED_GELU,),
-        flaw=names.dtype_flaw(stored) or names.bias_flaw(tensors, config, names.GPT2, biased),
+        flaw=names.dtype_flaw(stored) or names.bias_flaw(tensors, config, gpt2.WEIGHTS, biased),
     )

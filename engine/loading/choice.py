@@ -46,7 +46,8 @@ def _start_torch(options: Options, report: Report) -> None:
     report("Starting torch", None)
     import torch
 
-    torch.set_num_threads(options.threads or min(torch.get_num_threads(), usable_cores()))
+    if options.threads:
+        torch.set_num_threads(options.threads)
 
 
 def _torch_on_cpu(checkpoint: Checkpoint, vocabulary: int, options: Options, report: Report) -> Backend:
@@ -59,7 +60,9 @@ def _torch_on_cpu(checkpoint: Checkpoint, vocabulary: int, options: Options, rep
 
     config = checkpoint.config
     require_memory(needed_bytes(config, FLOAT32) + folding_bytes(config))
-    return TorchBackend(load_weights(checkpoint, vocabulary, torch.device("cpu"), FLOAT32, report))
+    weights = load_weights(checkpoint, vocabulary, torch.device("cpu"), FLOAT32, report)
+    # torch counts the host's cores, of which a container may have few.
+    return TorchBackend(weights, threads=options.threads or min(torch.get_num_threads(), usable_cores()))
 
 
 def _torch_on_gpu(

@@ -50,10 +50,12 @@ class HuggingFaceTokenizer(Tokenizer):
         is_byte_level = "ByteLevel" in decoders
         added = self._opening.get_added_tokens_decoder()
         self._added = {number: token.content for number, token in added.items()}
+        # Gemma's runs of spaces are added tokens, spelt as in its vocabulary.
+        literal = {token: text for token, text in self._added.items() if is_byte_level or text.strip("▁")}
         spellings = {token: spelling for spelling, token in self._opening.get_vocab().items()}
         to_bytes = byte_level_piece if is_byte_level else _sentence_piece
         pieces = [
-            self._added[token].encode() if token in self._added else to_bytes(spellings.get(token, ""))
+            literal[token].encode() if token in literal else to_bytes(spellings.get(token, ""))
             for token in range(max(spellings) + 1)
         ]
         self._missing = set(range(256)) - {piece[0] for piece in pieces if len(piece) == 1} if is_byte_level else set()

@@ -60,6 +60,19 @@ def _qwen2(config: Json) -> Json:
     }
 
 
+def _gpt_neox(config: Json) -> Json:
+    return _gpt2(config) | {"normalizer": {"type": "NFC"}, "post_processor": None}  # it drops the file's start token
+
+
+def _gemma(config: Json) -> Json:
+    return {
+        "normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+        "pre_tokenizer": None,  # its own splits at spaces, of which none is left by then
+        "decoder": {"type": "ByteFallback"},
+        "model": {"type": "BPE", "fuse_unk": True, "byte_fallback": True},
+    }
+
+
 def _llama(config: Json) -> Json:
     scheme = "always" if config.get("legacy") else "first"  # whether a space also follows each special token
     if config.get("add_prefix_space") is False:
@@ -97,6 +110,16 @@ CLASSES = {
         dict.fromkeys(("eos_token", "unk_token", "pad_token"), END_OF_TEXT),
         resets_specials=True,
     ),
+    "GPTNeoXTokenizer": TokenizerClass(
+        _gpt_neox,
+        frozenset({"NFC", "ByteLevel"}),
+        dict.fromkeys(("bos_token", "eos_token", "unk_token"), END_OF_TEXT) | {"pad_token": "<|padding|>"},
+    ),
+    "GemmaTokenizer": TokenizerClass(
+        _gemma,
+        frozenset({"Replace", " ", "Split"}),
+        {f"{role}_token": f"<{role}>" for role in ("bos", "eos", "unk", "pad", "mask")},
+    ),
     "LlamaTokenizer": TokenizerClass(
         _llama,
         frozenset({"Prepend", "Replace", " ", "Metaspace"}),
@@ -104,7 +127,13 @@ CLASSES = {
     ),
 }
 AS_IN_THE_FILE = ("TokenizersBackend", "PreTrainedTokenizer", "PythonBackend", "BloomTokenizer")
-USUAL_CLASS = {"gpt2": "GPT2Tokenizer"}  # by model type
+USUAL_CLASS = {  # by model type
+    "gpt2": "GPT2Tokenizer",
+    "gpt_neo": "GPT2Tokenizer",
+    "gpt_neox": "GPTNeoXTokenizer",
+    "qwen3": "Qwen2Tokenizer",
+    "gemma3_text": "GemmaTokenizer",
+}
 ONLY_CLASS = {"qwen2": "Qwen2Tokenizer"}  # whatever the config says
 
 

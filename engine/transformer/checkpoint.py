@@ -65,6 +65,7 @@ class Checkpoint:
             shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
             if norm := norm_before(name):
                 shapes |= {f"{norm}.weight": (config.width,), f"{norm}.bias": (config.width,)}
+        shapes |= {f"{name}.weight": (size,) for name, size in config.gains().items()}
         for name, expected in shapes.items():
             if name in self.tensors and self.tensors[name].shape != expected:
                 raise PlayError(f"its {name} has the shape {self.tensors[name].shape}, where {expected} is expected")

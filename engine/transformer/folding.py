@@ -69,13 +69,25 @@ def folded(checkpoint: Checkpoint, name: str, vocabulary: int) -> tuple[Floats, 
             shift = checkpoint.read(f"{norm}.bias")[:, None]
             bias += column_sums(weight.T, lambda columns: columns * shift)
         weight *= checkpoint.read(f"{norm}.weight")
-    if name.endswith(".qkv"):
-        queries, scale = config.heads * config.head_size, _attention_scale(config, int(name.partition(".")[0]))
-        weight[:queries] *= scale
-        bias[:queries] *= scale
+    if name.endswith(".qkv") and not config.layer(_layer_of(name)).qk_norm:
+        queries = config.heads * config.head_size
+        weight[:queries] *= _attention_scale(config, name)
+        bias[:queries] *= _attention_scale(config, name)
     return padded_weight, padded_bias
 
 
-def _attention_scale(config: Config, layer: int) -> np.float32:
-    divisor = math.sqrt(config.head_size) if config.scale_by_head_size else 1.0
-    return np.float32(1 / (divisor * (layer + 1 if config.scale_by_layer else 1)))
+def folded_gains(checkpoint: Checkpoint, name: str) -> Floats:
+    """One of `Config.gains`. A norm would undo a scale in the queries' matrix, so its gains hold that instead."""
+    gains = checkpoint.read(f"{name}.weight")
+    return gains * _attention_scale(checkpoint.config, name) if name.endswith(".query_norm") else gains
+
+
+def _layer_of(name: str) -> int:
+    return int(name.partition(".")[0])
+
+
+def _attention_scale(config: Config, name: str) -> np.float32:
+    divisor = math.sqrt(config.attention_scalar or config.head_size)
+    if config.scale_by_layer:
+        divisor *= _layer_of(name) + 1
+    return np.float32(1 / divisor)

@@ -1,12 +1,14 @@
-"""The forward pass, written once for GPT-2 and Llama against a handful of operations.
+"""The forward pass, written once for every family against a handful of operations.
 
-Each norm's gain and bias are folded into the matrix that follows it (`weights.py`), so a norm here has no weights.
+A norm's gain and bias are folded into the matrix that follows it (`folding.py`), so such a norm has no weights here.
 """
 
 from typing import Literal, Protocol, TypeVar
 
+from .config import Config
+
 Rows = TypeVar("Rows")
-Before = Literal["norm", "activation"] | None
+Before = Literal["norm", "activation", "gate"] | None  # a gate is the first half activated, times the second half
 
 
 class Operations(Protocol[Rows]):
@@ -14,25 +16,44 @@ class Operations(Protocol[Rows]):
         """[tokens, width], with learnt positions added where the model has them."""
 
     def project(self, name: str, rows: Rows, before: Before = None, onto: Rows | None = None) -> Rows:
-        """`before(rows) @ matrix + bias`, added to `onto` if that is given."""
+        """`before(rows) @ matrix + bias`, added to `onto` if that is given. The sum may take the place of `onto`."""
+
+    def add_normalised(self, name: str, rows: Rows, onto: Rows) -> Rows:
+        """The RMS norm of the rows, times the gains of that name, added to `onto` as by `project`."""
 
     def attend(self, layer: int, qkv: Rows, only_wanted: bool) -> Rows:
-        """Apply RoPE where the model uses it, store the keys and values, and attend: [tokens, heads * head size]."""
+        """Store the keys and values, and attend, with the layer's q/k norm, RoPE and window: [tokens, all heads]."""
 
     def wanted(self, rows: Rows) -> Rows:
         """The rows whose logits were asked for."""
 
 
-def forward(operations: Operations[Rows], layers: int) -> Rows:
+def forward(operations: Operations[Rows], config: Config) -> Rows:
     """Logits [wanted tokens, padded vocabulary]."""
     residual = operations.embed()
-    for layer in range(layers):
-        is_last = layer == layers - 1  # once its keys and values are stored, the other rows have nothing to add
-        qkv = operations.project(f"{layer}.qkv", residual, before="norm")
-        attended = operations.attend(layer, qkv, only_wanted=is_last)
-        residual = operations.project(
-            f"{layer}.attn_out", attended, onto=operations.wanted(residual) if is_last else residual
-        )
-        hidden = operations.project(f"{layer}.up", residual, before="norm")
-        residual = operations.project(f"{layer}.down", hidden, before="activation", onto=residual)
+    for index in range(config.layers):
+        residual = _block(operations, config, index, residual)
     return operations.project("head", residual, before="norm")
+
+
+def _block(operations: Operations[Rows], config: Config, index: int, residual: Rows) -> Rows:
+    layer = config.layer(index)
+
+    def add(matrix: str, rows: Rows, before: Before, onto: Rows) -> Rows:
+        if not layer.post_norm:
+            return operations.project(f"{index}.{matrix}", rows, before, onto)
+        output = operations.project(f"{index}.{matrix}", rows, before)
+        return operations.add_normalised(f"{index}.{matrix}_norm", output, onto)
+
+    is_last = index == config.layers - 1  # once its keys and values are stored, the other rows have nothing to add
+    qkv = operations.project(f"{index}.qkv", residual, before="norm")
+    attended = operations.attend(index, qkv, only_wanted=is_last)
+    if is_last:
+        residual = operations.wanted(residual)
+    if layer.parallel:
+        hidden = operations.project(f"{index}.up", residual, before="norm")
+        residual = add("attn_out", attended, None, onto=residual)
+    else:
+        residual = add("attn_out", attended, None, onto=residual)
+        hidden = operations.project(f"{index}.up", residual, before="norm")
+    return add("down", hidden, "gate" if layer.gated else "activation", onto=residual)

@@ -9,9 +9,9 @@ from gpt2_play.engine.errors import PlayError
 from .checkpoint import Tensor, stacked
 from .config import Config
 
-WRAPPERS = re.compile(r"^(_orig_mod\.|module\.|transformer\.|model\.)+")
+WRAPPERS = re.compile(r"^(_orig_mod\.|module\.|transformer\.|model\.|gpt_neox\.)+")
 LAYER = re.compile(r"(?:h|layers)\.(\d+)\.(.+)")
-NOT_WEIGHTS = re.compile(r".*\.attn\.(masked_)?bias|.*\.inv_freq")  # causal masks, and RoPE's constants
+NOT_WEIGHTS = re.compile(r".*\.(attn|attention)\.(masked_)?bias|.*\.inv_freq")  # causal masks, and RoPE's constants
 FLOATS = ("float64", "float32", "float16", "bfloat16")
 
 
@@ -20,39 +20,6 @@ class Naming(NamedTuple):
     parts: Mapping[str, str]  # ours, by theirs
 
 
-GPT2 = Naming(
-    "h",
-    {
-        "wte.weight": "embedding",
-        "wpe.weight": "positions",
-        "ln_1": "attention_norm",
-        "attn.c_attn": "qkv",
-        "attn.c_proj": "attn_out",
-        "ln_2": "mlp_norm",
-        "mlp.c_fc": "up",
-        "mlp.c_proj": "down",
-        "ln_f": "final_norm",
-        "lm_head": "head",
-    },
-)
-LLAMA = Naming(
-    "layers",
-    {
-        "embed_tokens.weight": "embedding",
-        "input_layernorm": "attention_norm",
-        "self_attn.q_proj": "query",
-        "self_attn.k_proj": "key",
-        "self_attn.v_proj": "value",
-        "self_attn.o_proj": "attn_out",
-        "post_attention_layernorm": "mlp_norm",
-        "mlp.gate_proj": "gate",
-        "mlp.up_proj": "gated",
-        "mlp.down_proj": "down",
-        "norm": "final_norm",
-        "lm_head": "head",
-    },
-)
-GPT2_BIASED = ("attention_norm", "qkv", "attn_out", "mlp_norm", "up", "down", "final_norm")
 FUSED = {"qkv": ("query", "key", "value"), "up": ("gate", "gated")}
 
 

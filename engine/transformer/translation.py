@@ -8,7 +8,8 @@ from gpt2_play.engine.errors import PlayError
 from . import names
 from .checkpoint import Tensor
 from .config import Config
-from .families import FAMILIES, Given, config_flaw, refuse_unless
+from .families import FAMILIES
+from .keys import Given, refuse_unless
 
 
 class Translated(NamedTuple):
@@ -24,10 +25,10 @@ def config_and_flaw(given: Given) -> tuple[Config, str | None]:
         raise PlayError(f"its model_type is {kind}; only {', '.join(FAMILIES)} are supported")
     try:
         config = FAMILIES[kind].config(given)
-        return config, config_flaw(given, config)
+        return config, FAMILIES[kind].flaw(given, config)
     except KeyError as error:
         raise PlayError(f"config.json has no {error.args[0]}") from error
-    except (TypeError, ValueError) as error:
+    except (ArithmeticError, TypeError, ValueError) as error:
         raise PlayError(f"config.json has a value of the wrong kind: {error}") from error
 
 
@@ -43,9 +44,7 @@ def translate(given: Given, stored: Mapping[str, Tensor]) -> Translated:
     family = FAMILIES[given["model_type"]]
     tensors = names.renamed(stored, family.weights)
     flaw = flaw or names.dtype_flaw(stored) or names.bias_flaw(tensors, config, family.weights, family.biased(given))
-    if family.is_transposed:
-        tensors = {name: tensor.transposed() if name[0].isdigit() else tensor for name, tensor in tensors.items()}
-    tensors = names.fused(tensors, config)
+    tensors = names.fused(family.adapted(tensors, config), config)
     is_tied = bool(given.get("tie_word_embeddings", family.is_tied))
     if is_tied and "embedding" not in tensors and "head.weight" in tensors:
         tensors["embedding"] = tensors.pop("head.weight")

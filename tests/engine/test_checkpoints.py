@@ -117,7 +117,7 @@ def test_pytorch_model_bin_with_masks(is_zip, tiny, tmp_path):
     [
         {"rope_scaling": {"rope_type": "llama3"}},
         {"rope_parameters": {"rope_type": "yarn"}},
-        {"hidden_act": "gelu"},
+        {"hidden_act": "mish"},
         {"model_type": "mamba"},
         {"use_sliding_window": True},
         {"quantization_config": {"bits": 4}},

@@ -16,6 +16,7 @@ from gpt2_play.engine.kernels.simd import (
     LANES,
     NEVER,
     Memory,
+    Vector,
     absolute,
     exp,
     floats_at,
@@ -38,7 +39,7 @@ from gpt2_play.engine.kernels.simd import (
 
 from .layout import FULL_BLOCK, GROUP, LONGEST, PANEL, SMALLEST_SCALE
 from .products import wide_tile
-from .rows import Step, group_scale, load_group, padded, quantise, share, store_group
+from .rows import Step, group_scale, load_group, normalise_with_gains, padded, quantise, share, store_group
 from .tuning import TALLEST
 
 QUERIES_PER_TASK = 8 * TALLEST
@@ -62,19 +63,34 @@ def _part(step: Step, sequence: int, page: int, head: int) -> int:
     return int(start + (step.layer * step.kv_heads + head) * (2 * _half_bytes(step) + 4 * PAGE))
 
 
-@routine
+@inlined
 def _stage_head(step: Step, row: int, head: int, staged: Memory) -> None:
-    """Copy one head of a row of queries, keys and values, padded with zeros and rotated where RoPE applies."""
-    size, half = step.head_size, step.head_size // 2
+    """Copy one head of a row of queries, keys and values, padded with zeros."""
+    size = step.head_size
     source = floats_at(step.source + 4 * (row * padded(step.inputs) + head * size))
     for at in range(0, padded(size), LANES):
         store(staged, at, if_below(lane_numbers(), size - at, load(source, at), 0))
-    if step.rotations and head < step.heads + step.kv_heads:
-        rotation = floats_at(step.rotations + 4 * row * size)
-        for at in range(half):
-            cosine, sine = rotation[at], rotation[half + at]
-            staged[at] = source[at] * cosine - source[half + at] * sine
-            staged[half + at] = source[half + at] * cosine + source[at] * sine
+
+
+@routine
+def _stage_query_or_key(step: Step, row: int, head: int, gains: int, staged: Memory) -> None:
+    """The same, and then the layer's norm and RoPE, if it has them."""
+    _stage_head(step, row, head, staged)
+    if gains:
+        normalise_with_gains(staged, step.head_size, step.epsilon, floats_at(gains), staged)
+    half = step.turned // 2
+    rotation = floats_at(step.rotations + 4 * longs_at(step.positions)[row] * step.turned)
+    in_vectors = half - half % LANES
+    for at in range(0, in_vectors, LANES):
+        cosines, sines = load(rotation, at), load(rotation, half + at)
+        firsts, seconds = load(staged, at), load(staged, half + at)
+        store(staged, at, firsts * cosines - seconds * sines)
+        store(staged, half + at, seconds * cosines + firsts * sines)
+    for at in range(in_vectors, half):
+        cosine, sine = rotation[at], rotation[half + at]
+        first, second = staged[at], staged[half + at]
+        staged[at] = first * cosine - second * sine
+        staged[half + at] = second * cosine + first * sine
 
 
 @inlined
@@ -109,7 +125,8 @@ def _store_value(staged: Memory, width: int, values: int, slot: int, rounded: in
 @inlined
 def _fetch_heads(step: Step, row: int, head: int) -> None:
     """Rows lie too far apart for the processor to see them coming."""
-    source, sharing = floats_at(step.source + 4 * row * padded(step.inputs)), step.heads // step.kv_heads
+    source = floats_at(step.source + 4 * row * padded(step.inputs))
+    sharing = step.heads // step.kv_heads
     for at in range(0, step.head_size, LANES):
         for member in range(sharing):
             prefetch(source, (head * sharing + member) * step.head_size + at)
@@ -120,26 +137,26 @@ def _fetch_heads(step: Step, row: int, head: int) -> None:
 @routine
 def write_kv(step: Step, head: int, scratch: int) -> None:
     """Write one KV head's new keys and values to their pages, and round its queries: [KV head, row, query, channel]."""
-    width, sharing, half = padded(step.head_size), step.heads // step.kv_heads, _half_bytes(step)
-    groups, staged, rounded = width // GROUP, floats_at(scratch), scratch + 4 * width
+    width = padded(step.head_size)
+    groups = width // GROUP
+    sharing = step.heads // step.kv_heads
+    staged, rounded = floats_at(scratch), scratch + 4 * width
     for row in range(step.rows):
         _fetch_heads(step, row + 2, head)
         for member in range(sharing):
             query = (head * step.rows + row) * sharing + member
-            _stage_head(step, row, head * sharing + member, staged)
-            quantise(
-                staged,
-                groups,
-                shorts_at(step.integers + 2 * query * width),
-                floats_at(step.scales + 4 * query * groups),
-                LONGEST,
-            )
+            integers = shorts_at(step.integers + 2 * query * width)
+            scales = floats_at(step.scales + 4 * query * groups)
+            _stage_query_or_key(step, row, head * sharing + member, step.query_gains, staged)
+            quantise(staged, groups, integers, scales, LONGEST)
         page, slot = divmod(longs_at(step.positions)[row], PAGE)
-        part = _part(step, row // step.length, page, head)
-        _stage_head(step, row, step.heads + head, staged)
-        _store_key(staged, groups, part, slot, rounded)
+        keys = _part(step, row // step.length, page, head)
+        values = keys + _half_bytes(step)
+        value_scales = floats_at(values + _half_bytes(step))
+        _stage_query_or_key(step, row, step.heads + head, step.key_gains, staged)
+        _store_key(staged, groups, keys, slot, rounded)
         _stage_head(step, row, step.heads + step.kv_heads + head, staged)
-        floats_at(part + 2 * half)[slot] = _store_value(staged, width, part + half, slot, rounded)
+        value_scales[slot] = _store_value(staged, width, values, slot, rounded)
 
 
 @inlined
@@ -149,30 +166,48 @@ def _clear(memory: Memory, size: int) -> None:
 
 
 @inlined
-def _weigh(step: Step, sequence: int, head: int, scores: Memory, seen: int, pages: int) -> np.float32:
-    """Turn a query's first `seen` scores into softmax numerators times the value scales. Returns the denominator."""
+def _between(start: int, stop: int, values: Vector, otherwise: Vector) -> Vector:
+    """The values in the lanes from `start` to before `stop`."""
+    if start > 0:  # only at the edge of a window
+        values = if_below(lane_numbers(), start, otherwise, values)
+    return if_below(lane_numbers(), stop, values, otherwise)
+
+
+@inlined
+def _weigh(step: Step, sequence: int, head: int, pages: range, scores: Memory, position: int) -> np.float32:
+    """Turn a query's scores over some pages into softmax numerators times the value scales. Returns the denominator.
+
+    What the query cannot see becomes exactly 0, so the result is the same whichever pages its tile has to read.
+    """
+    stop = position + 1 - pages.start * PAGE
+    start = stop - step.window
     peaks = splat(NEVER)
-    for at in range(0, seen, LANES):
-        peaks = maximum(peaks, if_below(lane_numbers(), seen - at, load(scores, at), NEVER))
+    for at in range(0, stop, LANES):
+        peaks = maximum(peaks, _between(start - at, stop - at, load(scores, at), splat(NEVER)))
     peak, sums = largest(peaks), splat(0)
-    for page in range(pages):
+    for page in pages:
         value_scales = floats_at(_part(step, sequence, page, head) + 2 * _half_bytes(step))
         for slot in range(0, PAGE, LANES):
-            at = page * PAGE + slot
-            weights = if_below(lane_numbers(), seen - at, exp(maximum(-30, load(scores, at) - peak)), 0)
+            at = (page - pages.start) * PAGE + slot
+            weights = _between(start - at, stop - at, exp(maximum(-30, load(scores, at) - peak)), splat(0))
             sums += weights
-            store(scores, at, if_below(lane_numbers(), seen - at, weights * load(value_scales, slot), 0))
+            store(scores, at, if_below(lane_numbers(), stop - at, weights * load(value_scales, slot), 0))
     return np.float32(total(sums))
 
 
 @routine
 def _attend_tile(step: Step, sequence: int, head: int, first: int, count: int, scratch: int) -> None:
     """`count` queries, from number `first` of those that use this KV head."""
-    width, sharing, half = padded(step.head_size), step.heads // step.kv_heads, _half_bytes(step)
-    groups, positions = width // GROUP, longs_at(step.positions)
-    last_position = positions[(first + count - 1) // sharing]
-    pages = last_position // PAGE + 1
-    span = pages * PAGE
+    width = padded(step.head_size)
+    groups = width // GROUP
+    sharing = step.heads // step.kv_heads
+    positions = longs_at(step.positions)
+    oldest = max(positions[first // sharing] + 1 - step.window, 0)
+    newest = positions[(first + count - 1) // sharing]
+    first_page, last_page = oldest // PAGE, newest // PAGE
+    pages = range(first_page, last_page + 1)
+    span = (last_page + 1 - first_page) * PAGE
+
     scores = scratch  # float32 [count, span]
     mixed = scores + 4 * count * span  # float32 [count, width]
     weights = mixed + 4 * count * width  # int16 [count, PAGE]
@@ -181,44 +216,48 @@ def _attend_tile(step: Step, sequence: int, head: int, first: int, count: int, s
     _clear(floats_at(scores), count * (span + width))
 
     query = head * step.rows * sharing + first
-    queries, query_scales = step.integers + 2 * query * width, step.scales + 4 * query * groups
-    for page in range(pages):
-        part = _part(step, sequence, page, head)
-        upcoming = _part(step, sequence, page + 1, head) if page + 1 < pages else _part(step, sequence, 0, head) + half
-        panels, target = min(PAGE - 1, last_position - page * PAGE) // PANEL + 1, scores + 4 * page * PAGE
-        wide_tile(count, part, panels, upcoming - part, groups, queries, query_scales, target, span)
+    queries = step.integers + 2 * query * width
+    query_scales = step.scales + 4 * query * groups
+    first_values = _part(step, sequence, first_page, head) + _half_bytes(step)
+    for page in pages:
+        keys = _part(step, sequence, page, head)
+        upcoming = _part(step, sequence, page + 1, head) if page < last_page else first_values
+        panels = min(PAGE - 1, newest - page * PAGE) // PANEL + 1
+        page_scores = scores + 4 * (page - first_page) * PAGE
+        wide_tile(count, keys, panels, upcoming - keys, groups, queries, query_scales, page_scores, span)
 
     for row in range(count):
-        seen = positions[(first + row) // sharing] + 1
-        denominators[row] = _weigh(step, sequence, head, floats_at(scores + 4 * row * span), seen, pages)
+        position = positions[(first + row) // sharing]
+        denominators[row] = _weigh(step, sequence, head, pages, floats_at(scores + 4 * row * span), position)
 
-    for page in range(pages):
+    panels = (step.head_size - 1) // PANEL + 1
+    for page in pages:
         for row in range(count):
-            row_scores = floats_at(scores + 4 * (row * span + page * PAGE))
+            row_scores = floats_at(scores + 4 * (row * span + (page - first_page) * PAGE))
             quantise(row_scores, 1, shorts_at(weights + 2 * row * PAGE), floats_at(weight_scales + 4 * row), LONGEST)
         part = _part(step, sequence, page, head)
-        ahead = _part(step, sequence, min(page + 1, pages - 1), head) - part
-        panels = (step.head_size - 1) // PANEL + 1
-        wide_tile(count, part + half, panels, ahead, 1, weights, weight_scales, mixed, width)
+        ahead = _part(step, sequence, min(page + 1, last_page), head) - part
+        wide_tile(count, part + _half_bytes(step), panels, ahead, 1, weights, weight_scales, mixed, width)
 
     for row in range(count):
         token, member = divmod(first + row, sharing)
-        target = floats_at(
-            step.target + 4 * (token * padded(step.outputs) + (head * sharing + member) * step.head_size)
-        )
+        column = (head * sharing + member) * step.head_size
+        target = floats_at(step.target + 4 * (token * padded(step.outputs) + column))
         for channel in range(step.head_size):
             target[channel] = floats_at(mixed)[row * width + channel] / denominators[row]
 
 
 @inlined
 def attend(step: Step, task: int, scratch: int) -> None:
-    """target [rows, heads * head_size], for the last `mode` tokens of each sequence."""
+    """target [rows, heads * head_size], for the tokens that are `attending`."""
     sharing, sequences = step.heads // step.kv_heads, step.rows // step.length
-    blocks = -(-step.mode * sharing // QUERIES_PER_TASK)
+    queries = step.attending * sharing  # of one sequence, for one KV head
+    blocks = -(-queries // QUERIES_PER_TASK)
     for piece in share(step.kv_heads * sequences * blocks, task, step.tasks):
         rest, block = divmod(piece, blocks)
         head, sequence = divmod(rest, sequences)  # sequences that share pages follow each other, and find them in cache
         end = (sequence + 1) * step.length * sharing
-        start, stop = end - step.mode * sharing, end - block * QUERIES_PER_TASK  # the longest work is claimed first
-        for first in range(max(start, stop - QUERIES_PER_TASK), stop, TALLEST):
+        stop = end - block * QUERIES_PER_TASK  # the longest work is claimed first
+        start = max(end - queries, stop - QUERIES_PER_TASK)
+        for first in range(start, stop, TALLEST):
             _attend_tile(step, sequence, head, first, min(TALLEST, stop - first), scratch)

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpt2_play.engine.arrays import Floats
-from gpt2_play.engine.backends.base import Batch, Pending, working_bytes
+from gpt2_play.engine.backends.base import WORKING_PAGES, Batch, Pending, bucket, working_bytes, working_pages
+from gpt2_play.engine.backends.machine import require_memory
 from gpt2_play.engine.transformer.config import Config
 from gpt2_play.engine.transformer.forward import forward
-from gpt2_play.engine.transformer.rope import rotations
 
 from .attention import part_bytes
 from .layout import aligned
@@ -37,11 +37,11 @@ class CpuBackend:
         self.description = f"cpu ×{team.threads}"
         self.page_bytes = _page_bytes(config)
         self._config, self._arrays, self._packing, self._team = config, arrays, packing, team
-        self._space = Workspace(config, len(arrays["head.bias"]), team.threads)
+        self._vocabulary = len(arrays["head.bias"])  # with its padding
         self._programs: dict[tuple[int, int, int], Program] = {}
+        self._make_workspace(working_pages(config))
         self._pages: list[NDArray[np.uint8]] = []
         self._addresses: list[int] = []
-        self._rotations = np.zeros(0, np.float32)
 
     @property
     def streamed_bytes(self) -> int:
@@ -49,6 +49,10 @@ class CpuBackend:
         return sum(array.nbytes for name, array in self._arrays.items() if not is_table(name))
 
     def begin(self, batch: Batch) -> Pending:
+        self._team.finish()  # an interrupt can have left a pass running, in the memory that is written next
+        longest = max(map(len, batch.pages))
+        if longest > self._space.pages.shape[1]:
+            self._make_workspace(bucket(longest))
         space, positions = self._space, batch.positions()
         self._embed([token for tokens in batch.tokens for token in tokens], positions)
         space.positions[: len(positions)] = positions
@@ -56,7 +60,7 @@ class CpuBackend:
             self._reserve(max(pages))
             space.pages[sequence, : len(pages)] = [self._addresses[page] for page in pages]
         program = self._program(len(batch.tokens), batch.length, batch.wanted)
-        logits = aligned((len(batch.tokens) * batch.wanted, len(self._arrays["head.bias"])), np.float32, np.empty)
+        logits = aligned((len(batch.tokens) * batch.wanted, self._vocabulary), np.float32, np.empty)
         program.aim_at(logits)
         self._team.begin(program.steps, (self, logits))
 
@@ -67,26 +71,30 @@ class CpuBackend:
         return wait
 
     def copy_page(self, source: int, target: int) -> None:
+        self._team.finish()
         self._reserve(target)
         self._pages[target][:] = self._pages[source]
 
+    def _make_workspace(self, pages: int) -> None:
+        """It grows with the text, so that a long context costs nothing until it is used."""
+        self._programs.clear()  # they point into the old one
+        self._space = Workspace(self._config, self._vocabulary, self._team.threads, pages)
+
     def _reserve(self, page: int) -> None:
         while len(self._pages) <= page:
+            if len(self._pages) >= WORKING_PAGES:  # those before were counted when the model was loaded
+                require_memory(PAGES_AT_ONCE * self.page_bytes, "more, for this much text")
             slab = list(aligned((PAGES_AT_ONCE, self.page_bytes), np.uint8))
             self._pages += slab
             self._addresses += [each.ctypes.data for each in slab]
 
     def _embed(self, tokens: list[int], positions: list[int]) -> None:
-        config, arrays, residual = self._config, self._arrays, self._space.rows["residual"][: len(tokens)]
-        np.multiply(
-            arrays["table.embedding"].take(tokens, 0), arrays["table.embedding.scales"].take(tokens)[:, None], residual
-        )
-        if config.rope_base is None:
-            residual[:, : config.width] += arrays["table.positions"].take(positions, 0)
-            return
-        if max(positions) >= len(self._rotations):
-            self._rotations = rotations(config, 2 * max(positions) + 256)
-        self._space.rotations[: len(tokens)] = self._rotations.take(positions, 0)
+        arrays, residual = self._arrays, self._space.rows["residual"][: len(tokens)]
+        integers = arrays["table.embedding"].take(tokens, 0)
+        scales = arrays["table.embedding.scales"].take(tokens)
+        np.multiply(integers, scales[:, None], out=residual)
+        if "table.positions" in arrays:
+            residual[:, : self._config.width] += arrays["table.positions"].take(positions, 0)
 
     def _program(self, sequences: int, length: int, wanted: int) -> Program:
         key = (sequences, length, wanted)
@@ -94,6 +102,6 @@ class CpuBackend:
             if len(self._programs) == PROGRAMS_KEPT:
                 del self._programs[next(iter(self._programs))]
             recorder = Recorder(self._config, self._arrays, self._packing, self._space, *key)
-            forward(recorder, self._config.layers)
+            forward(recorder, self._config)
             self._programs[key] = recorder.program()
         return self._programs[key]

@@ -47,8 +47,8 @@ SMALLEST_SCALE = 2.0**-40  # the product of two scales stays clear of subnormal 
 FULL_BLOCK = 2 * (PANEL + GROUP * 16)  # bytes of a block of 16-bit integers
 
 MOST_TASKS = 60  # of a step, as each is a bit of one word
-NORMALISE, QUANTISE, ACTIVATE, MULTIPLY, WRITE_KV, ATTEND, FIND_THRESHOLD, REFINE = range(8)
-GELU_TANH, GELU_ERF, RELU, SWIGLU = range(4)
+NORMALISE, QUANTISE, ACTIVATE, GATE, MULTIPLY, ADD_NORMALISED, WRITE_KV, ATTEND, FIND_THRESHOLD, REFINE = range(10)
+GELU_TANH, GELU_ERF, RELU, SILU = range(4)
 
 STEP = np.dtype(
     [
@@ -57,30 +57,42 @@ STEP = np.dtype(
         ("rows", "i8"),
         ("inputs", "i8"),
         ("outputs", "i8"),
-        ("mode", "i8"),  # the activation; whether a norm centres; whether a product adds to its target
-        ("epsilon", "f8"),
-        ("threshold", "f8"),  # the log-probability above which a token is scored again
         # Addresses. Rows of floats are padded to whole groups.
         ("source", "i8"),
         ("target", "i8"),
         ("integers", "i8"),  # int16 [rows, inputs]
         ("scales", "i8"),  # float32 [rows, inputs / GROUP]
+        ("scratch", "i8"),
+        ("scratch_bytes", "i8"),  # for each thread
+        # Products.
         ("weights", "i8"),
         ("bits", "i8"),
         ("bias", "i8"),
-        ("balance", "i8"),  # float32 [inputs] that activations are multiplied by, or [outputs] for exact rows
-        ("scratch", "i8"),
-        ("scratch_bytes", "i8"),  # for each thread
+        ("accumulates", "i8"),  # whether the product is added to its target
+        ("balance", "i8"),  # float32 [inputs] that activations are multiplied by
+        ("activation", "i8"),
+        # Norms.
+        ("centres", "i8"),  # whether the mean is taken off first
+        ("epsilon", "f8"),
+        ("gains", "i8"),  # float32 [inputs]
+        # The second look at the head.
+        ("threshold", "f8"),  # the log-probability above which a token is scored again
+        ("weight_scales", "i8"),  # float32 [outputs]
         # Attention.
+        ("layer", "i8"),
         ("length", "i8"),  # tokens of each sequence in this pass
+        ("attending", "i8"),  # how many of them, the last ones, attend
+        ("window", "i8"),  # the positions that a token sees, its own among them
         ("heads", "i8"),
         ("kv_heads", "i8"),
         ("head_size", "i8"),
+        ("query_gains", "i8"),  # float32 [head_size], or 0 without a q/k norm
+        ("key_gains", "i8"),
+        ("turned", "i8"),  # the channels of a head that RoPE turns
+        ("rotations", "i8"),  # float32 [positions, 2, turned / 2]
         ("positions", "i8"),  # int64 [rows]
-        ("rotations", "i8"),  # float32 [rows, 2, head_size / 2], or 0 without RoPE
         ("pages", "i8"),  # addresses [sequences, page_columns]
         ("page_columns", "i8"),
-        ("layer", "i8"),
     ]
 )
 

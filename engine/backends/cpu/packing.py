@@ -11,7 +11,7 @@ from gpt2_play.engine.arrays import Floats
 from gpt2_play.engine.backends.machine import require_memory
 from gpt2_play.engine.errors import Report
 from gpt2_play.engine.transformer.checkpoint import Checkpoint
-from gpt2_play.engine.transformer.folding import column_sums, folded, folding_bytes, ordered_sum
+from gpt2_play.engine.transformer.folding import column_sums, folded, folded_gains, folding_bytes, ordered_sum
 
 from .layout import FORMATS, GROUP, LONGEST, LONGEST_NARROW, PANEL, SHORT_MAX, SMALLEST_SCALE, WordRun, whole_groups
 
@@ -60,9 +60,8 @@ def _padded(values: Floats) -> Floats:
 def _nearest(wanted: Floats, ending: Any, low_bits: int) -> Any:
     """The integers nearest to `wanted` that have the same low bits as `ending`."""
     ending = ending & (2**low_bits - 1)
-    return (
-        np.rint((wanted - ending.astype(np.float32)) / np.float32(2**low_bits)).astype(np.int32) << low_bits
-    ) + ending
+    high_bits = np.rint((wanted - ending.astype(np.float32)) / np.float32(2**low_bits)).astype(np.int32)
+    return (high_bits << low_bits) + ending
 
 
 def _words(run: WordRun, wanted: Floats) -> list[NDArray[np.int32]]:
@@ -144,6 +143,10 @@ def pack(
         require_memory(folding_bytes(checkpoint.config), "to be packed")
         yield from _matrix(checkpoint, name, vocabulary, packing.bits(name))
         done += outputs * inputs
-    yield from zip(("table.embedding", "table.embedding.scales"), _rows(checkpoint.read("embedding")), strict=True)
+    integers, scales = _rows(checkpoint.read("embedding"))
+    yield "table.embedding", integers
+    yield "table.embedding.scales", scales * np.float32(checkpoint.config.embedding_scale)
     if "positions" in checkpoint.tensors:
         yield "table.positions", checkpoint.read("positions")
+    for name in checkpoint.config.gains():
+        yield f"{name}.gains", _padded(folded_gains(checkpoint, name))

@@ -4,6 +4,7 @@ from gpt2_play.engine.kernels.jit import inlined, routine
 from gpt2_play.engine.kernels.simd import (
     LANES,
     NEVER,
+    Memory,
     exp,
     first_lane,
     floats_at,
@@ -53,19 +54,22 @@ def wide_tile(
 @inlined
 def _start_tile(step: Step, first_row: int, rows: int, panel: int, upcoming: int) -> None:
     """Put the bias in a tile's target, and ask for the target that lies `upcoming` floats further on."""
-    target, bias, stride = floats_at(step.target), load(floats_at(step.bias), panel * PANEL), padded(step.outputs)
+    target, stride = floats_at(step.target), padded(step.outputs)
+    bias = load(floats_at(step.bias), panel * PANEL)
     for row in range(first_row, first_row + rows):
         at = row * stride + panel * PANEL
         prefetch_to_write(target, at + upcoming)
-        store(target, at, load(target, at) + bias if step.mode else bias)
+        store(target, at, load(target, at) + bias if step.accumulates else bias)
 
 
 @inlined
 def _operands(step: Step, row: int, panel: int) -> tuple[int, int, int, int, int]:
     """A tile's groups, integers, scales, target and the target's stride."""
     groups, stride = padded(step.inputs) // GROUP, padded(step.outputs)
-    integers, scales = step.integers + 2 * row * groups * GROUP, step.scales + 4 * row * groups
-    return groups, integers, scales, step.target + 4 * (row * stride + panel * PANEL), stride
+    integers = step.integers + 2 * row * groups * GROUP
+    scales = step.scales + 4 * row * groups
+    target = step.target + 4 * (row * stride + panel * PANEL)
+    return groups, integers, scales, target, stride
 
 
 @inlined
@@ -108,7 +112,7 @@ def _multiply_many(step: Step, task: int, scratch: int) -> None:
 
 @inlined
 def multiply(step: Step, task: int, scratch: int) -> None:
-    """target [rows, outputs] = activations @ weights + bias, plus the target itself if `mode`."""
+    """target [rows, outputs] = activations @ weights + bias, plus the target itself if it `accumulates`."""
     if step.rows <= STREAM_UP_TO:
         _multiply_few(step, task)
     else:
@@ -118,7 +122,8 @@ def multiply(step: Step, task: int, scratch: int) -> None:
 @inlined
 def find_threshold(step: Step, row: int) -> None:
     """scales[row] = the logit above which a token is likely."""
-    logits, peak = floats_at(step.target + 4 * row * padded(step.outputs)), splat(NEVER)
+    logits = floats_at(step.target + 4 * row * padded(step.outputs))
+    peak = splat(NEVER)
     for at in range(0, step.outputs, LANES):
         peak = maximum(peak, load(logits, at))
     top, mass = largest(peak), splat(0)
@@ -129,16 +134,26 @@ def find_threshold(step: Step, row: int) -> None:
 
 
 @inlined
-def refine(step: Step, row: int, part: int, scratch: int) -> None:
-    """Score a row's likely tokens again: source [rows, inputs] @ weights [outputs, inputs] * balance + bias."""
-    width, logits = padded(step.inputs), floats_at(step.target + 4 * row * padded(step.outputs))
-    floor = floats_at(step.scales)[row]
-    likely, count = longs_at(scratch), 0
+def _list_likely(step: Step, logits: Memory, threshold: float, part: int, likely: Memory) -> int:
+    """Write down the tokens above the threshold, in one part of the vocabulary. Returns how many there are."""
+    count = 0
     for first in range(part * GROUP, step.outputs, step.tasks * GROUP):  # interleaved, as likely tokens have low ids
         for at in range(first, first + GROUP, LANES):
-            lanes = lanes_above(load(logits, at), floor)
+            lanes = lanes_above(load(logits, at), threshold)
             while lanes:
-                likely[count], count, lanes = at + first_lane(lanes), count + 1, lanes & (lanes - 1)
+                likely[count] = at + first_lane(lanes)
+                count += 1
+                lanes &= lanes - 1
+    return count
+
+
+@inlined
+def refine(step: Step, row: int, part: int, scratch: int) -> None:
+    """Score a row's likely tokens again: source [rows, inputs] @ weights [outputs, inputs] * weight_scales + bias."""
+    width = padded(step.inputs)
+    logits = floats_at(step.target + 4 * row * padded(step.outputs))
+    likely = longs_at(scratch)
+    count = _list_likely(step, logits, floats_at(step.scales)[row], part, likely)
     values, weights = floats_at(step.source + 4 * row * width), shorts_at(step.weights)
     for index in range(count):
         token, upcoming = likely[index], likely[min(index + 8, count - 1)]
@@ -147,4 +162,4 @@ def refine(step: Step, row: int, part: int, scratch: int) -> None:
             prefetch(weights, upcoming * width + at)
             even += load(values, at) * load_shorts(weights, token * width + at)
             odd += load(values, at + LANES) * load_shorts(weights, token * width + at + LANES)
-        logits[token] = total(even + odd) * floats_at(step.balance)[token] + floats_at(step.bias)[token]
+        logits[token] = total(even + odd) * floats_at(step.weight_scales)[token] + floats_at(step.bias)[token]

@@ -18,17 +18,17 @@ from .packing import Packing
 from .tuning import ABREAST, STREAMS, TALLEST
 from .weight_cache import Arrays
 
-ACTIVATIONS = {"gelu_tanh": layout.GELU_TANH, "gelu_erf": layout.GELU_ERF, "relu": layout.RELU, "swiglu": layout.SWIGLU}
+ACTIVATIONS = {"gelu_tanh": layout.GELU_TANH, "gelu_erf": layout.GELU_ERF, "relu": layout.RELU, "silu": layout.SILU}
+PREPARATIONS = {None: layout.QUANTISE, "norm": layout.NORMALISE, "activation": layout.ACTIVATE, "gate": layout.GATE}
 TASKS_PER_THREAD = 4  # enough to even out the threads
 
 
 class Workspace:
-    """The buffers that steps point into. The system gives them memory only as they are used."""
+    """The buffers that steps point into, for texts of up to `pages` pages."""
 
-    def __init__(self, config: Config, vocabulary: int, threads: int) -> None:
-        matrices = config.matrices()
-        sizes = {kind: matrices[f"0.{kind}"][0] for kind in ("qkv", "up")}
-        sizes |= {"residual": config.width, "normalised": config.width, "attended": matrices["0.attn_out"][1]}
+    def __init__(self, config: Config, vocabulary: int, threads: int, pages: int) -> None:
+        sizes = {"residual": config.width, "normalised": config.width, "attended": config.heads * config.head_size}
+        sizes |= {name.rpartition(".")[2]: outputs for name, (outputs, _) in config.matrices().items()}
         sizes["head"] = 0  # each pass brings its own logits, which spares copying them
         self.rows: dict[str, Floats] = {
             name: aligned((MAX_TOKENS, whole_groups(size)), np.float32) for name, size in sizes.items()
@@ -38,10 +38,12 @@ class Workspace:
         self.integers = aligned((MAX_TOKENS, widest), np.int16)
         self.scales = aligned((MAX_TOKENS, widest // GROUP), np.float32)
         self.positions = np.zeros(MAX_TOKENS, np.int64)
-        self.rotations = np.zeros((MAX_TOKENS, 2, config.head_size // 2), np.float32)
-        self.pages = np.zeros((MAX_TOKENS, -(-config.context // PAGE)), np.int64)
-        for_attention = 4 * TALLEST * (config.context + head_width + 2 * PAGE)
-        scratch_bytes = max(for_attention, ABREAST * widest // GROUP * FULL_BLOCK, 8 * (whole_groups(vocabulary) + 1))
+        self.pages = np.zeros((MAX_TOKENS, pages), np.int64)
+        self.rotations = {rope: rope.rotations(pages * PAGE) for rope in config.ropes}
+        for_attention = 4 * TALLEST * (pages * PAGE + head_width + 2 * PAGE)
+        for_wide_panels = ABREAST * widest // GROUP * FULL_BLOCK
+        for_likely_tokens = 8 * (whole_groups(vocabulary) + 1)
+        scratch_bytes = max(for_attention, for_wide_panels, for_likely_tokens)
         self.scratch = aligned((threads, whole_groups(scratch_bytes)), np.uint8)
 
 
@@ -70,7 +72,8 @@ class Recorder:
         self._steps: list[dict[str, Any]] = []
         self._last_product = 0  # where its steps begin
         self._shapes = self.config.matrices()
-        self._most_tasks = min(len(self.space.scratch) * TASKS_PER_THREAD, layout.MOST_TASKS)
+        self._threads = len(self.space.scratch)
+        self._most_tasks = min(self._threads * TASKS_PER_THREAD, layout.MOST_TASKS)
 
     def program(self) -> Program:
         names = layout.STEP.names or ()
@@ -97,46 +100,96 @@ class Recorder:
         return rows[len(rows) - self.sequences * self.wanted_tokens :]
 
     def project(self, name: str, rows: Floats, before: Before = None, onto: Floats | None = None) -> Floats:
-        config, count, normalised = self.config, len(rows), self.space.rows["normalised"]
-        operation, mode = {
-            None: (layout.QUANTISE, 0),
-            "norm": (layout.NORMALISE, config.norm == "layer"),
-            "activation": (layout.ACTIVATE, ACTIVATIONS[config.activation]),
-        }[before]
-        bias, bits = self.arrays[f"{name}.bias"], self.packing.bits(name)
+        count, bias = len(rows), self.arrays[f"{name}.bias"]
         target = self.space.rows[name.rpartition(".")[2]][:count] if onto is None else onto
-        shape = {"rows": count, "inputs": self._shapes[name][1], "outputs": len(bias)}
-        self._record(
-            operation, min(count, self._most_tasks), **shape,
-            mode=mode, bits=bits, epsilon=config.epsilon, source=rows, target=normalised,
-            balance=self.arrays[f"{name}.balance"],
-        )  # fmt: skip
+        shape = {"rows": count, "inputs": self._shapes[name][1], "outputs": len(bias), "bits": self.packing.bits(name)}
+        self._prepare(name, rows, before, shape)
         self._last_product = len(self._steps)
         product = shape | {"target": target, "bias": bias}
         # Each task starts its streams of weights cold, so there are few while memory is the limit.
-        threads = len(self.space.scratch)
-        tasks = min(len(bias) // (PANEL * STREAMS), self._most_tasks if count > TALLEST or name == "head" else threads)
-        weights = {"weights": self.arrays[f"{name}.weights"], "bits": bits}
-        self._record(layout.MULTIPLY, tasks, **product, **weights, mode=onto is not None)
-        if name == "head" and bits < 16:
-            exact = {"weights": self.arrays["table.head"], "balance": self.arrays["table.head.scales"]}
-            self._record(layout.FIND_THRESHOLD, count, **product, threshold=self.packing.refined_above)
-            self._record(layout.REFINE, threads, **product, **exact, source=normalised)
+        most_tasks = self._most_tasks if count > TALLEST or name == "head" else self._threads
+        tasks = min(len(bias) // (PANEL * STREAMS), most_tasks)
+        weights = self.arrays[f"{name}.weights"]
+        self._record(layout.MULTIPLY, tasks, **product, weights=weights, accumulates=onto is not None)
+        if name == "head" and shape["bits"] < 16:
+            self._refine(product)
         return target
+
+    def _prepare(self, name: str, rows: Floats, before: Before, shape: dict[str, int]) -> None:
+        self._record(
+            PREPARATIONS[before],
+            min(len(rows), self._most_tasks),
+            **shape,
+            source=rows,
+            target=self.space.rows["normalised"],
+            centres=self.config.norm == "layer",
+            epsilon=self.config.epsilon,
+            activation=ACTIVATIONS[self.config.activation],
+            balance=self.arrays[f"{name}.balance"],
+        )
+
+    def _refine(self, product: dict[str, Any]) -> None:
+        self._record(layout.FIND_THRESHOLD, product["rows"], **product, threshold=self.packing.refined_above)
+        self._record(
+            layout.REFINE,
+            self._threads,
+            **product,
+            source=self.space.rows["normalised"],
+            weights=self.arrays["table.head"],
+            weight_scales=self.arrays["table.head.scales"],
+        )
+
+    def add_normalised(self, name: str, rows: Floats, onto: Floats) -> Floats:
+        self._record(
+            layout.ADD_NORMALISED,
+            min(len(rows), self._most_tasks),
+            rows=len(rows),
+            inputs=self.config.width,
+            source=rows,
+            target=onto,
+            epsilon=self.config.epsilon,
+            gains=self.arrays[f"{name}.gains"],
+        )
+        return onto
 
     def attend(self, layer: int, qkv: Floats, only_wanted: bool) -> Floats:
         config, space = self.config, self.space
         target = space.rows["attended"][: len(qkv)]
         shared = {
-            "rows": len(qkv), "inputs": qkv.shape[1], "outputs": target.shape[1], "source": qkv, "target": target,
-            "length": self.length, "heads": config.heads, "kv_heads": config.kv_heads, "head_size": config.head_size,
-            "positions": space.positions, "rotations": space.rotations if config.rope_base else 0,
-            "pages": space.pages, "page_columns": space.pages.shape[1], "layer": layer,
-        }  # fmt: skip
-        self._record(layout.WRITE_KV, config.kv_heads, **shared)
-        tokens = self.wanted_tokens if only_wanted else self.length
-        blocks = -(-tokens * (config.heads // config.kv_heads) // QUERIES_PER_TASK)
+            "rows": len(qkv),
+            "layer": layer,
+            "length": self.length,
+            "heads": config.heads,
+            "kv_heads": config.kv_heads,
+            "head_size": config.head_size,
+            "positions": space.positions,
+            "pages": space.pages,
+            "page_columns": space.pages.shape[1],
+        }
+        before_storing = self._norm_and_rope(layer)
+        self._record(layout.WRITE_KV, config.kv_heads, **shared, **before_storing, source=qkv, inputs=qkv.shape[1])
+        attending = self.wanted_tokens if only_wanted else self.length
+        blocks = -(-attending * (config.heads // config.kv_heads) // QUERIES_PER_TASK)
         pieces = self.sequences * config.kv_heads * blocks
-        tasks = pieces if blocks > 1 else min(pieces, max(config.kv_heads, self._most_tasks))
-        self._record(layout.ATTEND, tasks, **shared, mode=tokens)
+        self._record(
+            layout.ATTEND,
+            pieces if blocks > 1 else min(pieces, max(config.kv_heads, self._most_tasks)),
+            **shared,
+            target=target,
+            outputs=target.shape[1],
+            attending=attending,
+            window=config.layer(layer).window or space.pages.shape[1] * PAGE,
+        )
         return self.wanted(target) if only_wanted else target
+
+    def _norm_and_rope(self, index: int) -> dict[str, Any]:
+        layer = self.config.layer(index)
+        fields: dict[str, Any] = {}
+        if layer.qk_norm:
+            fields["epsilon"] = self.config.epsilon
+            fields["query_gains"] = self.arrays[f"{index}.query_norm.gains"]
+            fields["key_gains"] = self.arrays[f"{index}.key_norm.gains"]
+        if layer.rope:
+            fields["turned"] = layer.rope.channels
+            fields["rotations"] = self.space.rotations[layer.rope]
+        return fields

@@ -1,4 +1,4 @@
-"""Kernels that make rows of floats ready for a product: normalise or activate, then round to int16."""
+"""Kernels for rows of floats: norms, activations, and rounding to int16 for a product."""
 
 from typing import Any, TypeAlias
 
@@ -26,6 +26,7 @@ from gpt2_play.engine.kernels.simd import (
 
 from .layout import (
     ACTIVATE,
+    GATE,
     GELU_ERF,
     GELU_TANH,
     GROUP,
@@ -35,7 +36,6 @@ from .layout import (
     RELU,
     SHORT_MAX,
     SMALLEST_SCALE,
-    SWIGLU,
 )
 
 Step: TypeAlias = Any  # a record of `layout.STEP`
@@ -104,6 +104,26 @@ def _normalise(source: Memory, size: int, centre: int, epsilon: float, target: M
         store(target, at, load(target, at) * inverse)
 
 
+@routine
+def normalise_with_gains(source: Memory, size: int, epsilon: float, gains: Memory, target: Memory) -> None:
+    """An RMS norm, padded with zeros. The target may be the source."""
+    _normalise(source, size, False, epsilon, target)
+    for at in range(0, size, LANES):
+        store(target, at, load(target, at) * load(gains, at))
+
+
+@routine
+def add_normalised(step: Step, task: int, scratch: int) -> None:
+    """target [rows, inputs] += the RMS norm of source [rows, inputs], times the gains."""
+    width, normalised = padded(step.inputs), floats_at(scratch)
+    for row in share(step.rows, task, step.tasks):
+        source = floats_at(step.source + 4 * row * width)
+        target = floats_at(step.target + 4 * row * width)
+        normalise_with_gains(source, step.inputs, step.epsilon, floats_at(step.gains), normalised)
+        for at in range(0, width, LANES):
+            store(target, at, load(target, at) + load(normalised, at))
+
+
 @inlined
 def _sigmoid_gate(value: Vector, gate: Vector) -> Vector:
     return value / (1 + exp(0 - maximum(-60, gate)))
@@ -120,7 +140,8 @@ def _gelu_erf(x: Vector) -> Vector:
 
 
 @inlined
-def _activate(source: Memory, size: int, activation: int, target: Memory) -> None:
+def _activate(source: Memory, size: int, activation: int, is_gated: bool, target: Memory) -> None:
+    """A gated row is the gates, and then the values."""
     for at in range(0, padded(size), LANES):
         x = load(source, at)
         if activation == GELU_TANH:
@@ -129,8 +150,10 @@ def _activate(source: Memory, size: int, activation: int, target: Memory) -> Non
             x = _gelu_erf(x)
         elif activation == RELU:
             x = maximum(0, x)
-        else:  # the row is the gates, then the values
-            x = if_below(lane_numbers(), size - at, _sigmoid_gate(x, x) * load(source, size + at), 0)
+        else:
+            x = _sigmoid_gate(x, x)
+        if is_gated:
+            x = if_below(lane_numbers(), size - at, x * load(source, size + at), 0)
         store(target, at, x)
 
 
@@ -138,25 +161,22 @@ def _activate(source: Memory, size: int, activation: int, target: Memory) -> Non
 def prepare(step: Step, task: int, scratch: int) -> None:
     """source [rows, inputs] -> integers and scales; a norm also leaves its floats in `target`, for `refine`."""
     width = padded(step.inputs)
-    gated = step.operation == ACTIVATE and step.mode == SWIGLU
-    stride = padded(2 * step.inputs) if gated else width
+    groups = width // GROUP
+    is_gated = step.operation == GATE
+    stride = padded(2 * step.inputs) if is_gated else width
+    longest = LONGEST if step.bits == 16 else LONGEST_BESIDE_NARROW
     staged, balance = floats_at(scratch), floats_at(step.balance)
     for row in share(step.rows, task, step.tasks):
         values = floats_at(step.source + 4 * row * stride)
         if step.operation == NORMALISE:
             normalised = floats_at(step.target + 4 * row * width)
-            _normalise(values, step.inputs, step.mode, step.epsilon, normalised)
+            _normalise(values, step.inputs, step.centres, step.epsilon, normalised)
             values = normalised
-        elif step.operation == ACTIVATE:
-            _activate(values, step.inputs, step.mode, staged)
+        elif step.operation == ACTIVATE or is_gated:
+            _activate(values, step.inputs, step.activation, is_gated, staged)
             values = staged
         for at in range(0, width, LANES):
             store(staged, at, load(values, at) * load(balance, at))
-        groups = width // GROUP
-        quantise(
-            staged,
-            groups,
-            shorts_at(step.integers + 2 * row * width),
-            floats_at(step.scales + 4 * row * groups),
-            LONGEST if step.bits == 16 else LONGEST_BESIDE_NARROW,
-        )
+        integers = shorts_at(step.integers + 2 * row * width)
+        scales = floats_at(step.scales + 4 * row * groups)
+        quantise(staged, groups, integers, scales, longest)

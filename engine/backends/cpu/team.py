@@ -22,9 +22,9 @@ from gpt2_play.engine.kernels.jit import inlined, kernel, long_kernel
 from gpt2_play.engine.kernels.simd import I8, I32, I64, Memory, first_lane, instruction
 
 from .attention import attend, write_kv
-from .layout import ATTEND, FIND_THRESHOLD, MULTIPLY, REFINE, STEP, WRITE_KV, aligned
+from .layout import ADD_NORMALISED, ATTEND, FIND_THRESHOLD, MULTIPLY, REFINE, STEP, WRITE_KV, aligned
 from .products import find_threshold, multiply, refine
-from .rows import Step, prepare, share
+from .rows import Step, add_normalised, prepare, share
 
 # Places on the board that the threads share. UNCLAIMED has a bit for each task of the current step.
 UNCLAIMED, TASKS, PROGRAM, CURRENT, STEPS, THREADS, DONE = 0, 1, 2, 3, 4, 5, 16
@@ -76,6 +76,8 @@ def _perform(step: Step, task: int, thread: int) -> None:
     elif step.operation == REFINE:
         for row in range(step.rows):
             refine(step, row, task, scratch)
+    elif step.operation == ADD_NORMALISED:
+        add_normalised(step, task, scratch)
     else:
         prepare(step, task, scratch)
 
