@@ -34,6 +34,7 @@ class Sources:
 
     def __init__(self) -> None:
         self._stamps: dict[Path, Stamp | None] = {}
+        self._listings: dict[tuple[Path, str], list[Path]] = {}
 
     def has(self, path: Path) -> bool:
         if path not in self._stamps:
@@ -50,8 +51,17 @@ class Sources:
         """A file that is absent is empty."""
         return read_json(self.use(path)) if self.has(path) else {}
 
+    def matching(self, folder: Path, pattern: str) -> list[Path]:
+        return self._listings.setdefault((folder, pattern), sorted(folder.glob(pattern)))
+
     def first_changed(self) -> Path | None:
+        """Of the files. That others have appeared beside them harms no reading."""
         return next((path for path, known in self._stamps.items() if stamp(path) != known), None)
+
+    def is_stale(self) -> bool:
+        listings = self._listings.items()
+        has_news = any(sorted(folder.glob(pattern)) != known for (folder, pattern), known in listings)
+        return has_news or self.first_changed() is not None
 
     def check_unchanged(self) -> None:
         if path := self.first_changed():

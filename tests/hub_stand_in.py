@@ -4,7 +4,11 @@ import hashlib
 import json
 import re
 import time
+from contextlib import contextmanager
 from urllib.parse import unquote
+
+from huggingface_hub import constants, hf_api
+from stand_in import serving
 
 ROUTE = re.compile(r"/api/models/(?P<listed>[^/]+/[^/?]+)(/revision/(?P<at>[^?]+))?|/(.+)/resolve/([^/]+)/(.+)")
 XET_CHUNK = 4096
@@ -19,7 +23,7 @@ class Hub:
 
     def commit(self, repository, folder, branch="main", commit=None, **changes):
         """`changes` are more files, by stem and without `.json`."""
-        files = {each.name: each.read_bytes() for each in folder.iterdir()}
+        files = {each.relative_to(folder).as_posix(): each.read_bytes() for each in folder.rglob("*") if each.is_file()}
         files |= {f"{stem}.json": json.dumps(content).encode() for stem, content in changes.items()}
         commit = commit or f"{len(self.commits) + 1:040x}"
         self.commits[repository, commit], self.branches[repository, branch] = files, commit
@@ -87,3 +91,21 @@ class Hub:
         }
         terms = [{"hash": route[-1], "unpacked_length": len(content), "range": whole}]
         return self.send(request, {"offset_into_first_range": 0, "terms": terms, "fetch_info": {route[-1]: [fetch]}})
+
+
+def point_at(url, monkeypatch):
+    monkeypatch.setattr(constants, "ENDPOINT", url)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}")
+    monkeypatch.setattr(hf_api.api, "endpoint", url)
+
+
+@contextmanager
+def served(tmp_path, monkeypatch):
+    """An empty hub, while this process has an empty cache and knows no other."""
+    with serving(stand_in := Hub()) as stand_in.url:
+        stand_in.cache = tmp_path / "hub"
+        point_at(stand_in.url, monkeypatch)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(stand_in.cache))
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        monkeypatch.setenv("HF_XET_CACHE", str(tmp_path / "xet"))
+        yield stand_in

@@ -30,13 +30,13 @@ Output = Annotated[Path | None, typer.Option("--output", "-o", help="- is stdout
 Force = Annotated[bool, typer.Option("--force", help="Replace the output if it is there.")]
 
 
-def _load(model_flags: ModelFlags, model: ModelRef) -> "ArchiveModel":
+def _load(model_flags: ModelFlags, model: ModelRef, made_with: bytes | None = None) -> "ArchiveModel":
     from gpt2_play.engine.compression.arithmetic_1.model import load
 
     unused = ["backend", "precision"] if model_flags.device == "cpu" else ["device", "backend", "precision"]
     model_flags.tell_unused(unused, "compression always runs on the CPU kernels, with an arithmetic of its own")
     with ProgressLine() as report:
-        loaded = load(model, model_flags.threads, report)
+        loaded = load(model, model_flags.threads, report, made_with)
     tell_notes(loaded.model.info.notes)
     return loaded
 
@@ -167,7 +167,7 @@ def decompress(
         model = model_flags.chosen(otherwise=None if model_flags.model else parsed.hub_model())
         if not model.may_download:
             _download_if_agreed(model.name)
-        loaded = _load(model_flags, model)
+        loaded = _load(model_flags, model, parsed.weights)
         with ProgressLine() as report:
             return parsed.decompress(loaded, report)
 

@@ -11,7 +11,7 @@ from gpt2_play.engine.protocol.settings import flag
 from gpt2_play.engine.worker.pool import load
 
 from . import terminal
-from .options import AsJson, ModelArgument, ModelFlags, PresetsFile, with_model_flags
+from .options import RUNNING_FLAGS, AsJson, ModelArgument, ModelFlags, PresetsFile, with_model_flags
 
 if TYPE_CHECKING:
     from gpt2_play.engine.tokenizing.base import Tokenizer
@@ -44,6 +44,7 @@ def _local_facts(model: ModelRef) -> dict[str, object]:
     return {
         "model": model.name,
         "format": checkpoint.format,
+        "variant": checkpoint.variant or None,
         "path": str(checkpoint.files[0]),
         "parameters": checkpoint.parameters,
         **checkpoint.config.summary(),
@@ -58,6 +59,7 @@ def _local_facts(model: ModelRef) -> dict[str, object]:
 def info(model_flags: ModelFlags, name: ModelArgument = None, as_json: AsJson = False) -> None:
     """Describe a model: its format, shape, size and tokenizer."""
     model = model_flags.chosen(name)
+    model_flags.tell_unused(RUNNING_FLAGS, "info runs no model")
     facts = _served_facts(model, model_flags) if model.remote else _local_facts(model)
     if as_json:
         terminal.write_json(facts)

@@ -17,8 +17,8 @@ def _checked(answer: bytes) -> bytes:
 
 
 class Fingerprint:
-    def __init__(self, files: Sequence[Path]) -> None:
-        self._files = files
+    def __init__(self, files: Sequence[Path], derivation: str = "") -> None:
+        self._files, self._derivation = files, derivation
         self._stamps = [stamp(path) for path in files]
 
     def check_unchanged(self) -> None:
@@ -28,7 +28,7 @@ class Fingerprint:
 
     def remembered(self, question: str, work_out: Callable[[], str]) -> str:
         """An answer that takes long and depends only on the files. It is kept on disk for as long as they last."""
-        key = repr((question, self._stamps))
+        key = repr((question, self._stamps)) + self._derivation
         note = cache_folder() / "digests" / hashlib.sha256(key.encode()).hexdigest()[:24]
         with contextlib.suppress(OSError):
             content = note.read_bytes()
@@ -42,7 +42,7 @@ class Fingerprint:
 
     @cached_property
     def digest(self) -> str:
-        """The SHA-256 of the files, one after another."""
+        """The SHA-256 of the files, one after another, and then of their derivation."""
         return self.remembered("sha256", self._sha256)
 
     def _sha256(self) -> str:
@@ -50,4 +50,5 @@ class Fingerprint:
         for path in self._files:
             with path.open("rb") as file:
                 hashlib.file_digest(file, lambda: running)
+        running.update(self._derivation.encode())
         return running.hexdigest()

@@ -1,6 +1,7 @@
 """Hugging Face folders: `config.json` beside safetensors or `pytorch_model.bin`, sharded or not."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.sources import Sources
@@ -17,7 +18,6 @@ WEIGHT_FILES = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
-ADAPTER = "it holds an adapter (adapter_config.json), which is not supported; merge it into its base model first"
 
 
 def shards(listing: Path) -> list[str]:
@@ -30,9 +30,15 @@ def shards(listing: Path) -> list[str]:
     return sorted({Path(str(shard)).name for shard in weight_map.values()})
 
 
-def _pickled(path: Path) -> dict[str, Tensor]:
+def tensors(path: Path) -> dict[str, Tensor]:
+    if path.suffix == ".safetensors":
+        return safetensors.tensors(path)
     file = pickles.TorchFile(path)
     return file.tensors(file.content)
+
+
+def holds_model(folder: Path, sources: Sources) -> bool:
+    return sources.has(folder / "config.json") and any(sources.has(folder / name) for name in WEIGHT_FILES)
 
 
 def _weight_files(folder: Path, sources: Sources) -> tuple[Path, ...]:
@@ -47,31 +53,36 @@ def _weight_files(folder: Path, sources: Sources) -> tuple[Path, ...]:
     return files
 
 
-def has_adapter(folder: Path, sources: Sources) -> bool:
-    return sources.has(folder / "adapter_config.json")
-
-
 def _notes(given: Given) -> tuple[str, ...]:
     if not given.get("auto_map"):
         return ()
     return (f"The code that config.json names (auto_map) is not run; this is the usual {given['model_type']}",)
 
 
-def read(folder: Path, sources: Sources) -> Checkpoint:
+class Stored(NamedTuple):
+    """A model in transformers' own terms."""
+
+    given: Given
+    files: tuple[Path, ...]
+    tensors: dict[str, Tensor]
+
+
+def stored_in(folder: Path, sources: Sources) -> Stored:
     given = sources.json(folder / "config.json")
     config_and_flaw(given)  # so that another kind of model is refused for what it is, and not for its files
     files = _weight_files(folder, sources)
-    stored: dict[str, Tensor] = {}
-    for path in files:
-        stored |= safetensors.tensors(path) if path.suffix == ".safetensors" else _pickled(path)
-    model = translate(given, stored)
-    storage = "safetensors" if files[0].suffix == ".safetensors" else "torch pickle"
+    return Stored(given, files, {name: tensor for path in files for name, tensor in tensors(path).items()})
+
+
+def as_checkpoint(stored: Stored) -> Checkpoint:
+    model = translate(stored.given, stored.tensors)
+    storage = "safetensors" if stored.files[0].suffix == ".safetensors" else "torch pickle"
     return Checkpoint(
-        f"Hugging Face {given['model_type']}, {storage}",
-        files,
+        f"Hugging Face {stored.given['model_type']}, {storage}",
+        stored.files,
         model.config,
         model.tensors,
         is_tied=model.is_tied,
-        notes=_notes(given),
-        flaw=ADAPTER if has_adapter(folder, sources) else model.flaw,
+        notes=_notes(stored.given),
+        flaw=model.flaw,
     )

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from gpt2_play.engine.errors import PlayError, Report, quiet
 from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS, MAIN
+from gpt2_play.engine.sources import Sources
 from gpt2_play.engine.storage import read_json
 from gpt2_play.engine.transformer.config import Config
 from gpt2_play.engine.transformer.translation import parse_config
 
-from . import hub
+from . import adapters, hub
 
 BYTES_A_WEIGHT = 2  # at most, as the CPU kernels and a GPU hold them, however the file does
 
@@ -42,7 +43,7 @@ def _weights(config: Config) -> int:
 
 
 def _config_at(path: Path) -> Config | None:
-    return parse_config(read_json(path / hub.CONFIG))
+    return parse_config(read_json(adapters.base_of(path, Sources()) / hub.CONFIG))
 
 
 def look_up(name: str, report: Report = quiet) -> Cost:
@@ -56,7 +57,7 @@ def look_up(name: str, report: Report = quiet) -> Cost:
     plan = hub.plan(name, report)
     with hub.explaining(name):
         sizes = transfers.missing_bytes(name, plan.commit, [*plan.small_files, *plan.large_files], report)
-    return Cost(sum(sizes.values()), plan.config)
+    return Cost(sum(sizes.values()), plan.config or _config_at(plan.folder))
 
 
 def _names_in_cache() -> Iterator[str]:

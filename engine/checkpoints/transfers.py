@@ -13,6 +13,7 @@ from tqdm import tqdm
 from gpt2_play.engine.errors import Cancelled, Report
 from gpt2_play.engine.protocol.catalogue import Source
 
+THREAD_NAME = "download"
 REPORT_EVERY = 0.1  # seconds
 CLEAN_UP_SECONDS = 0.5  # for a stopped transfer to delete its partial file before the process may end
 
@@ -24,7 +25,7 @@ class _Transfer:
         self.received = 0  # bytes
         self.outcome: Future[Path] = Future()
         self._is_stopped = False
-        threading.Thread(target=self._run, args=(source, file), name="download", daemon=True).start()
+        threading.Thread(target=self._run, args=(source, file), name=THREAD_NAME, daemon=True).start()
 
     def stop(self) -> None:
         self._is_stopped = True

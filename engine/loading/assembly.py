@@ -17,7 +17,7 @@ def assemble(
 ) -> tuple[LanguageModel, Fingerprint]:
     """It fails if any of the model's files changes meanwhile, as a checkpoint does in training."""
     sources = checkpoint.sources
-    fingerprint = Fingerprint(checkpoint.files)
+    fingerprint = Fingerprint(checkpoint.files, checkpoint.derivation)
     sources.check_unchanged()  # so the fingerprint is of the files whose headers were read
     try:
         backend = build_backend(fingerprint)

@@ -1,16 +1,20 @@
 """Which model is meant, how it is to be run, and what is known of it once it has loaded."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.prefixes import common_length
 from gpt2_play.engine.storage import typed_path
 
 from .catalogue import KNOWN_MODELS
 
 SERVER_PREFIX = "server:"
+SHORT_LABEL = 14  # characters that the narrowest column has room for
+SEAMS = "/-@:"  # between the parts of a name
 MOST_THREADS = 256
 
 
@@ -42,6 +46,30 @@ class ModelRef:
         if self.remote:
             return f"{self.name} (server)" if self.name else "server"
         return Path(self.name).name if Path(self.name).is_absolute() else self.name
+
+
+def _with_folders(model: ModelRef, among: Sequence[ModelRef]) -> str:
+    """Its label, and as many of its folders as no other path ends in."""
+    if model.remote or not Path(model.name).is_absolute():
+        return model.label
+    parts, others = Path(model.name).parts, [Path(other.name).parts for other in among if other.name != model.name]
+    ends = (parts[-count:] for count in range(1, len(parts)))
+    own = next((end for end in ends if all(other[-len(end) :] != end for other in others)), parts)
+    return Path(*own).as_posix()
+
+
+def telling_labels(models: Sequence[ModelRef]) -> list[str]:
+    """Labels for titles side by side, where there may be room for only the start of each."""
+    labels = [_with_folders(model, models) for model in models]
+    if len(set(labels)) < 2 or max(map(len, labels)) <= SHORT_LABEL:
+        return labels
+
+    def without_shared_start(label: str) -> str:
+        shared = min(common_length(label, other) for other in labels)
+        seams = [at for at, letter in enumerate(label) if letter in SEAMS and at < shared + (letter in "@:")]
+        return f"…{label[seams[-1] :]}" if seams else label
+
+    return [without_shared_start(label) for label in labels]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Finding and reading the tokenizer of a model."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -55,17 +55,17 @@ def read_with(read_json_file: JsonReader, path: Path, sources: Sources) -> Token
     """A tokenizer file, known by its content, or the first one in a folder."""
     try:
         if path.is_dir():
-            if not (found := in_folder(path, sources)):
+            if not (found := _candidates(path, sources)):
                 raise PlayError("it holds no tokenizer file")
             path = found[0]
         with sources.use(path).open("rb") as file:
             content = read_limited(file, "it", SIZE_LIMIT)
+        if path.suffix == ".model":
+            return read_json_file(path, sources)  # with the JSON files beside it
         if content.startswith(LLMC_MAGIC):
             return _llmc(content)
         if content[2:4] == b"\0\0":  # llama2.c begins with a small int32
             return Llama2cTokenizer(content)
-        if path.suffix == ".model":
-            raise PlayError("SentencePiece's own format is not supported; save the tokenizer as tokenizer.json")
         return CharacterTokenizer(content) if content.startswith(b"\x80") else read_json_file(path, sources)
     except OSError as error:
         raise PlayError(f"Cannot read the tokenizer {path}: {error.strerror}") from error
@@ -95,32 +95,38 @@ def guess(note: str, report: Report, may_download: bool) -> Tokenizer:
     return tokenizer
 
 
-def _candidates(place: Path, checkpoint: Checkpoint) -> list[Path]:
-    """The tokenizers in a folder that can be this model's."""
-    found = in_folder(place, checkpoint.sources)
+def _candidates(place: Path, sources: Sources) -> list[Path]:
+    """The tokenizers in a folder, less those that are an older form of another."""
+    found = in_folder(place, sources)
     if place / "tokenizer.json" in found:  # the older files beside it are the same tokenizer, less its pipeline
         found = [path for path in found if path.name != "vocab.json"]
-    if not found and checkpoint.sources.has(place / "tokenizer.model"):
-        return [place / "tokenizer.model"]  # to be refused by name, rather than passed over for a guess
+    if not found and sources.has(place / "tokenizer.model"):
+        return [place / "tokenizer.model"]
     return found
 
 
+def _places(checkpoint: Checkpoint) -> Iterator[tuple[Path, bool]]:
+    """The model's folder and then its training run's, and the same for an adapter's base; and which are a run's."""
+    for saved in dict.fromkeys((checkpoint.files[0].parent, checkpoint.files[-1].parent)):
+        run = saved.resolve().parent
+        yield from ((saved, False), (run, True))
+        if run.name == "checkpoints":
+            yield run.parent, True
+
+
 def _search(checkpoint: Checkpoint) -> tuple[list[Path], bool]:
-    """Those beside the model, or else those in the folder of its training run; and whether it was the latter."""
-    beside = checkpoint.files[0].parent
-    if found := of_dataset(checkpoint) + _candidates(beside, checkpoint):
-        return found, False
-    run = beside.resolve().parent
-    if found := _candidates(run, checkpoint):
-        return found, True
-    return _candidates(run.parent, checkpoint) if run.name == "checkpoints" else [], True
+    """The tokenizers in the first place that has any, and whether that is a run's folder."""
+    for place, is_above in _places(checkpoint):
+        if found := of_dataset(checkpoint) + _candidates(place, checkpoint.sources):
+            return found, is_above
+    return [], False
 
 
 def for_model(checkpoint: Checkpoint, given: str | None, report: Report, may_download: bool = True) -> Tokenizer:
     """The tokenizer that was asked for, or else one that lies with the model. Only if there is none, GPT-2's."""
     rows, weights = checkpoint.config.vocabulary, checkpoint.files[0]
     paths, is_above = ([Path(given)], False) if given else _search(checkpoint)
-    read_json_file = partial(folder.read, model_folder=weights.parent, rows=rows)
+    read_json_file = partial(folder.read, model_folder=checkpoint.files[-1].parent, rows=rows)
     misfits = []
     for path in paths:
         tokenizer = read_with(read_json_file, path, checkpoint.sources)

@@ -185,17 +185,22 @@ def _frame(tokenizer: Tokenizer, config: Json, is_whole: bool) -> None:
 
 
 def read(path: Path, sources: Sources, model_folder: Path | None, rows: int | None) -> Tokenizer:
-    """`path` is `tokenizer.json` or `vocab.json`. Added tokens beyond the model's `rows` are set aside."""
+    """`path` is `tokenizer.json`, `vocab.json` or SentencePiece's. Added tokens beyond `rows` are set aside."""
     folder = path.parent
     if model_folder is None or not sources.has(model_folder / "config.json"):
         model_folder = folder
     model_configs = [sources.json(model_folder / name) for name in ("config.json", "generation_config.json")]
     config = _read_config(folder, sources)
-    description, is_whole = read_description(path, sources)
+    if path.suffix == ".model":
+        from . import sentence_piece
 
-    kind = tokenizer_class(config, model_configs[0], description)
-    if kind is None and not is_whole:
-        kind = CLASSES["GPT2Tokenizer"]  # whose files these are
+        is_whole = False
+        description, kind, config = sentence_piece.describe(path, config, model_configs[0])
+    else:
+        description, is_whole = read_description(path, sources)
+        kind = tokenizer_class(config, model_configs[0], description)
+        if kind is None and not is_whole:
+            kind = CLASSES["GPT2Tokenizer"]  # whose files these are
     named, extra = _named_tokens(config, kind)
     specials = [*named.values(), *extra]
     in_file = [added_token(token, False) for token in description.get("added_tokens", [])]

@@ -52,6 +52,8 @@ class Checkpoint:
     dataset: str | None = None
     is_tied: bool = False  # its head is said to be its embedding
     variant: str = ""  # as in `ModelInfo`
+    derivation: str = ""  # what the weights depend on besides `files`, such as an adapter's scales
+    metadata: Mapping[str, Any] = field(default_factory=dict)  # of a GGUF file, which holds its tokenizer
     notes: tuple[str, ...] = ()  # what was guessed
     flaw: str | None = None  # why it would give other odds than its makers', though it would run
     sources: Sources = field(default_factory=Sources)

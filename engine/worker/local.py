@@ -55,7 +55,7 @@ class LocalRunner:
         self.forget()  # which waits for a pass that is still running
 
     def is_stale(self) -> bool:
-        return self._sources.first_changed() is not None
+        return self._sources.is_stale()
 
     def generate(self, rows: dict[int, Row], controls: Controls, asked_at: float) -> Steps[Generation]:
         return generate(self.model, rows, controls, asked_at)

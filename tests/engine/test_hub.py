@@ -12,10 +12,9 @@ import zlib
 
 import pytest
 import support
-from hub_stand_in import Hub
-from huggingface_hub import constants, hf_api
+from hub_stand_in import point_at, served
+from huggingface_hub import constants
 from llama_server import free_port
-from stand_in import serving
 
 from gpt2_play.app.cli.main import run
 from gpt2_play.engine.checkpoints.hub import downloaded, lasting_name, locate
@@ -28,21 +27,11 @@ GPT2 = KNOWN_MODELS["gpt2"].repository
 TEXT = b"a" * 300
 
 
-def point_at(url, monkeypatch):
-    monkeypatch.setattr(constants, "ENDPOINT", url)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}")
-    monkeypatch.setattr(hf_api.api, "endpoint", url)
-
-
 @pytest.fixture
 def hub(tiny, tmp_path, monkeypatch):
-    """It has us/tiny, and this process has an empty cache and knows no other hub."""
-    with serving(stand_in := Hub()) as stand_in.url:
-        stand_in.cache, stand_in.first = tmp_path / "hub", stand_in.commit("us/tiny", tiny)
-        point_at(stand_in.url, monkeypatch)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(stand_in.cache))
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
-        monkeypatch.setenv("HF_XET_CACHE", str(tmp_path / "xet"))
+    """It has us/tiny."""
+    with served(tmp_path, monkeypatch) as stand_in:
+        stand_in.first = stand_in.commit("us/tiny", tiny)
         yield stand_in
 
 
@@ -75,16 +64,11 @@ def test_a_missing_model_or_revision_and_no_network(cli, hub, monkeypatch):
     cli("info", "gpt2").assert_refused("Cannot download gpt2", "network")
 
 
-def test_the_files_that_shape_a_prompt_come_too_and_an_adapter_is_refused_first(hub, tiny):
+def test_the_files_that_shape_a_prompt_come_too(hub, tiny):
     hub.commit("us/tiny", tiny, special_tokens_map={}, chat_template={"chat_template": ""})
     assert {"special_tokens_map.json", "chat_template.json"} < {
         each.name for each in locate("us/tiny", quiet).iterdir()
     }
-    hub.commit("us/tuned", tiny, adapter_config={})
-    hub.fetched.clear()
-    with pytest.raises(PlayError, match="adapter_config.json"):
-        locate("us/tuned", quiet)
-    assert hub.fetched == []
 
 
 def test_a_model_with_no_tokenizer_is_whole_too(hub):

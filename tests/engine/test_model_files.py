@@ -123,15 +123,6 @@ def test_one_missing_bias_of_three_is_named(tmp_path, cli):
     cli("info", tmp_path).assert_refused("has no layers.1.self_attn.k_proj.bias")
 
 
-def test_an_adapter_is_refused_by_name(folder, cli):
-    (folder / "adapter_config.json").write_text("{}")
-    save_file({"lora_A.weight": torch.ones(2, 2)}, folder / "adapter_model.safetensors")
-    for path in (folder, folder / "model.safetensors", folder / "adapter_model.safetensors"):
-        cli("info", path).assert_refused("adapter_config.json")
-    (folder / "config.json").unlink()
-    cli("info", folder).assert_refused("adapter_config.json")
-
-
 @pytest.mark.parametrize(
     "name",
     [

@@ -7,7 +7,7 @@ from gpt2_play.app.state.document.branch import Branch, Setup
 from gpt2_play.app.state.document.session import FEWEST_COLUMNS, MOST_COLUMNS, Session
 from gpt2_play.app.state.files.presets import Presets
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.protocol.models import ModelRef, telling_labels
 from gpt2_play.engine.protocol.settings import MAX_SEED, SPECS, Settings, known_key
 
 FIRST_SWEEP = "temperature 0.5 0.9 1.3"
@@ -112,8 +112,8 @@ def labels(session: Session, with_seed: bool = False) -> list[str]:
     shows_model = len({each.model for each in [*setups, session.setup]}) > 1
     shows_seed = with_seed or len({each.seed for each in setups}) > 1
 
-    def label(setup: Setup) -> str:
-        parts = [setup.model.label] if shows_model else []
+    def label(setup: Setup, model: str) -> str:
+        parts = [model] if shows_model else []
         if _compares_presets(setups):
             parts.append(setup.preset or "")
         else:
@@ -124,4 +124,4 @@ def labels(session: Session, with_seed: bool = False) -> list[str]:
             parts.append(f"seed {setup.seed}")
         return " · ".join(parts)
 
-    return [label(setup) for setup in setups]
+    return list(map(label, setups, telling_labels([setup.model for setup in setups])))

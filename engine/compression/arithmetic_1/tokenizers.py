@@ -34,6 +34,8 @@ def _unconfigured(path: Path, sources: Sources, has_prefix_space: bool) -> Token
 
 
 def _read_json(path: Path, sources: Sources) -> Tokenizer:
+    if path.suffix == ".model":
+        return folder.read(path, sources, None, None)
     config = sources.json(path.with_name("tokenizer_config.json"))
     tokenizer = _unconfigured(path, sources, bool(config.get("add_prefix_space")))
     for role in ("bos_token", "eos_token"):
@@ -48,6 +50,8 @@ def _read_json(path: Path, sources: Sources) -> Tokenizer:
 
 def for_model(checkpoint: Checkpoint, given: str | None, report: Report, may_download: bool) -> Tokenizer:
     """The first that fits of those given or beside the model, or else GPT-2's if that fits, or else the usual one."""
+    if checkpoint.derivation or checkpoint.metadata:
+        return files.for_model(checkpoint, given, report, may_download)  # kinds that are younger than these rules
     rows, sources = checkpoint.config.vocabulary, checkpoint.sources
     beside = [*files.of_dataset(checkpoint), *files.in_folder(checkpoint.files[0].parent, sources)]
     for path in [Path(given)] if given else beside:
