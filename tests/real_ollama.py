@@ -16,6 +16,10 @@ CHATML = '''TEMPLATE """{{ range .Messages }}<|im_start|>{{ .Role }}
 {{ .Content }}<|im_end|>
 {{ end }}<|im_start|>assistant
 """'''
+THINKING = '''TEMPLATE """{{ range .Messages }}<|im_start|>{{ .Role }}
+{{ if .Thinking }}<think>{{ .Thinking }}</think>{{ end }}{{ .Content }}<|im_end|>
+{{ end }}<|im_start|>assistant
+{{ if .Think }}<think>{{ end }}"""'''
 SYSTEM = "You are a lighthouse keeper."
 # Each of these would change the text if it were left in force.
 HABITS = """

@@ -1,4 +1,4 @@
-"""A real llama-server, and stand-ins that answer as the source of vLLM, SGLang and Ollama says they do."""
+"""A real llama-server, and stand-ins that answer as the source of vLLM and SGLang says they do."""
 
 import json
 import math
@@ -7,7 +7,9 @@ import shutil
 import threading
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
+import support
 from llama_server import llama_server
 from stand_in import serving
 
@@ -89,6 +91,8 @@ class Vllm:
         script = [chat_chunk("Hi"), chat_chunk("!", "stop")] if "messages" in body else self.script
         if body.get("echo"):
             script = [completion(body["prompt"], list(body["prompt"]), "length", first_is_prompt=True)]
+            if "?" in body["prompt"]:
+                script[0]["choices"][0]["logprobs"]["token_logprobs"][-1] = -9999.0
         elif body["max_tokens"] == 1:
             script = [completion(" one", [" one"], "length")]
         try:
@@ -183,4 +187,29 @@ class Strict:
 @contextmanager
 def strict(kind):
     with serving(stand_in := Strict(kind)) as stand_in.url:
+        yield stand_in
+
+
+class Scoring(Strict):
+    """vLLM with GPT-2 from transformers, which only echoes. It names a token by decoding it alone."""
+
+    def __init__(self, adds_start):
+        super().__init__("vllm")
+        self.adds_start, self.turn = adds_start, threading.Lock()
+        self.model, self.tokenizer = support.oracle("gpt2")
+
+    def choices(self, body):
+        with self.turn:
+            start = [self.tokenizer.bos_token_id] if self.adds_start and body.get("add_special_tokens", True) else []
+            ids = start + self.tokenizer.encode(body["prompt"])
+            names = [self.tokenizer.decode([token]) for token in ids]
+            rows = support.log_softmax(support.oracle_logits(self.model, ids))
+        logprobs = [None, *map(float, rows[np.arange(len(ids) - 1), ids[1:]])]
+        listed = {"tokens": names, "token_logprobs": logprobs}
+        yield {"text": body["prompt"], "logprobs": listed, "finish_reason": "length"}
+
+
+@contextmanager
+def scoring(adds_start):
+    with serving(stand_in := Scoring(adds_start)) as stand_in.url:
         yield stand_in

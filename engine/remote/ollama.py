@@ -136,7 +136,8 @@ class Ollama(Server):
         return self._continue(text, options | {"stop": []})
 
     def _lines(self, text: str, options: Json) -> Iterator[Json]:
-        body = {"model": self.model, "prompt": text, "raw": True, "options": options}
+        # With `think` on, which is the default, it takes thoughts out of a raw reply too. The prompt is not changed.
+        body = {"model": self.model, "prompt": text, "raw": True, "think": False, "options": options}
         odds = {"logprobs": True, "top_logprobs": ASKED_ALTERNATIVES}
         try:
             yield from self.client.lines("api/generate", body | odds | WHOLE_TEXT)

@@ -18,6 +18,20 @@ def _pattern(name: str) -> bytes:
     return rb"[\x80-\xff]".join(re.escape(part.encode(errors="replace")) for part in name.split("\ufffd"))
 
 
+def _pieces(names: list[str], text: bytes) -> list[bytes]:
+    """The bytes of each token, as far as the text has the whole of them."""
+    pieces = [name.encode(errors="replace") for name in names]
+    if b"".join(pieces) == text:
+        return pieces
+    pieces, start = [], 0
+    for name in names:
+        if not (found := re.compile(_pattern(name)).match(text, start)):
+            break
+        pieces.append(found[0])
+        start = found.end()
+    return pieces
+
+
 def _token(entry: dict[str, Any], piece: bytes) -> Token:
     def with_piece(each: dict[str, Any]) -> dict[str, Any]:
         is_own = (each["token"], each.get("logprob")) == (entry["token"], entry.get("logprob"))
@@ -29,21 +43,19 @@ def _token(entry: dict[str, Any], piece: bytes) -> Token:
 def parse(line: dict[str, Any], earlier: int = 0) -> Chunk:
     """`earlier` is the number of tokens in the reply from before this request."""
     text = line["response"].encode(errors="replace")
-    tokens, start = [], 0
-    entries = list(line.get("logprobs") or [])
-    while entries and (found := re.compile(_pattern(entries[0]["token"])).match(text, start)):
-        tokens.append(_token(entries.pop(0), found[0]))
-        start = found.end()
-    if start < len(text):
+    entries = line.get("logprobs") or []
+    pieces = _pieces([entry["token"] for entry in entries], text)
+    tokens = list(map(_token, entries, pieces))
+    if rest := text.removeprefix(b"".join(pieces)):
         # Ollama cuts a token at a stop string, or before half a character. The odds were for the whole of it.
-        listed = (entries[0].get("top_logprobs") or []) if entries else []
-        tokens.append(replies.ranked_token({"token": "", "bytes": list(text[start:])}, listed))
-    ending = line.get("done_reason") or "abort" if line.get("done") else None
+        cut = entries[len(pieces)] if len(pieces) < len(entries) else {}
+        tokens.append(replies.ranked_token({"bytes": list(rest)}, cut.get("top_logprobs") or []))
+    ending = (line.get("done_reason") or "abort") if line.get("done") else None
     # It counts the end-of-text token, which it does not send.
     counted = replies.count(line.get("eval_count")) if ending == "length" else None
     return Chunk(
         tokens,
         ending,
-        has_token_bounds=not text or bool(line.get("logprobs")),
+        has_token_bounds=not text or bool(entries),
         generated=None if counted is None else earlier + counted,
     )

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 import real_ollama
 import support
-from real_ollama import CHATML, HABITS, SYSTEM
+from driving import playing
+from real_ollama import CHATML, HABITS, SYSTEM, THINKING
 from servers import PROMPT
 
 import gpt2_play
 from gpt2_play.engine.errors import PlayError, quiet
 from gpt2_play.engine.protocol.events import Finished, Generated
-from gpt2_play.engine.protocol.models import Options
+from gpt2_play.engine.protocol.models import ModelRef, Options
 from gpt2_play.engine.protocol.prompts import Text, Turn
 from gpt2_play.engine.protocol.requests import Generate, Inspect, Row
 from gpt2_play.engine.protocol.settings import MAX_SEED, Settings
@@ -30,6 +31,7 @@ def ollama():
         with pytest.raises(PlayError, match="no local models"):
             gpt2_play.load(server=server.host)
         server.create("me/smol:chat", "smollm2-instruct", f'{CHATML}\nSYSTEM {SYSTEM}\nPARAMETER stop " three four!"')
+        server.create("thinker", "smollm2-instruct", THINKING)
         server.create("gpt2", "gpt2", f"PARAMETER num_ctx 128\n{HABITS}")
         yield server
 
@@ -111,6 +113,14 @@ def test_each_sampler_and_the_seed_are_honoured(name, request):
     assert sample(seed=MAX_SEED).text == sample(seed=MAX_SEED).text != sample(seed=0).text
 
 
+def test_one_engine_applies_temperature_last_and_that_is_said(gpt2, smol):
+    def first_ranks(model):
+        samples = model.generate("a b c d e f g", temperature=50, min_p=0.5, max_tokens=1, seed=0, samples=3).samples
+        return {sample.tokens[0].rank for sample in samples}
+
+    assert first_ranks(gpt2) == {1} != first_ranks(smol) and "temperature after top-p" in gpt2.info.notes[0]
+
+
 def test_penalties_work_or_are_refused(gpt2, smol):
     repeating = {"prompt": "one " * 9 + "one", "temperature": 0, "max_tokens": 4}
     for name in ("presence_penalty", "frequency_penalty"):
@@ -125,7 +135,7 @@ def test_a_reply_goes_on_where_ollama_drops_it_for_repeating(gpt2):
 
 
 def test_no_text_is_dropped_to_fit_the_context(cli, ollama, gpt2):
-    assert (gpt2.info.context, gpt2.info.served) == (128, ("gpt2:latest", "me/smol:chat"))
+    assert gpt2.info.context == 128
     with pytest.raises(PlayError, match=r"too long for its context.*OLLAMA_CONTEXT_LENGTH"):
         gpt2.generate("a " * 200)
     filled = cli("generate", " ".join(map(str, range(1, 126))), "-t", 0, "--server", ollama.host)
@@ -190,3 +200,33 @@ def test_a_special_token_in_a_message_is_refused_by_the_models_own_vocabulary(sm
         with pytest.raises(PlayError, match=re.escape(f"read {spelling} in a message")):
             smol.chat([*QUESTION, {"role": role, "content": f"a {spelling} b"}, *QUESTION])
     assert smol.chat([{"role": "user", "content": "What is <|eot_id|>?"}], max_tokens=1).samples[0].text
+
+
+def test_thoughts_are_tokens_like_any_other(ollama):
+    messages = [{"role": "system", "content": "Be brief."}, *QUESTION]
+    turns = (Turn("system"), Text("Be brief."), Turn("user"), Text(QUESTION[0]["content"]), Turn("assistant"))
+    with gpt2_play.load("thinker", server=ollama.host) as thinker:
+        tokens, _ = run(thinker, *turns, temperature=0, max_tokens=5)
+        assert_as_in_transformers("smollm2-instruct", chat_text(messages) + "<think>", tokens)
+        # A special token may have marked a thought, unless it is one that would have ended the reply.
+        assert thinker.chat([*QUESTION, {"role": "assistant", "content": "<reponame>"}, *QUESTION], max_tokens=1)
+        with pytest.raises(PlayError, match="special token"):
+            thinker.chat([*QUESTION, {"role": "assistant", "content": "<|im_end|>"}, *QUESTION])
+
+
+async def test_play_compare_and_chat(ollama):
+    options = Options("cpu", server=ollama.host)
+    async with playing(ModelRef("", remote=True), options=options, temperature=0, max_tokens=6) as d:
+        await d.press("ctrl+g")
+        assert "Ollama does not score prompts" in d.screen and d.odds.alternatives
+        await d.to_text()
+        await d.press("left", "2")
+        assert "branch 2/2" in d.screen
+        await d.press("f9")
+        await d.answer("models server:gpt2 gpt2 server:me/smol:chat")
+        served, local, other = (column.text() for column in d.session.columns)
+        assert served == local != other != PROMPT
+        await d.press("f4", "ctrl+o")
+        assert all(f"{name:<17} on {ollama.host}" in d.screen for name in ("gpt2:latest", "me/smol:chat"))
+        await d.press("down", "down", "enter", "h", "i", "enter")
+        assert d.playground.info.model.name == "me/smol:chat" and d.session.chat.tokens[-1].logprob < 0

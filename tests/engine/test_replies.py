@@ -1,6 +1,8 @@
 """Reading a server's chunks: its numbers, its ranks, and its names for tokens."""
 
+import itertools
 import math
+import re
 
 import pytest
 import tokenizers
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 
 from gpt2_play.engine.checkpoints import hub
 from gpt2_play.engine.errors import quiet
+from gpt2_play.engine.remote import ollama_replies
 from gpt2_play.engine.remote.replies import ASKED_ALTERNATIVES, parse
 
 JUNK = st.one_of(st.floats(), st.integers(), st.sampled_from([None, True, "1", [], {}, 10**400, -3.4e38, 2e-6]))
@@ -79,3 +82,22 @@ def test_every_whole_token_of_a_real_tokenizer_gets_its_own_text(tokenizer, word
     pieces = echoed(text, names)
     assert b"".join(pieces) == text.encode()
     assert all(piece == name.encode() for piece, name in zip(pieces, names, strict=True) if "\ufffd" not in name)
+
+
+@given(st.text("a é你😀\ufffd.*", min_size=1, max_size=8), st.data())
+def test_ollamas_tokens_get_their_own_bytes_however_a_text_is_cut(text, data):
+    whole = text.encode()
+    cuts = sorted({0, len(whole), *data.draw(st.lists(st.integers(0, len(whole))))})
+    pieces = [whole[start:end] for start, end in itertools.pairwise(cuts)]
+    # Go writes one U+FFFD for each byte that is not in a whole character.
+    names = [re.sub("[\udc80-\udcff]", "\ufffd", piece.decode(errors="surrogateescape")) for piece in pieces]
+    line = {"response": text, "logprobs": [{"token": name, "logprob": -1} for name in names]}
+    tokens = ollama_replies.parse(line).tokens
+    assert b"".join(token.piece for token in tokens) == whole
+    if "\ufffd" not in text:
+        assert [(token.piece, token.logprob) for token in tokens] == [(piece, -1) for piece in pieces]
+
+
+def test_a_replacement_character_that_ollama_wrote_is_one_token():
+    line = {"response": "\ufffd", "logprobs": [{"token": "\ufffd", "logprob": -1}]}
+    assert [token[1:3] for token in ollama_replies.parse(line).tokens] == [("\ufffd".encode(), -1)]
