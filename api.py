@@ -22,6 +22,7 @@ from gpt2_play.engine.protocol.requests import (
     Row,
     ScoreFile,
     ScoreItems,
+    Spell,
     Tokenize,
 )
 from gpt2_play.engine.protocol.settings import Settings, suggestion
@@ -107,6 +108,10 @@ class Model:
         """Free its memory. Calls that are under way in other threads end with an error."""
         self._shared.close()
         gc.collect()  # a runner refers to itself
+
+    def clear_cache(self) -> None:
+        """Forget every text that it has read, so that the next call can be timed cold. No result changes."""
+        self._shared.forget()
 
     # Generating
 
@@ -217,10 +222,19 @@ class Model:
         (tokenized,) = self._shared.answer(Tokenize(self.info.model, (token_ids([0, 0]), Text(text))))
         return list(tokenized.continuation_ids)
 
-    def logprobs(self, prompt: GivenPrompt = "", *, bos: bool = False) -> "Floats":
-        """The log-probabilities of the next token, in nats: a NumPy array over the vocabulary."""
+    def detokenize(self, ids: Iterable[int]) -> str:
+        self._refuse_on_server("detokenize")
+        (spelt,) = self._shared.answer(Spell(self.info.model, token_ids(ids).ids))
+        return b"".join(spelt.pieces).decode(errors="replace")
+
+    def logprobs(self, prompt: GivenPrompt = "", *, bos: bool = False, every: bool = False) -> "Floats":
+        """The log-probabilities of the next token, in nats: a NumPy array over the vocabulary.
+
+        With `every`, it has a row for what follows each token of the prompt: [tokens, vocabulary].
+        """
         self._refuse_on_server("logprobs")
-        (predicted,) = self._shared.answer(Predict(self.info.model, prompt_of(prompt), bos))
+        with ProgressLine(self._quiet) as progress:
+            (predicted,) = self._shared.answer(Predict(self.info.model, prompt_of(prompt), bos, every), progress)
         return predicted.logprobs
 
     def score(

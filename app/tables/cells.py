@@ -5,6 +5,7 @@ import re
 
 GUARD = "'"  # a spreadsheet takes what follows it as text
 FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-=+@＝＋－＠])")  # text with guards of its own gets one more, so none is lost
+NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|\A\s|\s\Z')
 NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?")
 
 
@@ -21,6 +22,11 @@ def _needs_guard(text: str) -> bool:
 def guarded(value: object) -> str:
     text = plain(value)
     return GUARD + text if _needs_guard(text) else text
+
+
+def quoted(cell: str) -> str:
+    """Python's csv would leave a space at the start bare, and readers drop it: a sample's text begins with one."""
+    return '"' + cell.replace('"', '""') + '"' if NEEDS_QUOTES.search(cell) else cell
 
 
 def unguarded(cell: str) -> str:

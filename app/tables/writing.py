@@ -1,7 +1,6 @@
 """Flat records as the lines of a CSV, TSV or JSON Lines file."""
 
 import csv
-import io
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -32,9 +31,7 @@ class Format:
     def line(self, record: Record) -> str:
         if not self.separator:
             return json.dumps(record, allow_nan=False) + "\n"
-        text = io.StringIO()
-        csv.writer(text, delimiter=self.separator).writerow(map(cells.guarded, record.values()))
-        return text.getvalue().removesuffix("\r\n") + "\n"  # with "\n" as its ending, csv would not quote a "\r"
+        return self.separator.join(cells.quoted(cells.guarded(value)) for value in record.values()) + "\n"
 
     def lines(self, records: Iterable[Record]) -> bytes:
         return "".join(map(self.line, records)).encode()

@@ -4,16 +4,18 @@ from itertools import groupby
 
 import numpy as np
 
+from gpt2_play.engine.arrays import Floats
+from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.generation.kv_cache import Ids
 from gpt2_play.engine.generation.language_model import LanguageModel
 from gpt2_play.engine.generation.prompts import dropped, encode_prompt
 from gpt2_play.engine.prefixes import common_length
-from gpt2_play.engine.protocol.events import Inspected, Predicted, Scored, Tokenized
-from gpt2_play.engine.protocol.requests import Inspect, Predict, ScoreSpan, Tokenize
+from gpt2_play.engine.protocol.events import Inspected, Predicted, Progress, Scored, Spelt, Tokenized
+from gpt2_play.engine.protocol.requests import Inspect, Predict, ScoreSpan, Spell, Tokenize
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Steps
 from gpt2_play.engine.protocol.tokens import INSPECTED_ALTERNATIVES, Token
-from gpt2_play.engine.sampling.sampler import best_ids
+from gpt2_play.engine.sampling.sampler import Softmax, best_ids
 
 MOST_SCORED = 4096  # tokens of one span; scoring a pasted book would keep the model busy for minutes
 
@@ -35,10 +37,31 @@ def inspect(model: LanguageModel, query: Inspect) -> Steps[Inspected]:
 
 def predict(model: LanguageModel, query: Predict) -> Steps[Predicted]:
     text = encode_prompt(model.tokenizer, query.prompt, query.bos)
-    (prediction,) = yield from model.predict([(text, Settings())])
-    softmax = prediction.softmax
-    logits = softmax.logits[: len(model.tokenizer.pieces)]
-    yield [Predicted(np.minimum(logits - np.float32(softmax.normaliser), np.float32(0)))]
+    size = len(model.tokenizer.pieces)
+
+    def logprobs_of(logits: Floats) -> Floats:
+        logprobs: Floats = logits[:size] - np.float32(Softmax(logits).normaliser)
+        return np.minimum(logprobs, 0, out=logprobs)
+
+    if not query.every:
+        (prediction,) = yield from model.predict([(text, Settings())])
+        yield [Predicted(logprobs_of(prediction.softmax.logits))]
+        return
+    if len(text.ids) > model.context:
+        raise PlayError(f"The text has {len(text.ids):,} tokens, and this model reads at most {model.context:,}")
+    table = np.empty((len(text.ids), size), np.float32)
+    position = 0
+    for chunk in model.predictor.logits_over((*text.ids, 0), 1):  # the last id is not read
+        for logits in chunk:
+            table[position] = logprobs_of(logits)
+            position += 1
+        yield [Progress("Reading the text", position / len(table))]
+    yield [Predicted(table)]
+
+
+def spell(model: LanguageModel, query: Spell) -> Steps[Spelt]:
+    model.tokenizer.check(query.ids)
+    yield [Spelt(tuple(model.tokenizer.spell(query.ids, previous=-1)))]  # after a token that does not open a text
 
 
 def tokenize(model: LanguageModel, query: Tokenize) -> Steps[Tokenized]:

@@ -105,11 +105,11 @@ def _encode(tokenizer: Tokenizer, place: int, item: Item, query: ScoreItems) -> 
 def _through_windows(model: LanguageModel, text: _Text, has_start: bool) -> Iterator[Floats]:
     """Past the context, as for a file: windows begin half a window apart, and each keeps the start token."""
     start = text.ids[:1] if has_start else ()
-    window = model.context if len(text.read) <= model.context else min(model.context, LONGEST_DEFAULT_WINDOW)
+    window = model.context + 1 if len(text.ids) <= model.context else min(model.context, LONGEST_DEFAULT_WINDOW)
     stride = max(window // 2, 1)
     cut, position = 0, text.first
     while position < text.end:
-        end = min(cut + window + 1, text.end)
+        end = min(cut + window, text.end)
         if position < end:
             seen = (*start, *text.ids[cut + len(start) : end - 1])
             yield from model.predictor.logits_over((*seen, 0), position - cut)  # the last id is not read
@@ -124,8 +124,11 @@ def score_items(model: LanguageModel, query: ScoreItems) -> Steps[ItemScored]:
             texts.append(_encode(model.tokenizer, place, item, query))
         except PlayError as error:
             yield [ItemScored(place, problem=str(error))]
-    longest_shared = min(PAGE, model.context)
-    for together in _passes([text for text in texts if len(text.read) <= longest_shared]):
+
+    def is_short(text: _Text) -> bool:
+        return len(text.read) <= PAGE and len(text.ids) <= model.context
+
+    for together in _passes(list(filter(is_short, texts))):
         events = []
         logits_of_each = model.predictor.logits_of_short([text.read for text in together])
         for text, logits in zip(together, logits_of_each, strict=True):
@@ -134,7 +137,7 @@ def score_items(model: LanguageModel, query: ScoreItems) -> Steps[ItemScored]:
             events.append(tally.event())
         yield events
     for text in texts:
-        if len(text.read) > longest_shared:
+        if not is_short(text):
             tally = _Tally(model, text, query.word_ends)
             for chunk in _through_windows(model, text, query.bos):
                 tally.add(chunk)

@@ -91,7 +91,12 @@ class Scored:
 
 @dataclass(frozen=True)
 class Predicted:
-    logprobs: "Floats"  # [vocabulary]
+    logprobs: "Floats"  # [vocabulary], or [tokens, vocabulary]
+
+
+@dataclass(frozen=True)
+class Spelt:
+    pieces: tuple[bytes, ...]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, NamedTuple
 
-from .events import Answer, Coded, FileScored, Generation, Inspected, ItemScored, Loaded, Predicted, Scored, Tokenized
+from .events import (
+    Answer,
+    Coded,
+    FileScored,
+    Generation,
+    Inspected,
+    ItemScored,
+    Loaded,
+    Predicted,
+    Scored,
+    Spelt,
+    Tokenized,
+)
 from .models import ModelRef
 from .prompts import Prompt
 from .settings import Settings
@@ -57,6 +69,12 @@ class Predict(Query[Predicted]):
 
     prompt: Prompt
     bos: bool = False
+    every: bool = False  # after each of its tokens, and not only the last
+
+
+@dataclass(frozen=True)
+class Spell(Query[Spelt]):
+    ids: tuple[int, ...]
 
 
 class Item(NamedTuple):

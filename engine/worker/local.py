@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from gpt2_play.engine.analysis.inspection import SpanScorer, inspect, predict, tokenize
+from gpt2_play.engine.analysis.inspection import SpanScorer, inspect, predict, spell, tokenize
 from gpt2_play.engine.analysis.items import score_items
 from gpt2_play.engine.analysis.scoring import score_file
 from gpt2_play.engine.backends.base import Backend
@@ -17,7 +17,17 @@ from gpt2_play.engine.loading.opening import open_model
 from gpt2_play.engine.protocol.events import Generation
 from gpt2_play.engine.protocol.models import ModelRef, Options
 from gpt2_play.engine.protocol.prompts import Tokens
-from gpt2_play.engine.protocol.requests import Inspect, Predict, Query, Row, ScoreFile, ScoreItems, ScoreSpan, Tokenize
+from gpt2_play.engine.protocol.requests import (
+    Inspect,
+    Predict,
+    Query,
+    Row,
+    ScoreFile,
+    ScoreItems,
+    ScoreSpan,
+    Spell,
+    Tokenize,
+)
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls, Steps
 
@@ -69,6 +79,8 @@ class LocalRunner:
             return score_items(self.model, query)
         if isinstance(query, ScoreSpan):
             return self._span_scorer.score(query)
+        if isinstance(query, Spell):
+            return spell(self.model, query)
         if isinstance(query, Tokenize):
             return tokenize(self.model, query)
         assert isinstance(query, ScoreFile)

@@ -20,6 +20,13 @@ def as_play_errors() -> Iterator[None]:
         yield
     except (OSError, MemoryError) as error:
         raise PlayError(describe(error)) from error
+    except SystemError as error:  # which Numba makes of a ctrl+c that lands as a kernel hands back an array
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
 
 
 class SharedRunner:
@@ -64,6 +71,10 @@ class SharedRunner:
             step = next(steps, None)
             self._is_mid_step = False
             return step
+
+    def forget(self) -> None:
+        with self._turn:
+            self.runner.forget()
 
     def close(self) -> None:
         with self._turn:

@@ -85,8 +85,9 @@ class CpuBackend:
             if len(self._pages) >= WORKING_PAGES:  # those before were counted when the model was loaded
                 require_memory(PAGES_AT_ONCE * self.page_bytes, "more, for this much text")
             slab = list(aligned((PAGES_AT_ONCE, self.page_bytes), np.uint8))
+            addresses = [each.ctypes.data for each in slab]
             self._pages += slab
-            self._addresses += [each.ctypes.data for each in slab]
+            self._addresses += addresses
 
     def _embed(self, tokens: list[int], positions: list[int]) -> None:
         arrays, residual = self._arrays, self._space.rows["residual"][: len(tokens)]

@@ -9,6 +9,7 @@ import atexit
 import functools
 import sys
 import threading
+from queue import SimpleQueue
 from typing import Any
 
 import numba
@@ -130,7 +131,8 @@ class Team:
         self._board[THREADS] = threads
         self._leading = threading.Lock()
         self._dismissed = False
-        self._calls = [threading.Event() for _ in range(1, threads)]
+        # Not events, whose lock a KeyboardInterrupt can leave held.
+        self._calls = [SimpleQueue[None]() for _ in range(1, threads)]
         self._helpers = [
             threading.Thread(target=self._help, args=(number, call), name=f"kernels-{number}", daemon=True)
             for number, call in enumerate(self._calls, 1)
@@ -148,7 +150,8 @@ class Team:
             self._in_use = program, memory
             _post(self._board, program.ctypes.data, len(program))
             for call in self._calls:
-                call.set()
+                if call.empty():
+                    call.put(None)
 
     def finish(self) -> None:
         """Join the helpers until the program has run."""
@@ -160,15 +163,15 @@ class Team:
             _work(self._board, 0)
             self._in_use = None
 
-    def _help(self, number: int, call: threading.Event) -> None:
-        while not self._dismissed and call.wait():
-            call.clear()
+    def _help(self, number: int, call: SimpleQueue[None]) -> None:
+        while not self._dismissed:
+            call.get()
             _work(self._board, number)
 
     def _dismiss(self) -> None:
         self._dismissed = True
         for call, helper in zip(self._calls, self._helpers, strict=True):
-            call.set()
+            call.put(None)
             helper.join()
 
 
