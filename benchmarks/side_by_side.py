@@ -1,6 +1,7 @@
 """Time gpt2-play beside llama.cpp and transformers on the CPU, and print a Markdown table.
 
 The engines take turns within each round, on the same new prompts, so that a noisy machine slows all alike.
+llama.cpp does not run GPT-Neo, and is left out there.
 """
 
 import argparse
@@ -12,6 +13,8 @@ from pathlib import Path
 
 from chart import draw
 from contenders import LlamaCpp, Product, Transformers, distance, passage
+from gguf_file import architecture_of
+from random_models import SHAPES, resolved
 
 from gpt2_play.engine.backends.machine import default_threads
 from gpt2_play.engine.protocol.models import Options
@@ -28,15 +31,23 @@ FIGURES = {
 }
 
 
-def contenders(model, threads):
-    """Each has variants, of which the fastest counts."""
-    return {
-        "gpt2-play": [Product(model, Options(device="cpu", threads=threads))],
-        "gpt2-play fast": [Product(model, Options(device="cpu", threads=threads, precision="fast"))],
-        "llama.cpp F16": [LlamaCpp(model, threads, "F16", flash) for flash in (False, True)],
-        "llama.cpp Q8_0": [LlamaCpp(model, threads, "Q8_0", flash) for flash in (False, True)],
-        "transformers": [Transformers(model, threads)],
-    }
+# Each engine has variants, of which the fastest counts.
+ENGINES = {
+    "gpt2-play": lambda model, threads: [Product(model, Options(device="cpu", threads=threads))],
+    "gpt2-play fast": lambda model, threads: [Product(model, Options(device="cpu", threads=threads, precision="fast"))],
+    "llama.cpp F16": lambda model, threads: [LlamaCpp(model, threads, "F16", flash) for flash in (False, True)],
+    "llama.cpp Q8_0": lambda model, threads: [LlamaCpp(model, threads, "Q8_0", flash) for flash in (False, True)],
+    "transformers": lambda model, threads: [Transformers(model, threads)],
+}
+PEERS = {"gpt2-play": ("llama.cpp F16", "transformers"), "gpt2-play fast": ("llama.cpp Q8_0",)}
+ROWS_AT_ONCE = 64  # of logits, which are large in float64
+
+
+def contenders(model, threads, beside):
+    names = [name for name in ENGINES if name == "gpt2-play" or name in beside]
+    if not architecture_of(model):
+        names = [name for name in names if not name.startswith("llama.cpp")]
+    return {name: ENGINES[name](model, threads) for name in names}
 
 
 def timed(engine, ids, steps, rows):
@@ -63,36 +74,58 @@ def measure(engines, figures, rounds):
 
 
 def fidelity(engines):
+    """Each engine's mean KL from transformers, and its largest error of a probability."""
     tokenizer, chance, found = engines["gpt2-play"][0].tokenizer, random.Random(0), defaultdict(list)
+    size = len(tokenizer.pieces)  # a model can have more rows than there are tokens
     for _ in range(4):
-        reference = engines["transformers"][0].logits(ids := passage(tokenizer, 512, chance))
-        for name, variants in engines.items():
-            found[name].append(distance(reference, variants[-1].logits(ids)) if name != "transformers" else (0, 0))
+        ids = passage(tokenizer, 512, chance)
+        reference = engines["transformers"][0].logits(ids)
+        for name in engines.keys() - {"transformers"}:
+            logits = engines[name][-1].logits(ids)
+            for at in range(0, len(ids), ROWS_AT_ONCE):
+                rows = slice(at, at + ROWS_AT_ONCE)
+                found[name].append(distance(reference[rows, :size], logits[rows, :size]))
     return {
         name: (statistics.mean(kl for kl, _ in each), max(error for _, error in each)) for name, each in found.items()
     }
 
 
+def print_table(figures, times, errors):
+    def row(*cells):
+        print(f"| {' | '.join(cells)} |")
+
+    row("ms", *figures, "Mean KL", "Worst error")
+    print("|---" * (len(figures) + 3) + "|")
+    for name, own in times.items():
+        cells = [f"{ms:.{1 + (ms < 10)}f}" if ms < 100 else f"{ms:,.0f}" for ms in own.values()]
+        if name in errors:
+            row(name, *cells, f"{errors[name][0]:.1e}", f"{errors[name][1]:.3f}")
+        else:
+            row(name, *cells, "reference" if name == "transformers" else "", "")
+    for ours, all_peers in PEERS.items():
+        peers = [peer for peer in all_peers if peer in times]
+        if ours in times and peers:
+            ratios = [min(times[peer][figure] for peer in peers) / times[ours][figure] for figure in figures]
+            row(f"**{ours}** against {' or '.join(peers)}", *(f"**{ratio:.2f}x**" for ratio in ratios), "", "")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="gpt2", choices=["gpt2", "gpt2-medium", "smollm2"])
+    parser.add_argument("--model", default="gpt2", help=f"a Hugging Face model, or one of {', '.join(SHAPES)}")
     parser.add_argument("--threads", type=int, default=default_threads())
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", nargs="+", default=list(FIGURES), choices=FIGURES)
+    parser.add_argument("--beside", nargs="+", default=list(ENGINES), choices=ENGINES, help="KL needs transformers")
     parser.add_argument("--chart", type=Path, help="write an SVG of the first figure")
     given = parser.parse_args()
-    engines = contenders(given.model, given.threads)
-    errors, times = fidelity(engines), measure(engines, given.only, given.rounds)
-    print(f"| ms | {' | '.join(given.only)} | Mean KL | Worst error |\n{'|---' * (len(given.only) + 3)}|")
-    for name, figures in times.items():
-        kl, error = errors[name]
-        cells = [f"{ms:.{1 + (ms < 10)}f}" if ms < 100 else f"{ms:,.0f}" for ms in figures.values()]
-        print(f"| {name} | {' | '.join(cells)} | {f'{kl:.1e} | {error:.3f}' if kl else 'reference | '} |")
-    for ours, peers in (("gpt2-play", ("llama.cpp F16", "transformers")), ("gpt2-play fast", ("llama.cpp Q8_0",))):
-        ratios = [min(times[peer][figure] for peer in peers) / times[ours][figure] for figure in given.only]
-        print(f"| **{ours}** against {' or '.join(peers)} | {' | '.join(f'**{each:.2f}x**' for each in ratios)} | | |")
+    if given.chart and "transformers" not in given.beside:
+        parser.error("a chart shows the KL, which needs transformers")
+    engines = contenders(resolved(given.model), given.threads, given.beside)
+    errors = fidelity(engines) if "transformers" in engines else {}
+    times = measure(engines, given.only, given.rounds)
+    print_table(given.only, times, errors)
     if given.chart:
-        bars = {name: (1000 / figures[given.only[0]], errors[name][0]) for name, figures in times.items()}
+        bars = {name: (1000 / own[given.only[0]], errors.get(name, (0, 0))[0]) for name, own in times.items()}
         given.chart.write_text(draw(bars, f"{given.model}, one stream on {given.threads} CPU cores"), "utf-8")
 
 

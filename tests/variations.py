@@ -3,6 +3,7 @@
 import functools
 import json
 
+import family_models
 import support
 import tokenizers
 from tokenizers import AddedToken, decoders, normalizers, pre_tokenizers, processors
@@ -87,6 +88,9 @@ def sentence_piece(scheme):
     built = tokenizers.Tokenizer(tokenizers.models.BPE(*_vocabulary(False), unk_token="<unk>", byte_fallback=True))
     if scheme == "normalizer":  # as Llama 2 was first saved
         built.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    elif scheme == "gemma":
+        built.normalizer = normalizers.Replace(" ", "▁")
+        built.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
     else:
         built.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=scheme, split=False)
     built.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
@@ -121,9 +125,12 @@ def _named_tokens(chance, start):
 
 def write_tokenizer(chance, folder, model_type):
     """Returns whether `tokenizer.json` has a step of its own."""
-    is_byte_level = model_type == "qwen2" or maybe(chance, 0.5)
+    is_byte_level = model_type != "gemma3_text" and (model_type == "qwen2" or maybe(chance, 0.5))
     if is_byte_level:
-        built, start, classes = byte_level(maybe(chance, 0.2)), "<|endoftext|>", ["GPT2Tokenizer", "Qwen2Tokenizer"]
+        built, start = byte_level(maybe(chance, 0.2)), "<|endoftext|>"
+        classes = ["GPT2Tokenizer", "Qwen2Tokenizer", "GPTNeoXTokenizer"]
+    elif model_type == "gemma3_text":
+        built, start, classes = sentence_piece("gemma"), "<s>", ["GemmaTokenizer", "GemmaTokenizerFast"]
     else:
         built = sentence_piece(chance.choice(["normalizer", "first", "always", "never"]))
         start, classes = "<s>", ["LlamaTokenizer", "LlamaTokenizerFast"]
@@ -150,7 +157,7 @@ def write_tokenizer(chance, folder, model_type):
     else:
         built.model.save(str(folder))
         write_json(folder / "added_tokens.json", {token.content: number for number, token in added.items()})
-    has_usual_class = is_byte_level and (model_type != "llama" or is_whole)
+    has_usual_class = model_type == "gemma3_text" or (is_byte_level and (model_type != "llama" or is_whole))
     if not has_usual_class or maybe(chance, 0.7):
         config["tokenizer_class"] = chance.choice(classes)
 
@@ -175,6 +182,19 @@ def write_tokenizer(chance, folder, model_type):
     return has_own_step
 
 
+LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 50}
+SCALINGS = [
+    {"type": "linear", "factor": 2.5},
+    LLAMA3,
+    LLAMA3 | {"original_max_position_embeddings": 40, "rope_theta": 300.0},
+    YARN,
+    YARN | {"factor": None, "beta_fast": 4, "beta_slow": 0.5},
+    YARN | {"truncate": False, "attention_factor": 1.3},
+    YARN | {"mscale": 2.0, "mscale_all_dim": 0.5},
+    {"rope_type": "dynamic", "factor": 2.0},
+]
+SLIDING, FULL = "sliding_attention", "full_attention"
 # Keys that are written into config.json by hand, after the model was saved.
 EDITS = {
     "gpt2": {
@@ -192,7 +212,8 @@ EDITS = {
         "rms_norm_eps": [1e-2],
         "rope_theta": [50.0],
         "rope_parameters": [None, {"rope_theta": 9.0}, {"type": "linear", "factor": 2.0}],
-        "rope_scaling": [None, {"rope_type": "default"}, {"type": "default", "rope_theta": 7.0}],
+        "rope_scaling": [None, {"rope_type": "default"}, {"type": "default", "rope_theta": 7.0}, *SCALINGS],
+        "original_max_position_embeddings": [30],
         "hidden_act": ["swish", "gelu"],
         "attention_bias": [True, False],
         "mlp_bias": [True, False],
@@ -205,7 +226,54 @@ EDITS = {
         "use_sliding_window": [False, True],
         "max_window_layers": [0],
         "attention_bias": [False],
-        "layer_types": [None, ["sliding_attention", "full_attention"]],
+        "layer_types": [None, [SLIDING, FULL]],
+    },
+    "qwen3": {
+        "rope_scaling": SCALINGS,
+        "rope_parameters": SCALINGS,
+        "partial_rotary_factor": [1.0, 0.5],
+        "rms_norm_eps": [0.1],
+        "sliding_window": [4, None],
+        "use_sliding_window": [False],
+        "layer_types": [None, [SLIDING, FULL, SLIDING], [FULL, FULL, "chunked_attention"]],
+        "hidden_act": ["relu", "mish"],
+    },
+    "gemma3_text": {
+        "rope_scaling": SCALINGS,
+        "rope_parameters": [None, {SLIDING: {"rope_theta": 30.0}, FULL: LLAMA3}, {FULL: YARN}, {"rope_theta": 9.0}],
+        "rope_theta": [50.0],
+        "rope_local_base_freq": [20.0],
+        "query_pre_attn_scalar": [7],
+        "rms_norm_eps": [0.1],
+        "sliding_window": [1, 5],
+        "sliding_window_pattern": [3],
+        "layer_types": [None, [FULL, SLIDING, SLIDING], [SLIDING] * 3],
+        "hidden_activation": ["gelu", "silu"],
+        "hidden_act": ["relu"],
+        "final_logit_softcapping": [5.0],
+        "attn_logit_softcapping": [5.0],
+        "use_bidirectional_attention": [True],
+    },
+    "gpt_neox": {
+        "rope_scaling": SCALINGS,
+        "rope_parameters": [None, {"rope_theta": 9.0, "partial_rotary_factor": 1.0}],
+        "rotary_pct": [0.5, 1.0],
+        "rotary_emb_base": [50],
+        "rope_theta": [10_000, 50],
+        "use_parallel_residual": [False],
+        "hidden_act": ["gelu_new", "relu"],
+        "layer_norm_eps": [0.1],
+        "attention_bias": [False],
+    },
+    "gpt_neo": {
+        "window_size": [1, 5],
+        "attention_layers": [["local"] * 4, ["global", "local", "local", "global"]],
+        "attention_types": [[[["local"], 3], [["global"], 1]]],
+        "activation_function": ["gelu", "relu"],
+        "layer_norm_epsilon": [0.1],
+        "num_heads": [2],
+        "num_attention_heads": [2, 4],
+        "sliding_window": [4],
     },
 }
 COMMON_EDITS = {
@@ -217,19 +285,33 @@ COMMON_EDITS = {
 }
 
 
-def write_model(chance, folder):
-    """Returns the keys that were changed by hand."""
-    family, is_tied = chance.choice(sorted(EDITS)), maybe(chance, 0.5)
+def _random_model(chance, family):
+    shape = {"tie_word_embeddings": maybe(chance, 0.5)}
     if family == "gpt2":
-        model = support.random_gpt2(tie_word_embeddings=is_tied, n_inner=chance.choice([None, 50]))
-    elif family == "llama":
-        shape = {"attention_bias": maybe(chance), "mlp_bias": maybe(chance), "head_dim": chance.choice([None, 8])}
-        model = support.random_llama(tie_word_embeddings=is_tied, **shape)
-    else:
-        model = support.random_llama("Qwen2", tie_word_embeddings=is_tied)
+        return support.random_gpt2(n_inner=chance.choice([None, 50]), **shape)
+    if family == "llama":
+        shape |= {"attention_bias": maybe(chance), "mlp_bias": maybe(chance), "head_dim": chance.choice([None, 8])}
+        return support.random_llama(**shape)
+    if family == "qwen2":
+        return support.random_llama("Qwen2", **shape)
+    if family == "qwen3":
+        shape |= {"use_sliding_window": maybe(chance, 0.5), "sliding_window": 9, "max_window_layers": 2}
+    if family == "gemma3_text":
+        shape |= {"attention_bias": maybe(chance), "sliding_window": 9}
+    return family_models.random_model(family, **shape)
+
+
+def write_model(chance, folder, family):
+    """Returns the keys that were changed by hand."""
+    model = _random_model(chance, family)
     dtype = chance.choice(["float", "half", "bfloat16", "double"])
     support.save(getattr(model, dtype)(), folder, max_shard_size=chance.choice(["1GB", "40KB"]))
+    saved = json.loads((folder / "config.json").read_text())
+    if maybe(chance, 0.5):  # as transformers 4 wrote it
+        saved = {key: saved[key] for key in saved if key not in ("rope_parameters", "layer_types", "attention_layers")}
     choices = EDITS[family] | COMMON_EDITS
     edits = {key: chance.choice(choices[key]) for key in chance.sample(sorted(choices), 2)}
-    write_json(folder / "config.json", json.loads((folder / "config.json").read_text()) | edits)
+    if "rope_scaling" in choices and maybe(chance):
+        edits["rope_scaling"] = chance.choice(SCALINGS)
+    write_json(folder / "config.json", saved | edits)
     return edits

@@ -19,6 +19,10 @@ class Recipe:
     name: str
     halved: tuple[str, ...]  # kinds of matrix. Attention and the KV cache go with "qkv".
 
+    def suits(self, config: Config) -> bool:
+        """Large scores in float16 can pass a short probe, and still miss the gate somewhere in a long text."""
+        return not (config.has_large_scores and "qkv" in self.halved)
+
     def dtype(self, matrix: str) -> torch.dtype:
         return torch.float16 if matrix.rpartition(".")[2] in self.halved else torch.float32
 
@@ -26,7 +30,7 @@ class Recipe:
 FLOAT16 = Recipe("float16", ("qkv", "attn_out", "up", "down"))
 FLOAT32_ATTENTION = Recipe("float16, float32 attention", ("attn_out", "up", "down"))  # for large queries and keys
 FLOAT32 = Recipe("float32", ())
-LADDER = (FLOAT16, FLOAT32_ATTENTION, FLOAT32)  # a GPU uses the first that passes the probe
+LADDER = (FLOAT16, FLOAT32_ATTENTION, FLOAT32)  # a GPU uses the first that suits the model and passes the probe
 
 
 class OutOfRange(Exception):

@@ -75,7 +75,7 @@ class _Trial:
     def first_that_passes(self, verdicts: Verdicts) -> TorchBackend:
         for recipe in LADDER:
             verdict = verdicts.of(recipe)
-            if verdict not in (None, PASSED):
+            if verdict not in (None, PASSED) or not recipe.suits(self.checkpoint.config):
                 continue
             try:
                 backend = self._start(recipe, is_proven=verdict == PASSED)

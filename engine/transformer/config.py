@@ -56,6 +56,7 @@ class Config:
     pattern: tuple[Layer, ...] = (Layer(),)  # repeated through the layers
     attention_scalar: float | None = None  # scores are divided by its root; None stands for the head size
     scale_by_layer: bool = False  # and by the layer's number, from 1
+    has_large_scores: bool = False  # attention's are small differences of large products, so rounding shows
     embedding_scale: float = 1.0  # which a tied head does not share
 
     def __post_init__(self) -> None:

@@ -73,7 +73,29 @@ def folded(checkpoint: Checkpoint, name: str, vocabulary: int) -> tuple[Floats, 
         queries = config.heads * config.head_size
         weight[:queries] *= _attention_scale(config, name)
         bias[:queries] *= _attention_scale(config, name)
+        if config.has_large_scores:
+            _shrink_scores(config, name, weight, bias)
     return padded_weight, padded_bias
+
+
+def _shrink_scores(config: Config, name: str, weight: Floats, bias: Floats) -> None:
+    """Change queries and keys in ways that leave attention as it is, and leave less to rounding.
+
+    Neither holds for the channels that RoPE turns. Each head must have keys of its own.
+    """
+    rope = config.layer(_layer_of(name)).rope
+    unturned = slice(rope.channels if rope else 0, None)
+    by_head = (3, config.heads, config.head_size)
+    weights, biases = weight.reshape(*by_head, config.width)[:, :, unturned], bias.reshape(by_head)[:, :, unturned]
+    # A bias on the keys adds the same to all of a query's scores. Pythia's is 25 times as long as the rest of a key.
+    biases[1] = 0
+    # A channel of the queries and the same one of the keys meet halfway, by a power of two, which loses nothing.
+    squares = (column_sums(weight.T, np.square) + bias * bias).reshape(by_head)[:, :, unturned]
+    query_exponents, key_exponents, _ = np.frexp(squares)[1]
+    factors = np.ldexp(np.float32(1), (query_exponents - key_exponents + 2) // 4)
+    weights[0] /= factors[..., None]
+    biases[0] /= factors
+    weights[1] *= factors[..., None]
 
 
 def folded_gains(checkpoint: Checkpoint, name: str) -> Floats:

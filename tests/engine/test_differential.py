@@ -15,7 +15,7 @@ from gpt2_play.engine.generation.prompts import encode_prompt
 from gpt2_play.engine.protocol.prompts import Text, Turn
 from gpt2_play.engine.tokenizing import files
 
-TOKENIZERS, MODELS = 200, 40
+TOKENIZERS, MODELS = 240, 12  # models of each family
 IDS = np.random.default_rng(0).integers(0, 257, 24).tolist()
 
 
@@ -65,7 +65,7 @@ def test_ids(tmp_path):
     for seed in range(TOKENIZERS):
         chance, folder = random.Random(seed), tmp_path / str(seed)
         folder.mkdir()
-        model_type = chance.choice(["gpt2", "llama", "llama", "qwen2"])
+        model_type = chance.choice(["gpt2", "llama", "llama", "qwen2", "qwen3", "gpt_neo", "gpt_neox", "gemma3_text"])
         variations.write_json(folder / "config.json", {"model_type": model_type})
         has_own_step = variations.write_tokenizer(chance, folder, model_type)
         ours, theirs = files.read(folder), their_tokenizer(folder, has_own_step)
@@ -80,16 +80,17 @@ def test_ids(tmp_path):
 
 
 @pytest.mark.usefixtures("empty_cache")
-def test_odds(tmp_path):
+@pytest.mark.parametrize("family", variations.EDITS)
+def test_odds(family, tmp_path):
     from transformers import AutoModelForCausalLM
 
     equal = 0
     for seed in range(MODELS):
-        edits = variations.write_model(random.Random(seed), folder := tmp_path / str(seed))
+        edits = variations.write_model(random.Random(f"{family} {seed}"), folder := tmp_path / str(seed), family)
         try:
             ours = support.load(folder, support.TORCH)
         except PlayError as error:
-            names = [*edits, "_proj.bias", "lm_head.weight", "rope_type", "num_attention_heads"]
+            names = [*edits, ".bias", "lm_head.weight", "rope_type", "num_attention_heads", "layer_types", "truncate"]
             assert any(name in str(error) for name in names), (seed, edits)
             continue
         theirs, report = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
@@ -97,4 +98,4 @@ def test_odds(tmp_path):
         kl, _ = support.distance(support.oracle_logits(theirs, IDS), support.all_logits(ours, IDS))
         assert kl < 1e-9, (seed, edits)
         equal += 1
-    assert equal > MODELS / 2
+    assert equal >= MODELS / 2

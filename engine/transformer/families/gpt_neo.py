@@ -63,6 +63,7 @@ def _config(given: Given) -> Config:
         epsilon=float(given["layer_norm_epsilon"]),
         pattern=tuple(layers[kind] for kind in _kinds(given)),
         attention_scalar=1.0,
+        has_large_scores=True,
     )
 
 

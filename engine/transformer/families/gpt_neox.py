@@ -60,6 +60,7 @@ def _config(given: Given) -> Config:
         activation=activation(given, "hidden_act", "gelu_erf"),
         epsilon=float(given["layer_norm_eps"]),
         pattern=(Layer(_rope(given), parallel=bool(given["use_parallel_residual"])),),
+        has_large_scores=True,
     )
 
 
