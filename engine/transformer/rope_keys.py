@@ -13,6 +13,8 @@ from .config import LIMITS, check_size
 from .keys import Given, positive
 from .rope import EXACT, Rope
 
+DISAGREEMENT = "config.json sets both rope_scaling and rope_parameters, and they disagree"
+
 
 def _log(value: float) -> float:
     return float(EXACT.ln(Decimal(value)))

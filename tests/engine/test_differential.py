@@ -91,6 +91,7 @@ def test_odds(family, tmp_path):
             ours = support.load(folder, support.TORCH)
         except PlayError as error:
             names = [*edits, ".bias", "lm_head.weight", "rope_type", "num_attention_heads", "layer_types", "truncate"]
+            names += ["rope_theta"] if "rotary_emb_base" in edits else []
             assert any(name in str(error) for name in names), (seed, edits)
             continue
         theirs, report = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)

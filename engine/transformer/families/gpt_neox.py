@@ -1,12 +1,13 @@
 """GPT-NeoX, which the Pythia models are: RoPE on a part of each head, and the MLP beside attention."""
 
+from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.transformer.checkpoint import Tensor
 from gpt2_play.engine.transformer.config import Config, Layer, even_head_size
 from gpt2_play.engine.transformer.family import Family, Tensors
 from gpt2_play.engine.transformer.keys import Given, activation, positive, refuse_unless
 from gpt2_play.engine.transformer.names import Naming
 from gpt2_play.engine.transformer.rope import Rope
-from gpt2_play.engine.transformer.rope_keys import read_rope, shared_keys
+from gpt2_play.engine.transformer.rope_keys import DISAGREEMENT, read_rope, shared_keys
 
 DEFAULTS = {
     "vocab_size": 50432,
@@ -41,10 +42,14 @@ def _rope(given: Given) -> Rope:
     head_size = even_head_size(given["hidden_size"], given["num_attention_heads"])
     refuse_unless(given, "head_dim", head_size)
     keys = {"rope_theta": given["rotary_emb_base"], "partial_rotary_factor": given["rotary_pct"]} | shared_keys(given)
-    for key in ("rope_theta", "partial_rotary_factor"):  # other families' names for these must not say otherwise
-        refuse_unless(given, key, keys[key])
-        refuse_unless(dict(given.get("rope_parameters") or {}), key, keys[key])
+    newer = dict(given.get("rope_parameters") or {})
+    for key in ("rope_theta", "partial_rotary_factor"):
+        refuse_unless(given, key, keys[key])  # other families' names for these must not say otherwise
+        if newer.get(key, keys[key]) != keys[key]:
+            raise PlayError(DISAGREEMENT)
     channels = int(head_size * positive(keys, "partial_rotary_factor"))
+    if channels % 2 or not channels:
+        raise PlayError(f"config.json's rotary_pct (or partial_rotary_factor) leaves RoPE {channels} channels to pair")
     return read_rope(keys, channels, given["max_position_embeddings"])
 
 

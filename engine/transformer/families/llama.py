@@ -5,7 +5,7 @@ from gpt2_play.engine.transformer.family import Family
 from gpt2_play.engine.transformer.keys import Given, activation, refusal, refuse_unless
 from gpt2_play.engine.transformer.names import Naming
 from gpt2_play.engine.transformer.rope import Rope
-from gpt2_play.engine.transformer.rope_keys import read_rope, rope_type, shared_keys
+from gpt2_play.engine.transformer.rope_keys import DISAGREEMENT, read_rope, rope_type, shared_keys
 
 WEIGHTS = Naming(
     "layers",
@@ -39,7 +39,7 @@ def rope_flaw(given: Given) -> str | None:
     """Spellings that transformers never writes. Archives may have been made with them, and with plain RoPE."""
     keys = _rope_keys(given)
     if keys["rope_theta"] != _flattened(given).get("rope_theta", USUAL_BASE):
-        return "config.json sets both rope_scaling and rope_parameters, and they disagree"
+        return DISAGREEMENT
     source = "rope_scaling" if given.get("rope_scaling") else "rope_parameters"
     has_old_spelling = source == "rope_parameters" and "rope_type" not in keys and rope_type(keys) != "default"
     return refusal(given, source) if has_old_spelling or dict in map(type, keys.values()) else None
