@@ -20,6 +20,7 @@ class Hub:
         self.requests, self.fetched = 0, []
         self.weights = "whole"  # or "cut", or "slow"
         self.has_xet, self.url = False, None
+        self.described = {}  # more that it tells of every repository
 
     def commit(self, repository, folder, branch="main", commit=None, **changes):
         """`changes` are more files, by stem and without `.json`."""
@@ -42,7 +43,8 @@ class Hub:
         if (files := self.commits.get((repository, commit))) is None:
             return request.begin(404, X_Error_Code="RevisionNotFound")
         if name is None:
-            return self.send(request, {"id": repository, "siblings": [{"rfilename": each} for each in files]})
+            siblings = [{"rfilename": each} for each in files]
+            return self.send(request, {"id": repository, "siblings": siblings} | self.described)
         if name not in files:
             return request.begin(404, X_Error_Code="EntryNotFound", X_Repo_Commit=commit)
         return self.file(request, commit, name, files[name])

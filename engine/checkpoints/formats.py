@@ -57,7 +57,9 @@ def _read_file(path: Path, sources: Sources) -> Checkpoint:
     with sources.use(path).open("rb") as file:
         header = file.read(HEADER_BYTES).ljust(HEADER_BYTES, b"\0")
     if header.startswith(b"GGUF"):
-        raise PlayError("it is a GGUF file; serve it with llama-server and use --server")
+        from .gguf import reader as gguf  # whose package takes a moment to import
+
+        return gguf.read(path, sources)
     for reader in READERS:
         if checkpoint := reader(path, header):
             return checkpoint
@@ -65,7 +67,7 @@ def _read_file(path: Path, sources: Sources) -> Checkpoint:
         raise PlayError(f"it is an adapter, and its {lora.CONFIG} is not beside it")
     if path.suffix == ".safetensors":
         raise PlayError("safetensors are read as model.safetensors with a config.json beside it")
-    raise PlayError("it is not a model of Hugging Face, llm.c, llama2.c or nanoGPT, or is cut off")
+    raise PlayError("it is not a model of Hugging Face, llama.cpp, llm.c, llama2.c or nanoGPT, or is cut off")
 
 
 def _has_own_head(checkpoint: Checkpoint, sources: Sources) -> bool:

@@ -9,20 +9,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from gpt2_play.engine.errors import Cancelled, NotDownloaded, PlayError, Report, describe
-from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS, MAIN, Source, source
+from gpt2_play.engine.protocol import catalogue
+from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS, MAIN, Source
 from gpt2_play.engine.protocol.settings import suggestion
 from gpt2_play.engine.storage import read_json
 from gpt2_play.engine.transformer.config import Config
 from gpt2_play.engine.transformer.translation import parse_config
 
 from . import huggingface, lora
+from .gguf import parts
 
 if TYPE_CHECKING:
     from huggingface_hub import ModelInfo
 
+# [owner/]model[@revision], or for GGUF owner/repository:choice[@revision]
 HUB_NAME = re.compile(
-    r"(?!.*\.\.)(?![^@]*--)(\w[\w.-]*/)?\w[\w.-]*(@\w[\w./-]*)?", re.ASCII
-)  # [owner/]model[@revision]
+    r"(?!.*\.\.)(?![^@:]*--)(?P<owner>\w[\w.-]*/)?\w[\w.-]*(?(owner)(:(?P<choice>\w[\w./+-]*))?)(@\w[\w./-]*)?",
+    re.ASCII,
+)
 FILE_ENDINGS = (".bin", ".pt", ".pth", ".safetensors", ".gguf", ".json")
 LOOK_UP_SECONDS = 15
 CHECK_SECONDS = 2  # about a model that is on disk
@@ -40,8 +44,18 @@ SMALL_FILES = (
 )
 
 
+def gguf_choice(name: str) -> str | None:
+    """The file or the quantisation that a name asks of a repository."""
+    parsed = HUB_NAME.fullmatch(name)
+    return parsed["choice"] if parsed else None
+
+
 def is_hub_name(name: str) -> bool:
-    return bool(HUB_NAME.fullmatch(name)) and not name.endswith(FILE_ENDINGS)
+    return bool(HUB_NAME.fullmatch(name)) and (bool(gguf_choice(name)) or not name.endswith(FILE_ENDINGS))
+
+
+def source(name: str) -> Source:
+    return catalogue.source(re.sub(r":[^@]*", "", name))
 
 
 def cached(name: str, file: str) -> Iterator[Path]:
@@ -57,15 +71,15 @@ def cached(name: str, file: str) -> Iterator[Path]:
             yield Path(found)
 
 
-def _absence(snapshot: Path, file: str) -> Path:
+def _absence(folder: Path, file: str) -> Path:
     """Where the cache records, for every program, that a commit has no such file."""
-    return snapshot.parent.with_name(".no_exist") / snapshot.name / file
+    return folder.parent.with_name(".no_exist") / folder.name / file
 
 
-def _record_absence(snapshot: Path, file: str) -> None:
+def _record_absence(folder: Path, file: str) -> None:
     with suppress(OSError):  # a cache may be shared, and only to read
-        _absence(snapshot, file).parent.mkdir(parents=True, exist_ok=True)
-        _absence(snapshot, file).touch()
+        _absence(folder, file).parent.mkdir(parents=True, exist_ok=True)
+        _absence(folder, file).touch()
 
 
 def _is_whole(folder: Path) -> bool:
@@ -79,9 +93,27 @@ def _is_whole(folder: Path) -> bool:
     return has_weights and (has_vocabulary or lacks_vocabulary)
 
 
+def snapshot(at: Source) -> Path:
+    """Where the cache keeps a revision, if it has it."""
+    from huggingface_hub import constants
+
+    folder = Path(constants.HF_HUB_CACHE) / f"models--{at.repository.replace('/', '--')}"
+    branch = folder / "refs" / at.revision
+    return folder / "snapshots" / (branch.read_text().strip() if branch.is_file() else at.revision)
+
+
+def gguf_files(folder: Path) -> list[str]:
+    return [file.relative_to(folder).as_posix() for file in folder.glob("**/*.gguf") if file.is_file()]
+
+
 def downloaded(name: str) -> Path | None:
-    """The folder of a hub model, if it is whole. The folder's name is its commit."""
+    """The folder of a hub model, or its first GGUF file, if it is whole."""
     if not is_hub_name(name):
+        return None
+    if choice := gguf_choice(name):
+        folder = snapshot(source(name))
+        with suppress(PlayError):
+            return folder / parts.choose(name, choice, gguf_files(folder))[0]
         return None
     folders = (config.parent for file in (CONFIG, lora.CONFIG) for config in cached(name, file))
     return next(filter(_is_whole, folders), None)
@@ -89,11 +121,8 @@ def downloaded(name: str) -> Path | None:
 
 def may_lack_adapter(path: Path) -> bool:
     """Release 0.2.0 passed over an adapter that a repository holds beside its base, and left no record of it."""
-    from huggingface_hub import constants
-
-    is_snapshot = path.is_relative_to(constants.HF_HUB_CACHE) and path.parent.name == "snapshots"
-    is_known = any(f"models--{known.repository.replace('/', '--')}" in path.parts for known in KNOWN_MODELS.values())
-    if not is_snapshot or is_known:
+    known_snapshots = {snapshot(source(name)).parent for name in KNOWN_MODELS}
+    if path.parent.name != "snapshots" or path.parent in known_snapshots:
         return False
     is_cloned = (path / ".gitattributes").exists()  # which only those fetch that fetch everything
     return not (is_cloned or (path / lora.CONFIG).exists() or _absence(path, lora.CONFIG).exists())
@@ -101,10 +130,10 @@ def may_lack_adapter(path: Path) -> bool:
 
 def lasting_name(name: str) -> str:
     """A name that will give any machine the files that `name` gives here and now."""
-    folder = downloaded(name)
-    if folder is None or folder.name == source(name).revision:
+    if (found := downloaded(name)) is None:
         return name
-    return f"{name.partition('@')[0]}@{folder.name}"
+    commit = snapshot(source(name)).name if gguf_choice(name) else found.name
+    return name if commit == source(name).revision else f"{name.partition('@')[0]}@{commit}"
 
 
 @contextmanager
@@ -173,11 +202,27 @@ def _files(about: "ModelInfo") -> set[str]:
 class Plan(NamedTuple):
     """What is left of a download once the files that describe the model are here."""
 
-    commit: Source
-    folder: Path
+    at: Source
+    folder: Path | None  # None for GGUF, which has no small files
     small_files: list[str]
     large_files: list[str]
-    config: Config | None  # None for an adapter whose base is elsewhere
+    config: Config | None = None  # None for GGUF, and for an adapter whose base is elsewhere
+    parameters: int | None = None  # of a GGUF model, if the hub tells them
+
+
+def _plan_gguf(name: str, at: Source, choice: str, about: "ModelInfo") -> Plan:
+    """The hub describes one GGUF file of a repository, so that counts only if the others are its quantisations."""
+    from .gguf.architectures import architecture
+
+    files = parts.choose(at.repository, choice, _files(about))
+    described = about.gguf or {}
+    if not parts.are_of_one_model(_files(about)) or described.get("architecture") in (None, "clip"):
+        return Plan(at, None, [], files)
+    try:
+        architecture(described["architecture"])
+    except PlayError as error:
+        raise PlayError(f"Cannot open {name}: {error}") from error
+    return Plan(at, None, [], files, parameters=described.get("total"))
 
 
 def _checked_config(name: str, folder: Path, has_base: bool, has_adapter: bool) -> Config | None:
@@ -198,6 +243,8 @@ def _plan_folder(name: str, at: Source, available: set[str], report: Report) -> 
     base, adapter = first_of(CONFIG, huggingface.WEIGHT_FILES), first_of(lora.CONFIG, lora.WEIGHT_FILES)
     if lora.CONFIG in available and not adapter:
         raise PlayError(f"{name} has an {lora.CONFIG} with no {lora.WEIGHT_FILES[0]} beside it")
+    if not (base or adapter) and parts.models_among(available):
+        raise PlayError(f"{name} holds GGUF files; {parts.offer(at.repository, available)}")
     if not (base or adapter):
         raise PlayError(f"{name} has no config.json with safetensors or pytorch_model.bin beside it")
     folder = transfers.fetch_small(name, at, lora.CONFIG if adapter else CONFIG, report).parent
@@ -221,7 +268,10 @@ def plan(name: str, report: Report, at: Source | None = None) -> Plan:
     report(f"Looking up {name}", None)
     at = at or source(name)
     with explaining(name):
-        return _plan_folder(name, at, _files(_about(at, LOOK_UP_SECONDS)), report)
+        about = _about(at, LOOK_UP_SECONDS)
+        if choice := gguf_choice(name):
+            return _plan_gguf(name, at, choice, about)
+        return _plan_folder(name, at, _files(about), report)
 
 
 def download(name: str, report: Report, at: Source | None = None) -> Path:
@@ -231,9 +281,11 @@ def download(name: str, report: Report, at: Source | None = None) -> Path:
     planned = plan(name, report, at)
     with explaining(name):
         for file in planned.small_files:
-            transfers.fetch_small(name, planned.commit, file, report)
-        transfers.fetch_large(name, planned.commit, planned.large_files, report)
-    return planned.folder
+            transfers.fetch_small(name, planned.at, file, report)
+        transfers.fetch_large(name, planned.at, planned.large_files, report)
+    if found := planned.folder or downloaded(name):
+        return found
+    raise PlayError(f"{name} changed on the hub while it was downloaded; try again")
 
 
 def _with_any_adapter(name: str, folder: Path, report: Report, may_download: bool) -> Path:

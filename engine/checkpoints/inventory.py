@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpt2_play.engine.errors import PlayError, Report, quiet
-from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS, MAIN
+from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS, MAIN, Source
 from gpt2_play.engine.sources import Sources
 from gpt2_play.engine.storage import read_json
 from gpt2_play.engine.transformer.config import Config
 from gpt2_play.engine.transformer.translation import parse_config
 
 from . import adapters, hub
+from .digest import Fingerprint
+from .formats import open_checkpoint
+from .gguf import parts
 
 BYTES_A_WEIGHT = 2  # at most, as the CPU kernels and a GPU hold them, however the file does
 
@@ -20,15 +23,16 @@ BYTES_A_WEIGHT = 2  # at most, as the CPU kernels and a GPU hold them, however t
 class Cost(NamedTuple):
     download: int  # bytes that are still to fetch
     config: Config | None  # None where only the weights' own file tells it
+    stated_parameters: int | None = None  # by the hub, for such a file
 
     @property
     def parameters(self) -> int | None:
-        return _weights(self.config) if self.config else None
+        return _weights(self.config) if self.config else self.stated_parameters
 
     @property
     def memory(self) -> int | None:
         """Roughly, in bytes. Loading checks the exact figure."""
-        return BYTES_A_WEIGHT * _weights(self.config) if self.config else None
+        return self.parameters and BYTES_A_WEIGHT * self.parameters
 
 
 class Stored(NamedTuple):
@@ -42,7 +46,9 @@ def _weights(config: Config) -> int:
     return sum(outputs * inputs for outputs, inputs in config.matrices().values())
 
 
-def _config_at(path: Path) -> Config | None:
+def _config_at(path: Path) -> Config:
+    if path.is_file():
+        return open_checkpoint(path, for_archives=True).config  # which spares comparing its head with its embedding
     return parse_config(read_json(adapters.base_of(path, Sources()) / hub.CONFIG))
 
 
@@ -56,8 +62,9 @@ def look_up(name: str, report: Report = quiet) -> Cost:
 
     plan = hub.plan(name, report)
     with hub.explaining(name):
-        sizes = transfers.missing_bytes(name, plan.commit, [*plan.small_files, *plan.large_files], report)
-    return Cost(sum(sizes.values()), plan.config or _config_at(plan.folder))
+        sizes = transfers.missing_bytes(name, plan.at, [*plan.small_files, *plan.large_files], report)
+    config = plan.config or (_config_at(plan.folder) if plan.folder else None)
+    return Cost(sum(sizes.values()), config, plan.parameters)
 
 
 def _names_in_cache() -> Iterator[str]:
@@ -69,8 +76,23 @@ def _names_in_cache() -> Iterator[str]:
         repository = folder.name.removeprefix("models--").replace("--", "/")
         refs = sorted(ref.relative_to(folder / "refs").as_posix() for ref in folder.glob("refs/**/*") if ref.is_file())
         commits = sorted(snapshot.name for snapshot in folder.glob("snapshots/*"))
-        yield repository
-        yield from (f"{repository}@{revision}" for revision in (*refs, *commits) if revision != MAIN)
+        for revision in dict.fromkeys((MAIN, *refs, *commits)):
+            suffix = "" if revision == MAIN else f"@{revision}"
+            yield repository + suffix
+            models = parts.models_among(hub.gguf_files(hub.snapshot(Source(repository, revision))))
+            yield from (f"{repository}:{parts.shortest_name(file, models)}{suffix}" for file in models)
+
+
+def _size(path: Path) -> int:
+    files = map(path.with_name, parts.all_parts(path.name)) if path.is_file() else path.iterdir()
+    return sum(file.stat().st_size for file in files if file.is_file())
+
+
+def _parameters(path: Path) -> int:
+    """A GGUF file's header holds its whole vocabulary, and is too slow to read each time that a list is shown."""
+    if path.is_dir():
+        return _weights(_config_at(path))
+    return int(Fingerprint([path]).remembered("parameters", lambda: str(_weights(_config_at(path)))))
 
 
 def on_disk() -> list[Stored]:
@@ -79,6 +101,5 @@ def on_disk() -> list[Stored]:
     for name in _names_in_cache():
         with suppress(PlayError, OSError):
             if (path := hub.downloaded(name)) and path not in found:
-                size = sum(file.stat().st_size for file in path.iterdir() if file.is_file())
-                found[path] = Stored(name, size, Cost(0, _config_at(path)).parameters)
+                found[path] = Stored(name, _size(path), _parameters(path))
     return list(found.values())

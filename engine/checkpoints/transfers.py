@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -97,9 +98,10 @@ def fetch_large(name: str, source: Source, files: Sequence[str], report: Report)
     sizes = missing_bytes(name, source, files, report)
     total, finished = max(sum(sizes.values()), 1), 0
 
-    def tell(received: int) -> None:
-        report(f"Downloading {name} ({total / 1e6:,.0f} MB)", min((finished + received) / total, 1))
+    def tell(size: int, received: int) -> None:
+        done = finished + min(received, size)  # Xet counts its own headers too
+        report(f"Downloading {name} ({total / 1e6:,.0f} MB)", done / total)
 
     for file, size in sizes.items():
-        _fetch(source, file, tell)
+        _fetch(source, file, partial(tell, size))
         finished += size

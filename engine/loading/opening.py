@@ -1,6 +1,7 @@
 """From a model's name to its checkpoint and tokenizer, with no backend."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from gpt2_play.engine.checkpoints import hub
 from gpt2_play.engine.checkpoints.formats import open_checkpoint
@@ -16,6 +17,6 @@ UNCHECKED = "The hub could not be asked whether {} comes with an adapter, so it 
 def open_model(model: ModelRef, report: Report) -> tuple[Checkpoint, Tokenizer]:
     path = hub.locate(model.name, report, model.may_download)
     checkpoint = open_checkpoint(path)
-    if hub.is_hub_name(model.name) and hub.may_lack_adapter(path):
+    if path != Path(model.name) and hub.may_lack_adapter(path):
         checkpoint = replace(checkpoint, notes=(*checkpoint.notes, UNCHECKED.format(model.name)))
     return checkpoint, files.for_model(checkpoint, model.tokenizer, report, model.may_download)

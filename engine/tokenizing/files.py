@@ -123,8 +123,12 @@ def _search(checkpoint: Checkpoint) -> tuple[list[Path], bool]:
 
 
 def for_model(checkpoint: Checkpoint, given: str | None, report: Report, may_download: bool = True) -> Tokenizer:
-    """The tokenizer that was asked for, or else one that lies with the model. Only if there is none, GPT-2's."""
+    """The tokenizer that was asked for, or else one in or with the model's files. Only if there is none, GPT-2's."""
     rows, weights = checkpoint.config.vocabulary, checkpoint.files[0]
+    if checkpoint.metadata and not given:
+        from . import gguf
+
+        return gguf.read(checkpoint.metadata, rows, weights.name)
     paths, is_above = ([Path(given)], False) if given else _search(checkpoint)
     read_json_file = partial(folder.read, model_folder=checkpoint.files[-1].parent, rows=rows)
     misfits = []

@@ -138,7 +138,7 @@ def _as_stock_gpt2(description: Json) -> Tokenizer | None:
     return gpt2.Gpt2Tokenizer(pieces) if pieces else None
 
 
-def _build(description: Json, splits_specials: bool) -> Tokenizer:
+def build(description: Json, splits_specials: bool) -> Tokenizer:
     if not splits_specials and (stock := _as_stock_gpt2(description)):
         return stock
     if description["model"].get("dropout"):
@@ -213,7 +213,7 @@ def read(path: Path, sources: Sources, model_folder: Path | None, rows: int | No
         description |= built | {"added_tokens": []}
     _add_tokens(description, listed, specials, resets_specials)
 
-    tokenizer = _build(description, bool(config.get("split_special_tokens")))
+    tokenizer = build(description, bool(config.get("split_special_tokens")))
     tokenizer.template_tokens = {role: token["content"] for role, token in named.items()}
     tokenizer.chat_template = _chat_template(folder, config, sources)
     _frame(tokenizer, config, is_whole)

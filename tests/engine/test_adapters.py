@@ -3,12 +3,14 @@
 import json
 import logging
 import shutil
+from functools import partial
 
 import numpy as np
 import peft
 import pytest
 import support
 import torch
+from family_models import random_model
 from hub_stand_in import point_at, served
 from llama_server import free_port
 from safetensors.torch import load_file
@@ -31,6 +33,7 @@ BASES = {
     "llama": random_llama,
     "tied": lambda: random_llama(tie_word_embeddings=True),
     "qwen2": lambda: random_llama("Qwen2"),
+    **{family: partial(random_model, family) for family in ("qwen3", "gemma3_text", "gpt_neox", "gpt_neo")},
 }
 
 
@@ -83,6 +86,10 @@ def assert_as_peft_merges(path, base, adapter=None):
         ("tied", {"target_modules": ["embed_tokens"], "modules_to_save": ["lm_head"]}),
         ("qwen2", {"target_modules": ["q_proj", "v_proj"], "lora_bias": True}),
         ("qwen2", {"bias": "lora_only"}),
+        ("qwen3", {}),
+        ("gemma3_text", {"modules_to_save": ["embed_tokens", "q_norm"]}),
+        ("gpt_neox", {"target_modules": ["query_key_value", "embed_in", "embed_out", "lm_head"]}),
+        ("gpt_neo", {}),
     ],
 )
 def test_a_lora_is_merged_as_peft_merges_it(base, options, tmp_path):

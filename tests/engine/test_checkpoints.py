@@ -154,7 +154,7 @@ def test_one_nan_weight_is_an_error(backend, tmp_path, cli):
     ("content", "cause"),
     [
         (b"", "not a model"),
-        (b"GGUF" + bytes(99), "llama-server"),
+        (b"GGUF" + bytes(99), "version 0 of GGUF"),
         (b"PK\x03\x04" + bytes(99), "damaged"),
         (struct.pack("<i", 20240327), "debug"),
     ],

@@ -193,7 +193,7 @@ def test_a_look_up_tells_the_cost_and_fetches_no_weights(hub, tiny):
     assert cost.parameters == pytest.approx(support.random_gpt2().num_parameters(), rel=0.15) and on_disk() == []
     locate("us/tiny", quiet)
     requests = hub.requests
-    assert look_up("us/tiny") == (0, cost.config) and on_disk() == [("us/tiny", size, cost.parameters)]
+    assert look_up("us/tiny") == (0, cost.config, None) and on_disk() == [("us/tiny", size, cost.parameters)]
     assert hub.requests == requests
     hub.commit("us/bert", tiny, config={"model_type": "bert"})
     for name, cause in (("us/bert", "model_type is bert"), ("us/none", "HF_TOKEN"), ("a b", "not the name")):
