@@ -263,7 +263,6 @@ EDITS = {
         "use_parallel_residual": [False],
         "hidden_act": ["gelu_new", "relu"],
         "layer_norm_eps": [0.1],
-        "attention_bias": [False],
     },
     "gpt_neo": {
         "window_size": [1, 5],
@@ -298,6 +297,8 @@ def _random_model(chance, family):
         shape |= {"use_sliding_window": maybe(chance, 0.5), "sliding_window": 9, "max_window_layers": 2}
     if family == "gemma3_text":
         shape |= {"attention_bias": maybe(chance), "sliding_window": 9}
+    if family == "gpt_neox":
+        shape |= {"attention_bias": not maybe(chance)}
     return family_models.random_model(family, **shape)
 
 
