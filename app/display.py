@@ -5,6 +5,8 @@ import re
 import unicodedata
 
 from gpt2_play.engine.protocol.events import Score, Timing, Usage
+from gpt2_play.engine.protocol.settings import SPECS
+from gpt2_play.engine.protocol.tokens import Token
 
 _PICTURES = {code: chr(0x2400 + code) for code in range(32) if chr(code) not in "\n\t"} | {0x7F: "␡"}
 _INVISIBLE = [
@@ -50,12 +52,15 @@ def token_label(piece: bytes) -> str:
     return "".join(letter if letter.isprintable() else f"‹{ord(letter):02X}›" for letter in marked) or "∅"
 
 
-def percent(odds: float) -> str:
-    if odds >= 0.9995:
-        return "100%" if odds > 1 - 1e-6 else ">99.9%"
-    if odds >= 0.001:
-        return f"{odds:.1%}" if odds >= 0.01 else f"{odds:.2%}"
-    return f"{odds:.3%}" if odds >= 1e-5 else f"{100 * odds:.0e}%".replace("e-0", "e-") if odds else "0%"
+def percent(probability: float) -> str:
+    if probability > 1 - 1e-6:
+        return "100%"
+    if probability >= 0.9995:
+        return ">99.9%"
+    for least, decimals in ((0.01, 1), (0.001, 2), (1e-5, 3)):
+        if probability >= least:
+            return f"{probability:.{decimals}%}"
+    return f"{100 * probability:.0e}%".replace("e-0", "e-") if probability else "0%"
 
 
 def bits(nats: float) -> float:
@@ -75,11 +80,32 @@ def duration(seconds: float) -> str:
 
 
 def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 'es' if thing.endswith('ch') else 's'}"
+    if count == 1:
+        return f"1 {thing}"
+    ending = "es" if thing.endswith("ch") else "s"
+    return f"{count:,} {thing}{ending}"
 
 
 def parameters(count: int) -> str:
-    return f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.0f}M" if count >= 1e6 else f"{count / 1e3:.0f}K"
+    if count >= 1e9:
+        return f"{count / 1e9:.1f}B"
+    return f"{count / 1e6:.0f}M" if count >= 1e6 else f"{count / 1e3:.0f}K"
+
+
+def setting(name: str, value: object) -> str:
+    spec = SPECS[name]
+    return f"{spec.label.lower()} {spec.show(value)}"
+
+
+def token_numbers(token: Token) -> list[str]:
+    if token.logprob is None:
+        return []
+    numbers = [f"model {percent(math.exp(token.logprob))}"]
+    if token.sampled is not None:
+        numbers.append(f"sampled {percent(token.sampled)}")
+    if token.rank:
+        numbers.append(f"rank {token.rank:,}")
+    return [*numbers, f"{bits(token.logprob):.1f} bits"]
 
 
 def cuts(usage: Usage) -> list[str]:
@@ -92,8 +118,12 @@ def score_facts(score: Score) -> list[str]:
     return [*figures, f"{score.scored_tokens:,} tokens", f"window {score.window:,}", f"stride {score.stride:,}"]
 
 
+def first_token_time(timing: Timing) -> str:
+    return f"TTFT {timing.ttft_ms:,.0f} ms"
+
+
 def speeds(timing: Timing) -> list[str]:
-    parts = [f"TTFT {timing.ttft_ms:,.0f} ms"]
+    parts = [first_token_time(timing)]
     if timing.ms_per_token:
         parts += [f"{timing.ms_per_token:.1f} ms/token", f"{timing.tokens_per_second:,.0f} tokens/s"]
     return parts

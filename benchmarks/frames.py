@@ -11,7 +11,7 @@ from contenders import Product, own_home, passage, since
 from textual import events
 
 from gpt2_play.__main__ import COLLECT_EVERY
-from gpt2_play.app.state.document.editing import Editor
+from gpt2_play.app.state.document.editing import BranchEditor
 from gpt2_play.app.state.document.session import Session
 from gpt2_play.app.state.document.tree import Origin
 from gpt2_play.app.state.files.presets import Presets
@@ -30,7 +30,7 @@ BRANCH_LENGTH = 50
 def large_session(branches: int) -> Session:
     """Real text with made-up odds. Most branches leave the last one near its end, so the shown one is long."""
     tokenizer, chance, session = Product("gpt2", Options()).tokenizer, random.Random(0), Session.new()
-    editor, origin = Editor(session.story), Origin(ModelRef(), tokenizer.fingerprint, Settings(seed=0))
+    editor, origin = BranchEditor(session.story), Origin(ModelRef(), tokenizer.fingerprint, Settings(seed=0))
     for _ in range(branches):
         at = max(len(session.story.tokens) - chance.randrange(1, 60), 1)
         for token in passage(tokenizer, BRANCH_LENGTH, chance):

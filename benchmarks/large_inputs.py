@@ -14,7 +14,7 @@ from gpt2_play.engine.storage import config_folder
 OPEN_SESSION = """
 import gc, pathlib, sys
 from gpt2_play.__main__ import COLLECT_EVERY
-from gpt2_play.app.state.session_store import open_session
+from gpt2_play.app.state.files.session_store import open_session
 gc.set_threshold(COLLECT_EVERY)
 open_session(pathlib.Path(sys.argv[1]))
 """

@@ -1,41 +1,33 @@
-"""The app: it composes the widgets, and connects them to the playground."""
+"""The app: it shows the playground's state to the widgets, and acts on their commands and messages."""
 
-import asyncio
 import inspect
-import time
 from collections.abc import Mapping
 from functools import partial
 
-from textual import events
+from textual import events, on
 from textual.actions import ActionParseResult
 from textual.app import ComposeResult
 from textual.containers import Container
 from textual.dom import DOMNode
-from textual.widgets import Footer
+from textual.widgets import Footer, TextArea
 
+from gpt2_play.app.state.document.branch import Outcome
+from gpt2_play.app.state.document.session import MESSAGE
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.models import ModelRef
 
-from . import keys, themes
+from . import keys, messages, themes
 from .escape_key import tell_escape_from_alt
+from .frames import FrameClock
 from .host import Host
 from .input_queue import InputQueue
 from .leaving import call_when_told_to_leave
-from .views.chat import ChatView
-from .views.compare import CompareView
-from .views.play import PlayView
-from .views.score import ScoreView
+from .views import VIEWS
 from .widgets.bars import StatusLine, TopBar
 from .widgets.odds_table import OddsTable
 from .widgets.sampling_panel import SamplingPanel
 from .widgets.token_view import TokenView
-
-VIEWS = {"play": PlayView, "compare": CompareView, "chat": ChatView, "score": ScoreView}
-TICK = 0.004  # while an answer is awaited; an idle playground has no timer running
-# Drawing takes time from the model, so a stream gets fewer frames where they cost more: many columns, a huge terminal.
-SHORTEST_FRAME, LONGEST_FRAME = 1 / 15, 1 / 5
-DRAWING_SHARE = 0.1  # of a core
 
 
 class PlaygroundApp(Host):
@@ -52,35 +44,43 @@ class PlaygroundApp(Host):
         self.playground = playground
         self.input = InputQueue(self, super().on_event, self._needs_model, self._is_urgent)
         self._first_model = first_model or playground.session.setup.model
-        self._next_tick: asyncio.TimerHandle | None = None
-        self._worked = 0.0  # seconds of this thread's processor time, at the last frame
+        self._clock = FrameClock(partial(self.call_later, self._tick))
         self.animation_level = "none"
         self._set_up_themes()
         try:
-            self.keymap = keys.load_keymap()
+            self.keymap = keys.Keymap.load()
         except PlayError as error:
-            self.keymap = {}
+            self.keymap = keys.Keymap()
             playground.problems.append(str(error))
-        tell_escape_from_alt(self.keymap)
+        tell_escape_from_alt(self.keymap.own)
 
     def _set_up_themes(self) -> None:
-        built_in, (own, problems) = set(self.available_themes), themes.load_themes()
+        built_in = set(self.available_themes)
+        own, problems = themes.load_themes()
         self.playground.problems += problems
         for theme in own:
             self.register_theme(theme)
         names = {theme.name for theme in own}
-        self.theme = self.playground.preferences.theme if self.playground.preferences.theme in names else themes.DEFAULT
+        preferred = self.playground.preferences.theme
+        self.theme = preferred if preferred in names else themes.DEFAULT
         for name in built_in - names:  # they have no tints
             self.unregister_theme(name)
 
     def compose(self) -> ComposeResult:
-        self.view = PlayView(id="play")
-        self._top, self._sampling, self._odds, self._status = TopBar(), SamplingPanel(), OddsTable(), StatusLine()
+        tab = self.playground.tab
+        self.view = VIEWS[tab](tab, self.keymap)
+        self._top = TopBar(VIEWS)
+        self._sampling = SamplingPanel()
+        self._odds = OddsTable()
+        self._status = StatusLine(self.keymap)
         self._body = Container(self.view, Container(self._sampling, self._odds, id="side"), id="body")
-        yield from (self._top, self._body, self._status, Footer(compact=True))
+        yield self._top
+        yield self._body
+        yield self._status
+        yield Footer(compact=True)
 
     def on_mount(self) -> None:
-        self.set_keymap(self.keymap)
+        self.set_keymap(self.keymap.own)
         self.theme_changed_signal.subscribe(self, lambda _: self.changed())
         call_when_told_to_leave(partial(self.call_later, self.exit))
         self.view.enter()
@@ -110,19 +110,16 @@ class PlaygroundApp(Host):
         if isinstance(focused, OddsTable):
             return playground.inspector.is_behind
         if isinstance(focused, TokenView):
-            needs_odds = event.key.isdigit() or event.key in self._keys_of("surprise")
+            needs_odds = event.key.isdigit() or event.key in self.keymap.keys("surprise")
             return playground.inspector.is_behind if needs_odds else playground.inspector.is_splitting
         return False
 
     def _is_urgent(self, event: events.Event) -> bool:
         """Leaving and stopping never wait for a model that is loading."""
-        is_key = isinstance(event, events.Key) and event.key in (*self._keys_of("stop"), *self._keys_of("quit"))
+        is_key = isinstance(event, events.Key) and event.key in (*self.keymap.keys("stop"), *self.keymap.keys("quit"))
         return is_key and self.playground.jobs.progress is not None
 
-    def _keys_of(self, command: str) -> list[str]:
-        return self.keymap.get(command, keys.COMMANDS[command].keys).split(",")
-
-    # Drawing
+    # State down
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.changed)
@@ -132,59 +129,86 @@ class PlaygroundApp(Host):
 
     def changed(self) -> None:
         if self.is_running and self._body.is_attached and self.view.is_mounted:
-            self._tick_in(TICK)
             with self.guarded():
-                self.playground.active = self.view.branch
                 self.playground.advance()
                 self._show()
-            self._worked = time.thread_time()
+            self._clock.after_action()
 
     def _tick(self) -> None:
-        playground = self.playground
         with self.guarded():
-            if playground.advance() and self._body.is_attached:
+            if self.playground.advance() and self._body.is_attached:
                 self._show()
-        if not playground.is_at_rest:
-            is_slow = playground.is_running and not playground.is_running_briefly
-            is_retrying = playground.jobs.is_idle and playground.autosave.problem
-            self._tick_in(self._frame_time() if is_slow else LONGEST_FRAME if is_retrying else TICK)
-
-    def _frame_time(self) -> float:
-        before, self._worked = self._worked, time.thread_time()
-        return min(max((self._worked - before) / DRAWING_SHARE, SHORTEST_FRAME), LONGEST_FRAME)
-
-    def _tick_in(self, seconds: float) -> None:
-        if self._next_tick:
-            self._next_tick.cancel()
-        self._next_tick = asyncio.get_running_loop().call_later(seconds, self.call_later, self._tick)
+        self._clock.after_tick(self.playground)
 
     def _show(self) -> None:
         playground = self.playground
-        self.view.show()
-        self._top.show(playground, self.view.id or "")
-        self._sampling.show(playground.active.setup, self.view.settings_title)
+        branch = playground.active
+        self.view.show(playground)
+        self._top.show(playground)
+        self._sampling.show(branch.setup, self.view.settings_title(playground))
         self._odds.show(playground.inspector.odds)
-        self._status.show_state(playground, self.view.outcome)
+        self._status.show_state(playground, branch.outcome if self.view.shows_a_branch else Outcome())
+        self._tell_news()
+
+    def _tell_news(self) -> None:
+        playground = self.playground
         while playground.problems:
             self.say(playground.problems.pop(0), is_problem=True)
         while playground.notes:
             self.say(playground.notes.pop(0), seconds=15)
         while playground.to_download:
-            name, key = playground.to_download.pop(0).name, self.key("model")
+            name = playground.to_download.pop(0).name
+            key = self.keymap.label("model")
             self.say(f"This session needs {name}, which is not on this disk. Download it? {key} offers it.", seconds=30)
 
-    # Commands
-
-    async def go_to(self, view: str) -> None:
-        if view != self.view.id:
-            if not self._body.query(f"#{view}"):
-                await self._body.mount(VIEWS[view](id=view), before="#side")
+    async def go_to(self, tab: str) -> None:
+        if tab != self.playground.tab:
+            if not self._body.query(f"#{tab}"):  # a tab costs nothing until it is opened
+                await self._body.mount(VIEWS[tab](tab, self.keymap), before="#side")
+            self.playground.go_to(tab)
             self.view.display = False
-            self.view = self._body.query_one(f"#{view}", VIEWS[view])
+            self.view = self._body.query_one(f"#{tab}", VIEWS[tab])
             self.view.display = True
-            self._body.set_classes(view)
+            self._body.set_classes(tab)
             self.view.enter()
         self.changed()
+
+    # Messages up
+
+    @on(TextArea.Changed, "PromptEditor")
+    def _keep_prompt(self, message: TextArea.Changed) -> None:
+        with self.acting():
+            self.playground.edit(self.playground.session.story).set_prompt(message.text_area.text)
+
+    @on(TextArea.Changed, "MessageEditor")
+    def _keep_unsent(self, message: TextArea.Changed) -> None:
+        with self.acting():
+            self.playground.keep_draft(MESSAGE, message.text_area.text)
+
+    def on_setting_chosen(self, message: messages.SettingChosen) -> None:
+        with self.acting():
+            settings = self.playground.active.setup.settings
+            self.playground.change(settings.changed({message.name: message.value}))
+
+    def on_cursor_moved(self, message: messages.CursorMoved) -> None:
+        with self.acting():
+            message.passage.move_cursor(message.index)
+        self.view.tokens.reveal_cursor()
+
+    def on_column_chosen(self, message: messages.ColumnChosen) -> None:
+        with self.acting():
+            self.playground.choose_column(message.number)
+
+    def on_refused(self, message: messages.Refused) -> None:
+        self.say(message.reason, is_problem=True)
+
+    def on_faulted(self, message: messages.Faulted) -> None:
+        self.note_fault(message.error)
+
+    def on_acted(self) -> None:
+        self.changed()
+
+    # Commands
 
     async def run_action(
         self,
@@ -197,11 +221,12 @@ class PlaygroundApp(Host):
         return True
 
     async def action_command(self, name: str) -> None:
-        from .actions import ACTIONS  # with their dialogs, which the first paint need not wait for
+        from .actions import action_for  # with their dialogs, which the first paint need not wait for
 
         if len(self.screen_stack) == 1 or name == "quit":
             with self.acting():
-                if inspect.isawaitable(result := ACTIONS[name](self)):
+                result = action_for(name, self.playground.tab)(self)
+                if inspect.isawaitable(result):
                     await result
 
     def action_pick(self, row: int) -> None:
@@ -216,4 +241,4 @@ class PlaygroundApp(Host):
 
     def action_help_quit(self) -> None:
         """ctrl+c, with nothing selected to copy."""
-        self.say(f"{self.key('quit')} quits, and {self.key('stop')} stops the model")
+        self.say(f"{self.keymap.label('quit')} quits, and {self.keymap.label('stop')} stops the model")

@@ -1,31 +1,26 @@
-"""What widgets, dialogs and actions may ask of the app."""
+"""What actions may ask of the app. Views, dialogs and widgets know nothing of it."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, cast
 
 from textual.actions import SkipAction
 from textual.app import App
-from textual.dom import DOMNode
 
-from gpt2_play.app import tints
 from gpt2_play.app.display import one_line
+from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.live.playground import Playground
-from gpt2_play.engine.errors import DEBUG_VARIABLE, PlayError, describe
+from gpt2_play.engine.errors import PlayError, describe
 
-from .keys import key_label
-from .themes import Palette, palette_of
-
-if TYPE_CHECKING:
-    from .views.view import View
+from .dialogs.dialog import Dialog
+from .faults import explain, is_bug
+from .keys import Keymap
+from .views.view import View
 
 
 class Host(App[None]):
     playground: Playground
-    view: "View"
-    keymap: dict[str, str]
-    scale = tints.PROBABILITY
+    view: View
+    keymap: Keymap
 
     def __init__(self) -> None:
         super().__init__()
@@ -35,15 +30,22 @@ class Host(App[None]):
         """Show the state as it is now, and follow whatever work it has started."""
         raise NotImplementedError
 
-    async def go_to(self, view: str) -> None:
+    async def go_to(self, tab: str) -> None:
         raise NotImplementedError
 
-    @property
-    def palette(self) -> Palette:
-        return palette_of(self.current_theme, self.no_color)
+    def require_branch(self) -> None:
+        if not self.view.shows_a_branch:
+            raise PlayError("That works on a story, a column or a chat, not on a scored file")
 
-    def key(self, command: str) -> str:
-        return key_label(command, self.keymap)
+    @property
+    def branch(self) -> Branch:
+        """The one that a text command acts on."""
+        self.require_branch()
+        return self.playground.active
+
+    def open(self, dialog: Dialog) -> None:
+        dialog.drafts.keep_in(self.playground)
+        self.push_screen(dialog)
 
     def say(self, message: str, is_problem: bool = False, seconds: float = 4) -> None:
         if is_problem:
@@ -51,14 +53,9 @@ class Host(App[None]):
         else:
             self.notify(one_line(message), timeout=seconds, markup=False)
 
-    def explain(self, error: Exception) -> str:
-        """What to tell of an error. One that no person caused is a bug, which must not end the app."""
-        if isinstance(error, PlayError | OSError):
-            return describe(error)
-        if os.environ.get(DEBUG_VARIABLE):
-            raise error
-        self.bugs[describe(error)] = error
-        return f"That failed through a bug in gpt2-play, and your text is safe. {describe(error)}"
+    def note_fault(self, error: Exception) -> None:
+        if is_bug(error):
+            self.bugs[describe(error)] = error
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -68,7 +65,8 @@ class Host(App[None]):
         except SkipAction:
             raise
         except Exception as error:
-            message = self.explain(error)
+            self.note_fault(error)
+            message = explain(error)
             if not any(notice.message == one_line(message) for notice in self._notifications):
                 self.say(message, is_problem=True)
 
@@ -78,7 +76,3 @@ class Host(App[None]):
         with self.guarded():
             yield
         self.changed()
-
-
-def host_of(node: DOMNode) -> Host:
-    return cast(Host, node.app)

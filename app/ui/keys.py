@@ -1,5 +1,6 @@
 """Every command, with its keys. The bindings, the palette, the help and `keys.yaml` all come from this table."""
 
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from textual.binding import Binding, BindingType
@@ -11,6 +12,12 @@ from gpt2_play.engine.protocol.settings import known_key
 from gpt2_play.engine.storage import config_folder, read_text
 
 Scope = Literal["anywhere", "text", "column", "score"]
+SCOPE_TITLES: dict[Scope, str] = {
+    "anywhere": "Keys",
+    "text": "In the text",
+    "column": "In a column",
+    "score": "In a scored file",
+}
 
 
 class Command(NamedTuple):
@@ -97,28 +104,39 @@ def bindings(scope: Scope) -> list[BindingType]:
 
 
 def _key(typed: str) -> str:
-    key = typed.strip() if len(typed.strip()) == 1 else "".join(typed.lower().split())
+    if len(typed.strip()) == 1:
+        return typed.strip()
+    key = "".join(typed.lower().split())
     key = "escape" if key == "esc" else key
-    *held, last = key.split("+") if len(key) > 1 else [key]
-    if not set(held) <= MODIFIERS or not (len(last) == 1 or (last and last in KEY_NAMES)):
+    *held, last = key.split("+")
+    is_known = len(last) == 1 or (last != "" and last in KEY_NAMES)
+    if not is_known or not set(held) <= MODIFIERS:
         raise PlayError(f"{typed!r} is not a key; write it like ctrl+b, f10 or x")
     return key
 
 
-def load_keymap() -> dict[str, str]:
-    path, keymap = config_folder() / "keys.yaml", {}
-    for key, node in yaml_files.compose(read_text(path, yaml_files.SIZE_LIMIT) if path.exists() else "", path).value:
-        given = yaml_files.value(node, path)
-        try:
-            keymap[known_key(key.value, COMMANDS)] = ",".join(
-                map(_key, given.split(",") if isinstance(given, str) else given)
-            )
-        except PlayError as error:
-            raise yaml_files.located(path, key, error) from error
-    return keymap
+@dataclass(frozen=True)
+class Keymap:
+    own: dict[str, str] = field(default_factory=dict)  # from `keys.yaml`, by command and parted by commas
 
+    @classmethod
+    def load(cls) -> "Keymap":
+        path = config_folder() / "keys.yaml"
+        text = read_text(path, yaml_files.SIZE_LIMIT) if path.exists() else ""
+        own = {}
+        for command, node in yaml_files.compose(text, path).value:
+            given = yaml_files.value(node, path)
+            typed = given.split(",") if isinstance(given, str) else given
+            try:
+                own[known_key(command.value, COMMANDS)] = ",".join(map(_key, typed))
+            except PlayError as error:
+                raise yaml_files.located(path, command, error) from error
+        return cls(own)
 
-def key_label(name: str, keymap: dict[str, str]) -> str:
-    """The first key of a command, as people write it."""
-    key = keymap.get(name, COMMANDS[name].keys).split(",")[0]
-    return key if "+" in key or key in ("enter", "") else format_key(key)
+    def keys(self, command: str) -> list[str]:
+        return self.own.get(command, COMMANDS[command].keys).split(",")
+
+    def label(self, command: str) -> str:
+        """Its first key, as people write it."""
+        key = self.keys(command)[0]
+        return key if "+" in key or key in ("enter", "") else format_key(key)

@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.style import Style
 from textual.color import Color, ColorParseError
+from textual.dom import DOMNode
 from textual.theme import Theme
 
 from gpt2_play.app.state.files import yaml_files
@@ -68,7 +69,8 @@ def load_themes() -> tuple[list[Theme], list[str]]:
     """Every theme that can be read, and what is wrong with the rest. A theme takes missing keys from a shipped one."""
     files = [file for file in resources.files("gpt2_play.themes").iterdir() if file.name.endswith(".yaml")]
     found = {file.name.removesuffix(".yaml"): _values(file.read_text("utf-8"), file.name) for file in files}
-    bases, problems = {True: found[DEFAULT], False: found["paper"]}, []
+    bases = {True: found[DEFAULT], False: found["paper"]}  # by whether a theme is dark
+    problems = []
     for path in sorted((config_folder() / "themes").glob("[!.]*")):
         if path.suffix.lower() in (".yaml", ".yml"):
             try:
@@ -80,7 +82,9 @@ def load_themes() -> tuple[list[Theme], list[str]]:
 
 
 @dataclass(frozen=True, eq=False)
-class Palette:
+class Inks:
+    """A theme as the styles that widgets draw with."""
+
     text: Style
     muted: Style
     faint: Style
@@ -92,15 +96,16 @@ class Palette:
     cursor: Style
     tints: tuple[Style, ...]  # the same
     tint_colours: tuple[Style, ...]
+    has_colour: bool
 
 
 @functools.cache
-def _palette(no_colour: bool, *colours: str) -> Palette:
+def _inks(no_colour: bool, *colours: str) -> Inks:
     background, panel, border, foreground, muted, primary, accent, warning, *tints = colours
     ink = functools.partial(Style, bgcolor=background)
     marks = [Style(underline=level >= 3, bold=level >= 5) for level in range(LEVELS)]
     bright = (Color.parse(tint).blend(Color.parse(foreground), 0.22).hex6 for tint in tints)
-    return Palette(
+    return Inks(
         text=ink(color=foreground),
         muted=ink(color=muted),
         faint=ink(color=border),
@@ -112,11 +117,15 @@ def _palette(no_colour: bool, *colours: str) -> Palette:
         cursor=ink(color=foreground, reverse=True, bold=True),
         tints=tuple(marks if no_colour else (Style(bgcolor=tint) for tint in tints)),
         tint_colours=tuple(ink(color=colour) for colour in bright),
+        has_colour=not no_colour,
     )
 
 
-def palette_of(theme: Theme, no_colour: bool) -> Palette:
+def inks_of(node: DOMNode) -> Inks:
+    """Those of the current theme, which Textual hands down as it does its own styles."""
+    theme = node.app.current_theme
     named = theme.variables
-    inks = (theme.foreground, named["foreground-muted"], theme.primary, theme.accent, theme.warning)
+    surfaces = (theme.background, theme.panel, named["border-blurred"])
+    letters = (theme.foreground, named["foreground-muted"], theme.primary, theme.accent, theme.warning)
     tints = (named[f"tint-{level}"] for level in range(LEVELS))
-    return _palette(no_colour, theme.background, theme.panel, named["border-blurred"], *inks, *tints)
+    return _inks(node.app.no_color, *surfaces, *letters, *tints)

@@ -156,6 +156,14 @@ async def test_what_was_typed_and_not_accepted_is_back_after_a_restart():
         assert set(d.session.drafts) == {"message", "setting negative"}
 
 
+async def test_joiners_and_other_spaces_can_be_typed(tiny):
+    typed = "می\u200cروم 👨\u200d👩 oui\xa0! あ\u3000"
+    async with playing(tiny, prompt="", max_tokens=1) as d:
+        await d.burst(typed, "tab", "i", typed, "enter", "f4", typed)
+        assert d.session.prompt == d.session.drafts["message"] == typed
+        assert d.session.story.nodes[1].text == f" {typed}"
+
+
 @pytest.mark.parametrize("key", ["escape", "ctrl+q"])
 async def test_text_that_is_held_for_a_stop_string_is_kept(monkeypatch, gpt2, key):
     script = gpt2.model.tokenizer.encode(" red red")

@@ -120,7 +120,7 @@ def test_one_bad_theme_does_not_stop_the_others(home):
 
 def test_keys_as_people_write_them(home):
     (home / "keys.yaml").write_text("Generate: Ctrl + B, F10\nsave-preset: [S, esc]\n")
-    assert keys.load_keymap() == {"generate": "ctrl+b,f10", "save_preset": "S,escape"}
+    assert keys.Keymap.load().own == {"generate": "ctrl+b,f10", "save_preset": "S,escape"}
     (home / "keys.yaml").write_text("generate: control-b\n")
     with pytest.raises(PlayError, match="line 1.*not a key"):
-        keys.load_keymap()
+        keys.Keymap.load().own

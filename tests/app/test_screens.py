@@ -17,6 +17,7 @@ from textual import events
 from gpt2_play.app.state.document.session import EXAMPLE_PROMPT, Session
 from gpt2_play.app.state.files.session_store import open_latest
 from gpt2_play.app.ui import actions, keys
+from gpt2_play.app.ui.views import VIEWS
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.worker import pool
 
@@ -32,6 +33,7 @@ def output(branch):
 
 def test_every_command_has_an_action():
     assert set(actions.ACTIONS) == set(keys.COMMANDS)
+    assert all(tab in VIEWS and own.keys() <= keys.COMMANDS.keys() for tab, own in actions.IN_TAB.items())
 
 
 async def test_generate_step_and_the_command_line_agree(cli):
@@ -363,7 +365,7 @@ async def test_a_file_as_a_heat_map_under_two_models(cli, tmp_path):
         assert f"{totals['bits_per_byte']:.4f} bits/byte · perplexity {totals['perplexity']:.3f}" in d.screen
         await d.command("second_model")
         await d.press("down", "enter", "m", "s")
-        first, second = d.app.view.readings
+        first, second = d.playground.file_scores.readings
         gaps = [
             (own.logprob or 0) - (other.logprob or 0) for own, other in zip(first.tokens, second.tokens, strict=True)
         ]

@@ -9,9 +9,10 @@ from sessions import branches, reopened
 
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.editing import BranchEditor
+from gpt2_play.app.state.document.passage import Passage
 from gpt2_play.app.state.document.session import Session
 from gpt2_play.app.state.document.tree import Origin
-from gpt2_play.app.ui.widgets.token_layout import Layout
+from gpt2_play.app.ui.widgets.token_layout import TokenLayout
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Alternative, Token
@@ -33,7 +34,7 @@ class Editing(RuleBasedStateMachine):
             session,
             session.story,
             BranchEditor(session.story),
-            Layout(),
+            TokenLayout(),
         )
         other = Branch(session.story.tree, session.story.head, session.setup)
         self.tabs = [(self.branch, self.editor), (other, BranchEditor(other))]
@@ -43,7 +44,7 @@ class Editing(RuleBasedStateMachine):
     @rule()
     def switch_tabs(self):
         self.tabs.reverse()
-        (self.branch, self.editor), self.layout = self.tabs[0], Layout()
+        (self.branch, self.editor), self.layout = self.tabs[0], TokenLayout()
         self.branch.sync()
 
     def place(self, index):
@@ -131,7 +132,7 @@ class Editing(RuleBasedStateMachine):
 
     @invariant()
     def updating_equals_starting_afresh(self):
-        fresh, layout = Branch(self.branch.tree, self.branch.head, self.branch.setup), Layout()
+        fresh, layout = Branch(self.branch.tree, self.branch.head, self.branch.setup), TokenLayout()
         assert (self.branch.tokens, self.branch.prompt()) == (fresh.tokens, fresh.prompt())
         self.layout.update(self.branch, 12), layout.update(fresh, 12)
         assert self.layout.lines == layout.lines
@@ -184,3 +185,12 @@ def test_typing_a_prompt_makes_no_branches_and_erasing_it_is_never_final():
     assert typed(*letters, "", "Hi") == ([sentence, "Hi"], [])
     assert typed(*letters, "H", "Hi") == ([sentence, "Hi"], [])
     assert typed(*letters, *letters[-2::-1], "", "Hi") == (["Hi"], [sentence])
+
+
+def test_a_line_that_begins_with_an_unfinished_character_keeps_it_as_the_text_grows():
+    passage, grown, fresh = Passage(), TokenLayout(), TokenLayout()
+    for piece in (b"=" * 10, b"\xe4\xbd", *[b" word"] * 8):
+        passage.tokens.append(Token(0, piece))
+        grown.update(passage, 10)
+    fresh.update(passage, 10)
+    assert grown.lines == fresh.lines

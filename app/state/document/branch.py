@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from gpt2_play.engine.protocol.events import Finish, Timing, Usage
 from gpt2_play.engine.protocol.models import ModelRef
@@ -49,15 +50,20 @@ def _joins(before: Node, node: Node) -> bool:
 
 
 def _vocabulary(node: Node) -> str | None:
-    is_whole_token = node.text is None and node.origin and not node.tokens[0].clipped
-    return node.origin.vocabulary if is_whole_token and node.origin else None
+    """That of a whole generated token. Anything else goes to the model as text."""
+    if node.text is not None or node.origin is None or node.tokens[0].clipped:
+        return None
+    return node.origin.vocabulary
 
 
 class Branch(Passage):
     def __init__(self, tree: Tree, head: Node, setup: Setup, hidden: int = 0) -> None:
         """The first `hidden` nodes are not shown, as the prompt is not in a column."""
         super().__init__()
-        self.tree, self.head, self.setup, self.outcome = tree, head, setup, Outcome()
+        self.tree = tree
+        self.head = head
+        self.setup = setup
+        self.outcome = Outcome()
         self.nodes: list[Node] = []  # from the root's child to the head
         self.owners: list[Node] = []  # of each token
         self._starts: list[int] = []  # each node's first token
@@ -89,8 +95,10 @@ class Branch(Passage):
     def sync(self) -> None:
         """Catch up with the head, and with typed text that has changed or was read anew."""
         stale = (node.depth - 1 for node, tokens in self._typed.items() if _shown(node) != tokens)
-        valid, fresh, node = min(stale, default=len(self.nodes)), [], self.head
-        while node.parent and (node.depth > valid or self.nodes[node.depth - 1] is not node):
+        valid_depth = min(stale, default=len(self.nodes))
+        fresh = []  # from the head back to the last node that is laid out as it should be
+        node = self.head
+        while node.parent and (node.depth > valid_depth or self.nodes[node.depth - 1] is not node):
             fresh.append(node)
             node = node.parent
         if fresh or node.depth < len(self.nodes):
@@ -136,7 +144,17 @@ class Branch(Passage):
 
     def is_fork(self, index: int) -> bool:
         node = self.owners[index]
-        return node.has_siblings and node.depth > 1 and self._starts[node.depth - 1] == index and not self._hidden
+        if self._hidden or node.depth == 1:  # columns are all siblings, and so are prompts
+            return False
+        return node.has_siblings and self._starts[node.depth - 1] == index
+
+    @property
+    def node_at_cursor(self) -> Node:
+        return self.head if self.cursor is None else self.owners[self.cursor]
+
+    def nearest_fork(self) -> Node | None:
+        """The nearest node at or before the cursor that has siblings."""
+        return next((node for node in self.node_at_cursor.lineage() if node.has_siblings), None)
 
     @property
     def unseen(self) -> int:
@@ -160,16 +178,21 @@ class Branch(Passage):
         """What the model is given to predict token `end`, or the one after the last."""
         end = len(self.tokens) if end is None else end
         spans: list[Span] = []
-        for place, after in zip(self._span_starts, [*self._span_starts[1:], len(self.nodes)], strict=False):
-            node, start, stop = self.nodes[place], self._starts[place], self.start_of(after)
-            if start >= end and (stop > start or start > end):
+        for place, next_place in pairwise([*self._span_starts, len(self.nodes)]):
+            start, stop = self._starts[place], self.start_of(next_place)
+            is_empty_at_end = start == stop == end  # such as an empty prompt, which is still a span
+            if start >= end and not is_empty_at_end:
                 break
-            ids = tuple([token.id for token in self.tokens[start : min(stop, end)] if token.id is not None])
-            text = self.text(start, min(stop, end))
-            vocabulary = node.origin.vocabulary if node.origin and stop > end else _vocabulary(node)
-            if node.role:
-                spans.append(Turn(node.role))
-            else:
-                has_ids = vocabulary is not None and len(ids) == min(stop, end) - start
-                spans.append(Tokens(ids, text, vocabulary) if has_ids else Text(text))
+            spans.append(self._span(self.nodes[place], start, min(stop, end), is_cut=stop > end))
         return tuple(spans) or (Text(""),)
+
+    def _span(self, first: Node, start: int, stop: int, is_cut: bool) -> Span:
+        if first.role:
+            return Turn(first.role)
+        text = self.text(start, stop)
+        ids = tuple([token.id for token in self.tokens[start:stop] if token.id is not None])
+        # Typed text that is cut short would be split anew, so it goes as the ids that it was read as.
+        vocabulary = first.origin.vocabulary if first.origin and is_cut else _vocabulary(first)
+        if vocabulary is None or len(ids) < stop - start:
+            return Text(text)
+        return Tokens(ids, text, vocabulary)

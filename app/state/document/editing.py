@@ -19,12 +19,13 @@ class BranchEditor:
         self._history = History(branch)
         self._typing: TypedPrompt | None = None
 
-    def checkpoint(self, deleted: Node | None = None) -> None:
+    def mark_undo(self, deleted: Node | None = None) -> None:
+        """Undo will come back to here."""
         self._history.record(deleted)
         self._typing = None
 
     def go_to(self, head: Node) -> None:
-        self.checkpoint()
+        self.mark_undo()
         self.branch.outcome = Outcome()
         self.branch.move_to(head)
         self.branch.cursor = None
@@ -43,7 +44,7 @@ class BranchEditor:
         if shown and shown.text == text:
             return
         if self._typing is None or self._typing.node is not shown or not self._typing.can_become(text):
-            self.checkpoint()
+            self.mark_undo()
         twin = next((node for node in self._tree.root.live_children if node.text == text), None)
         if twin:
             if self._typing:
@@ -137,18 +138,12 @@ class BranchEditor:
         self.branch.move_to(turn if text is None else self._typed(turn, text))
         self.branch.cursor = None
 
-    def fork(self) -> Node | None:
-        """The nearest node at or before the cursor that has siblings."""
-        branch = self.branch
-        node = branch.head if branch.cursor is None else branch.owners[branch.cursor]
-        return next((each for each in node.lineage() if each.has_siblings), None)
-
     def flip(self, direction: int) -> bool:
         branch = self.branch
         if branch.cursor is None and branch.head.live_children:
             self.go_to(branch.head.leaf())
             return True
-        if (node := self.fork()) is None or node.parent is None:
+        if (node := branch.nearest_fork()) is None or node.parent is None:
             return False
         siblings = node.parent.live_children
         self.show(siblings[(siblings.index(node) + direction) % len(siblings)])
@@ -162,15 +157,17 @@ class BranchEditor:
     def deletable(self) -> Node | None:
         """The node at the cursor or, with the cursor at the end, the last fork. Never a prompt."""
         branch = self.branch
-        node = self.fork() if branch.cursor is None else branch.owners[branch.cursor]
-        if branch.cursor is None and (node is None or node.depth == 1) and len(branch.nodes) > 1:
-            node = branch.nodes[1]
-        return node if node and (node.depth > 1 or node.role) else None
+        node = branch.nearest_fork() if branch.cursor is None else branch.owners[branch.cursor]
+        has_no_later_fork = node is None or node.depth == 1
+        if branch.cursor is None and has_no_later_fork and len(branch.nodes) > 1:
+            node = branch.nodes[1]  # all of the output
+        is_prompt = node is not None and node.depth == 1 and not node.role
+        return None if is_prompt else node
 
     def delete(self, node: Node) -> None:
         """Hide a node and all that follows it."""
         assert node.parent
-        self.checkpoint(node)
+        self.mark_undo(node)
         was_shown = node in self.branch
         self._tree.delete(node)
         if was_shown:

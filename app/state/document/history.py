@@ -1,6 +1,6 @@
 """Undo and redo for one branch, on a tree that other branches change too.
 
-A step names the state to reach and never reverses what it finds, so it is right whatever happened in between.
+A point names the state to reach and never reverses what it finds, so it is right whatever happened in between.
 """
 
 from typing import NamedTuple
@@ -9,9 +9,9 @@ from .branch import Branch, Outcome
 from .tree import Node
 
 
-class Step(NamedTuple):
+class UndoPoint(NamedTuple):
     head: Node
-    deleted: Node | None = None  # by the edit that this step undoes or redoes
+    deleted: Node | None = None  # by the edit that this point undoes or redoes
 
     @property
     def is_purged(self) -> bool:
@@ -21,38 +21,38 @@ class Step(NamedTuple):
 class History:
     def __init__(self, branch: Branch) -> None:
         self._branch = branch
-        self._undo: list[Step] = []
-        self._redo: list[Step] = []
+        self._undo: list[UndoPoint] = []
+        self._redo: list[UndoPoint] = []
 
     def record(self, deleted: Node | None = None) -> None:
         """Call this before an edit."""
-        self._undo.append(Step(self._branch.head, deleted))
+        self._undo.append(UndoPoint(self._branch.head, deleted))
         self._redo.clear()
 
     def undo(self) -> bool:
-        if (step := self._take(self._undo, self._redo)) is None:
+        if (point := self._take(self._undo, self._redo)) is None:
             return False
-        if step.deleted:
-            self._branch.tree.restore(step.deleted)
-        self._arrive(step.head)
+        if point.deleted:
+            self._branch.tree.restore(point.deleted)
+        self._arrive(point.head)
         return True
 
     def redo(self) -> bool:
-        if (step := self._take(self._redo, self._undo)) is None:
+        if (point := self._take(self._redo, self._undo)) is None:
             return False
-        if step.deleted:
-            self._branch.tree.delete(step.deleted)
-        self._arrive(step.head)
+        if point.deleted:
+            self._branch.tree.delete(point.deleted)
+        self._arrive(point.head)
         return True
 
-    def _take(self, source: list[Step], target: list[Step]) -> Step | None:
-        """The latest step that would change something. The way back from it goes to `target`."""
+    def _take(self, source: list[UndoPoint], target: list[UndoPoint]) -> UndoPoint | None:
+        """The latest point that would change something. The way back from it goes to `target`."""
         head = self._branch.head
         while source:
-            step = source.pop()
-            if step != Step(head) and not step.is_purged:
-                target.append(Step(head, step.deleted))
-                return step
+            point = source.pop()
+            if point != UndoPoint(head) and not point.is_purged:
+                target.append(UndoPoint(head, point.deleted))
+                return point
         return None
 
     def _arrive(self, head: Node) -> None:

@@ -5,6 +5,8 @@ import heapq
 from gpt2_play.engine.protocol.prompts import Role
 from gpt2_play.engine.protocol.tokens import Token
 
+SURPRISES = 50  # that are visited in turn
+
 
 def continues_character(piece: bytes) -> bool:
     return b"\x80" <= piece[:1] < b"\xc0"
@@ -46,11 +48,14 @@ class Passage:
 
     def to_next_surprise(self) -> bool:
         """Move to the most surprising token or, from one of the most surprising, to the next."""
-        scored = ((token.logprob, index) for index, token in enumerate(self.tokens) if token.logprob is not None)
-        order = [index for _, index in heapq.nsmallest(50, (pair for pair in scored if pair[1] >= self.first_shown))]
-        if order:
-            self.cursor = order[(order.index(self.cursor) + 1) % len(order) if self.cursor in order else 0]
-        return bool(order)
+        shown = enumerate(self.tokens[self.first_shown :], self.first_shown)
+        scored = ((token.logprob, index) for index, token in shown if token.logprob is not None)
+        order = [index for _, index in heapq.nsmallest(SURPRISES, scored)]
+        if not order:
+            return False
+        place = order.index(self.cursor) + 1 if self.cursor in order else 0
+        self.cursor = order[place % len(order)]
+        return True
 
     def mean_surprisal(self) -> float | None:
         """In nats, over the tokens shown."""

@@ -26,9 +26,8 @@ class Session:
     chat: Branch  # in a tree of its own, with the story's setup
     columns: list[Branch] = field(default_factory=list)  # in the story's tree
     drafts: dict[str, str] = field(default_factory=dict)  # typed and not yet sent or accepted, by where
-    unproven: dict[ModelRef, ModelRef] = field(
-        default_factory=dict
-    )  # still loading, with the model to store in its place
+    # A model that is still loading, with the one to store in its place.
+    unproven: dict[ModelRef, ModelRef] = field(default_factory=dict)
 
     @classmethod
     def new(cls, prompt: str = EXAMPLE_PROMPT) -> "Session":

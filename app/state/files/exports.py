@@ -59,7 +59,8 @@ def as_markdown(branches: Labelled) -> str:
         for role, tokens in _turns(branch):
             text = _turn_text(branch, tokens)
             fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))  # which the text cannot close
-            parts += [f"**{role.title()}**"] if role else []
+            if role:
+                parts.append(f"**{role.title()}**")
             parts.append(f"{fence}text\n{text}\n{fence}")
     return "\n\n".join(parts) + "\n"
 

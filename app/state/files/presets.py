@@ -121,9 +121,11 @@ class Presets:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=5):
             text = self._text()
-            text += "\n" * bool(text and not text.endswith("\n"))
+            if text and not text.endswith("\n"):
+                text += "\n"
             expected = {key: preset for key, preset in parse(text, self.path).items() if key != name.casefold()}
-            expected |= {new.name.casefold(): new} if new else {}
+            if new:
+                expected[new.name.casefold()] = new
             edited = _spliced(text, name, new, only_name)
             try:
                 is_right = parse(edited, self.path) == expected
@@ -144,7 +146,8 @@ def _spliced(text: str, name: str, new: Preset | None, only_name: bool) -> str:
                 spelt = new.name if written.startswith(f"{new.name}:") else json.dumps(new.name, ensure_ascii=False)
                 return text[: key.start_mark.index] + spelt + text[key.end_mark.index :]
             return text[: key.start_mark.index] + written + text[_end(node, text) :]
-    return text + "\n" * bool(text.strip()) + written
+    gap = "\n" if text.strip() else ""
+    return text + gap + written
 
 
 def _checked(name: str) -> str:

@@ -2,22 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from gpt2_play.app import display
 from gpt2_play.app.state.document.branch import Branch, Setup
 from gpt2_play.app.state.document.session import FEWEST_COLUMNS, MOST_COLUMNS, Session
 from gpt2_play.app.state.files.presets import Presets
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.models import ModelRef, telling_labels
+from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.settings import MAX_SEED, SPECS, Settings, known_key
 
 FIRST_SWEEP = "temperature 0.5 0.9 1.3"
 USUAL_SEEDS = 4
 
 
+def _listed(text: str) -> list[str]:
+    """Values parted by spaces or, if one holds a space, by commas."""
+    values = text.split(",") if "," in text else text.split()
+    return [value.strip() for value in values if value.strip()]
+
+
 def sweep(base: Setup, request: str, presets: Presets) -> list[Setup]:
     """One setup for each value in a request such as `top-k 5 40`, `seeds`, `presets greedy wild` or `models a b`."""
     what, _, rest = request.strip().partition(" ")
-    values = [value.strip() for value in (rest.split(",") if "," in rest else rest.split()) if value.strip()]
+    values = _listed(rest)
     plurals = {"seeds": "seed", "presets": "preset", "models": "model"}
     name = known_key(plurals.get(what.lower(), what), [*SPECS, "preset", "model"])
     if name == "seed" and not values:
@@ -78,9 +86,15 @@ def _compares_presets(setups: Sequence[Setup]) -> bool:
     return is_unedited and len({setup.preset for setup in setups}) == len(setups)
 
 
+def _seed_other_than(old: int) -> int:
+    while (seed := Settings().seeded().seed or 0) == old:
+        pass
+    return seed
+
+
 def reseed(setups: Sequence[Setup], even_locked: bool) -> None:
     """Draw one new seed for all. Locked seeds move too if asked, and stay as far apart as they were."""
-    seed = next(seed for seed in iter(lambda: Settings().seeded().seed, None) if seed != setups[0].seed) or 0
+    seed = _seed_other_than(setups[0].seed)
     lowest = min(setup.seed for setup in setups)
     for setup in setups:
         if setup.settings.seed is None:
@@ -101,27 +115,33 @@ def mark_parting(columns: Sequence[Branch]) -> None:
         each.marked = each.first_shown + shared if has_parted else None
 
 
-def labels(session: Session, with_seed: bool = False) -> list[str]:
-    """What sets each column apart from the others, and then from Play."""
+class Distinction(NamedTuple):
+    """What sets a column apart from the others, and then from Play."""
+
+    model: ModelRef | None
+    settings: list[str]
+
+
+def _varying(setups: Sequence[Setup]) -> list[str]:
+    """The settings, other than the seed, on which these do not all agree."""
+    names = (name for name in SPECS if name != "seed")
+    return [name for name in names if len({getattr(setup.settings, name) for setup in setups}) > 1]
+
+
+def distinctions(session: Session, with_seed: bool = False) -> list[Distinction]:
     setups = [each.setup for each in session.columns]
+    with_play = [*setups, session.setup]
+    names = dict.fromkeys(_varying(setups) + _varying(with_play))
+    shows_model = len({setup.model for setup in with_play}) > 1
+    shows_seed = with_seed or len({setup.seed for setup in setups}) > 1
 
-    def varying(among: Sequence[Setup]) -> list[str]:
-        return [name for name in SPECS if name != "seed" and len({getattr(each.settings, name) for each in among}) > 1]
-
-    names = dict.fromkeys(varying(setups) + varying([*setups, session.setup]))
-    shows_model = len({each.model for each in [*setups, session.setup]}) > 1
-    shows_seed = with_seed or len({each.seed for each in setups}) > 1
-
-    def label(setup: Setup, model: str) -> str:
-        parts = [model] if shows_model else []
+    def distinction(setup: Setup) -> Distinction:
         if _compares_presets(setups):
-            parts.append(setup.preset or "")
+            settings = [setup.preset or ""]
         else:
-            parts += [
-                f"{SPECS[name].label.lower()} {SPECS[name].show(getattr(setup.settings, name))}" for name in names
-            ]
-        if shows_seed or not parts:
-            parts.append(f"seed {setup.seed}")
-        return " · ".join(parts)
+            settings = [display.setting(name, getattr(setup.settings, name)) for name in names]
+        if shows_seed or not (settings or shows_model):
+            settings.append(f"seed {setup.seed}")
+        return Distinction(setup.model if shows_model else None, settings)
 
-    return list(map(label, setups, telling_labels([setup.model for setup in setups])))
+    return [distinction(setup) for setup in setups]

@@ -18,6 +18,7 @@ from .disclosure import Disclosure
 from .jobs import Jobs
 
 WHILE_STREAMING = 0.2  # seconds between the odds of a stream's newest token; nobody reads more
+NOT_SENT = "This text has not been sent to the server. It goes when you generate or step."
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,20 @@ class Odds:
 class Question(NamedTuple):
     """All that the odds on show depend on."""
 
-    owner: Node
-    text: str | None
+    owner: Node  # of the token, or the head
+    text: str | None  # the owner's, as a prompt changes in place
     origin: Origin | None
     position: int
     token: Token | None
     settings: Settings
     info: ModelInfo | None
-    may_ask: bool
+    may_ask: bool  # not a server, about text that it has not been sent
+
+
+class BeingScored(NamedTuple):
+    node: Node
+    text: str | None
+    origin: Origin
 
 
 def _why_no_odds(branch: Branch, index: int) -> str | None:
@@ -66,6 +73,11 @@ def _why_no_odds(branch: Branch, index: int) -> str | None:
     return None
 
 
+def _can_recompute(origin: Origin, info: ModelInfo | None) -> bool:
+    """Whether the model that made a token is the one that is loaded here."""
+    return info is not None and not info.model.remote and origin.model == info.model
+
+
 class Inspector:
     def __init__(self, jobs: Jobs, disclosure: Disclosure) -> None:
         self._jobs = jobs
@@ -74,7 +86,7 @@ class Inspector:
         self.problem = ""  # why typed text has no scores
         self._asked: Question | None = None
         self._asked_at = 0.0
-        self._scoring: tuple[Node, str | None, Origin] | None = None
+        self._scoring: BeingScored | None = None
         self._has_split = False  # the text that is being scored, into tokens
 
     @property
@@ -94,9 +106,11 @@ class Inspector:
         """A checkpoint that is opened again may have changed under the same name."""
         for tree in {branch.tree for branch in branches}:
             for node in tree.nodes:
-                node.origin = node.origin if node.text is None else None
+                if node.text is not None:
+                    node.origin = None
         self._jobs.cancel("score")
-        self._asked, self.problem = None, ""
+        self._asked = None
+        self.problem = ""
 
     def follow(self, branch: Branch, info: ModelInfo | None, is_running: bool) -> None:
         """One question is out at a time, so a held key or a dragged slider never builds a queue."""
@@ -105,38 +119,43 @@ class Inspector:
         elif info:
             self._score_typed(branch, info)
         follows_stream = is_running and branch.cursor is None
+        question = self._question(branch, info, follows_stream)
+        if question == self._asked or self._jobs.is_open("inspect"):
+            return
+        if follows_stream and self._is_too_soon(question):
+            return
+        self._asked = question
+        self._asked_at = time.monotonic()
+        self._answer(branch, question)
+
+    def _question(self, branch: Branch, info: ModelInfo | None, follows_stream: bool) -> Question:
         index = branch.position
         if follows_stream and index > branch.first_shown:
             index -= 1  # the newest token, as the next is already on its way
         token = branch.tokens[index] if index < len(branch.tokens) else None
         owner = branch.owners[index] if token else branch.head
         may_ask = self._disclosure.allows(branch, owner)
-        question = Question(owner, owner.text, owner.origin, index, token, branch.setup.settings, info, may_ask)
-        if question == self._asked or self._jobs.is_open("inspect") or (follows_stream and self._is_too_soon(question)):
-            return
-        self._asked, self._asked_at = question, time.monotonic()
-        self._answer(branch, question)
+        return Question(owner, owner.text, owner.origin, index, token, branch.setup.settings, info, may_ask)
 
     def _is_too_soon(self, question: Question) -> bool:
         last = self._asked
-        is_only_newer = last is not None and (last.settings, last.info) == (question.settings, question.info)
-        return is_only_newer and time.monotonic() < self._asked_at + WHILE_STREAMING
+        if last is None or last.settings != question.settings or last.info != question.info:
+            return False
+        return time.monotonic() < self._asked_at + WHILE_STREAMING
 
     def _answer(self, branch: Branch, question: Question) -> None:
-        index, token, origin, info = question.position, question.token, question.origin, question.info
-        odds = Odds(index, token, origin if token else None, prompt=branch.prompt(index))
-        can_be_computed = info and origin and not info.model.remote and origin.model == info.model
+        index, token, info = question.position, question.token, question.info
+        origin = question.origin if token else None
+        odds = Odds(index, token, origin, prompt=branch.prompt(index))
         if reason := _why_no_odds(branch, index):
             self.odds = replace(odds, note=reason)
-        elif token and token.top and origin and not can_be_computed:
+        elif token and token.top and origin and not _can_recompute(origin, info):
             recorded = Inspected(token.top, token.entropy)
             self.odds = replace(odds, inspected=recorded, source=origin, note=f"as recorded from {origin.model.label}")
         elif info is None:
             self.odds = odds
         elif not question.may_ask:
-            self.odds = replace(
-                odds, note="This text has not been sent to the server. It goes when you generate or step."
-            )
+            self.odds = replace(odds, note=NOT_SENT)
         elif token and index == 0 and token.logprob is None and branch.is_typed(0):
             self.odds = replace(odds, note="Nothing comes before the first token, so it has no odds.")
         else:
@@ -150,7 +169,8 @@ class Inspector:
                 self.odds = replace(odds, note=event.message)
 
         setup = branch.setup
-        including = odds.token.id if odds.token and odds.origin and odds.origin.vocabulary == info.vocabulary else None
+        is_same_vocabulary = odds.origin is not None and odds.origin.vocabulary == info.vocabulary
+        including = odds.token.id if odds.token and is_same_vocabulary else None
         self._jobs.submit("inspect", Inspect(setup.model, odds.prompt, setup.settings, including), handle)
 
     def _score_typed(self, branch: Branch, info: ModelInfo) -> None:
@@ -162,7 +182,7 @@ class Inspector:
             turn = branch.turn_at(branch.start_of(node.depth - 1))
             if turn and turn.role != "assistant":
                 continue
-            if self._scoring != (node, node.text, origin) or not self._jobs.is_open("score"):
+            if self._scoring != BeingScored(node, node.text, origin) or not self._jobs.is_open("score"):
                 up_to_its_end = branch.prompt(branch.start_of(node.depth))
                 self._score(node, origin, ScoreSpan(branch.setup.model, up_to_its_end, bos))
             return
@@ -176,12 +196,15 @@ class Inspector:
             if isinstance(event, Scored):
                 self._has_split = True
                 is_faithful = b"".join(token.piece for token in event.tokens) == node.piece  # some tokenizers tidy text
-                node.tokens, self.problem = event.tokens if is_faithful else (), ""
+                node.tokens = event.tokens if is_faithful else ()
+                self.problem = ""
             elif isinstance(event, Failed):
-                node.tokens, self.problem = (), event.message
+                node.tokens = ()
+                self.problem = event.message
             if isinstance(event, Done | Failed):
                 node.origin = origin
 
-        self._scoring, node.origin = (node, text, origin), None
+        node.origin = None
+        self._scoring = BeingScored(node, text, origin)
         self._has_split = False
         self._jobs.submit("score", request, handle)

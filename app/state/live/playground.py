@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from gpt2_play.app import tints
 from gpt2_play.app.state.document.branch import Branch, Setup
 from gpt2_play.app.state.document.editing import BranchEditor
 from gpt2_play.app.state.document.session import checked_text
@@ -20,34 +21,43 @@ from gpt2_play.engine.worker.thread import Worker
 
 from . import comparison
 from .disclosure import Disclosure
+from .file_scores import FileScores
 from .inspector import Inspector
 from .jobs import Handler, Jobs
-from .runs import Run
+from .runs import LiveRun
 
 FULL_SESSION = "This session is as large as one can be, so the model adds no more to it; start a new session"
 
 
 class Playground:
     def __init__(self, worker: Worker, opened: Opened, presets: Presets, options: Options) -> None:
-        self.jobs, self.presets, self.options = Jobs(worker), presets, options
+        self.jobs = Jobs(worker)
+        self.presets = presets
+        self.options = options
         self.disclosure = Disclosure()
         self.inspector = Inspector(self.jobs, self.disclosure)
+        self.file_scores = FileScores(self.jobs, self.ask)
         self.preferences = Preferences.load()
+        self.tab = "play"
+        self.scale = tints.PROBABILITY
+        self._chosen_column = 0
         self.infos: dict[ModelRef, ModelInfo] = {}
         self.problems: list[str] = []  # not shown yet
         self.notes: list[str] = []  # the same, of what is no fault
         self.to_download: list[ModelRef] = []  # that the session names, and nobody has asked for yet
         self.was_saved_elsewhere = False
         self.pace: float | None = None
-        self._run: Run | None = None
+        self._run: LiveRun | None = None
         self._loading: tuple[Setup, ModelRef] | None = None  # and the model to go back to
         self._adopt(opened)
 
     def _adopt(self, opened: Opened) -> None:
-        self.session, self.autosave = opened.session, Autosave(opened.session, opened.store)
-        self.active = self.session.story  # the branch that the sliders and the probability view are about
+        self.session = opened.session
+        self.autosave = Autosave(opened.session, opened.store)
         self._editors: dict[Branch, BranchEditor] = {}
-        self.problems += [opened.notice] if opened.notice else []
+        if opened.notice:
+            self.problems.append(opened.notice)
+        self.go_to(self.tab)
 
     def switch_session(self, opened: Opened) -> None:
         self.stop_everything()
@@ -62,6 +72,32 @@ class Playground:
         self.autosave.note_change()  # which makes it the one that the next launch reopens
         self.load(self.session.setup.model, self.session.setup)
 
+    # Where the person is
+
+    def go_to(self, tab: str) -> None:
+        if tab == "compare" and not self.session.columns:
+            comparison.suggest(self.session, self.presets)
+        self.tab = tab
+
+    def choose_column(self, number: int) -> None:
+        self._chosen_column = number
+
+    @property
+    def chosen_column(self) -> int:
+        return min(self._chosen_column, len(self.session.columns) - 1)
+
+    @property
+    def active(self) -> Branch:
+        """The branch that the sliders, the odds and the text commands are about."""
+        if self.tab == "compare":
+            return self.session.columns[self.chosen_column]
+        return self.session.chat if self.tab == "chat" else self.session.story
+
+    # Editing
+
+    def draft(self, place: str) -> str | None:
+        return self.session.drafts.get(place)
+
     def keep_draft(self, place: str, text: str) -> None:
         """Store what is typed and not yet sent or accepted. An empty text ends the draft."""
         if self.session.drafts.get(place, "") == text:
@@ -72,16 +108,16 @@ class Playground:
             del self.session.drafts[place]
         self.autosave.note_change()
 
-    def editor(self, branch: Branch) -> BranchEditor:
-        if branch not in self._editors:
-            self._editors[branch] = BranchEditor(branch)
-        return self._editors[branch]
-
     def edit(self, branch: Branch | None = None) -> BranchEditor:
         """The editor of a branch, once the model has stopped writing."""
         self.stop()
         self.autosave.note_change()
-        return self.editor(branch or self.active)
+        branch = branch or self.active
+        if branch not in self._editors:
+            self._editors[branch] = BranchEditor(branch)
+        return self._editors[branch]
+
+    # Requests
 
     def ask(
         self, channel: str, request: Request[Answer], handle: Handler[Answer], controls: Controls | None = None
@@ -97,7 +133,8 @@ class Playground:
 
     def _tell_failure(self, failure: Failed) -> None:
         if failure.missing is None:
-            self.problems += [failure.message] if failure.message not in self.problems else []
+            if failure.message not in self.problems:
+                self.problems.append(failure.message)
             return
         named = (branch.setup.model for branch in self.session.branches)
         model = next((each for each in named if each.name == failure.missing), self.active.setup.model)
@@ -182,7 +219,7 @@ class Playground:
     def begin_prompt(self, text: str) -> None:
         """A prompt that was not typed is a new branch, so it never replaces one that is being typed."""
         editor = self.edit(self.session.story)
-        editor.checkpoint()
+        editor.mark_undo()
         editor.set_prompt(text)
 
     def set_pace(self, pace: float | None) -> None:
@@ -212,7 +249,7 @@ class Playground:
         self.stop()
         if self.autosave.store.is_full:
             raise PlayError(FULL_SESSION)
-        run = self._run = Run(branches, length)
+        run = self._run = LiveRun(branches, length)
         run.controls.pace = self.pace
         request = run.request()
         self._disclose(run)
@@ -229,7 +266,7 @@ class Playground:
         self.jobs.cancel("score")
         self.ask("run", request, handle, run.controls)
 
-    def _disclose(self, run: Run) -> None:
+    def _disclose(self, run: LiveRun) -> None:
         for branch in run.branches:
             if branch.setup.model.remote:
                 self.disclosure.record(branch)
@@ -257,6 +294,9 @@ class Playground:
             branch.sync()
         if not self.is_running:
             comparison.follow_prompt(self.session)
+        if self.tab == "compare":
+            comparison.mark_parting(self.session.columns)
+        self.file_scores.sync()
         self.inspector.follow(self.active, self.info, self.is_running)
         return has_news or has_saving_news
 

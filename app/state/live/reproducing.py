@@ -24,13 +24,13 @@ class Stretch:
     def typed_prompt(self) -> str | None:
         """The prompt, where text alone says it exactly, and is safe to paste into a shell."""
         first, *rest = self.prompt
-        is_plain = (
-            isinstance(first, Text) and not rest and first.text != "-" and first.text.replace("\n", "").isprintable()
-        )
-        return first.text if is_plain and isinstance(first, Text) else None
+        if rest or not isinstance(first, Text):
+            return None
+        is_plain = first.text != "-" and first.text.replace("\n", "").isprintable()
+        return first.text if is_plain else None
 
 
-def _making(branch: Branch, index: int) -> Origin | None:
+def _made_with(branch: Branch, index: int) -> Origin | None:
     origin = branch.owners[index].origin
     if branch.is_typed(index) or origin is None or origin.settings is None:
         return None
@@ -39,11 +39,11 @@ def _making(branch: Branch, index: int) -> Origin | None:
 
 def stretch_at_cursor(branch: Branch) -> Stretch:
     start = end = min(branch.position, len(branch.tokens) - 1)
-    if start < 0 or (origin := _making(branch, start)) is None or origin.settings is None:
+    if start < 0 or (origin := _made_with(branch, start)) is None or origin.settings is None:
         raise PlayError("Put the cursor on a token that the model generated")
-    while start and _making(branch, start - 1) == origin:
+    while start and _made_with(branch, start - 1) == origin:
         start -= 1
-    while end < len(branch.tokens) and _making(branch, end) == origin:
+    while end < len(branch.tokens) and _made_with(branch, end) == origin:
         end += 1
     length = end - start
     if branch.tokens[end - 1].clipped:  # it is clipped again only once the whole stop string has come
@@ -51,17 +51,28 @@ def stretch_at_cursor(branch: Branch) -> Stretch:
     return Stretch(origin.model, branch.prompt(start), replace(origin.settings, max_tokens=length))
 
 
+def _flags(setting: str, value: object) -> list[str]:
+    if value is True:
+        return [flag(setting)]
+    values = value if isinstance(value, tuple) else (value,)
+    return [f"{flag(setting)}={each}" for each in values]
+
+
 def command(stretch: Stretch, ids: Tokenized | None, options: Options) -> str:
     """`ids` are needed unless the stretch has a `typed_prompt`."""
     model, settings = stretch.model, stretch.settings
     words = ["gpt2-play", "generate", f"--model={model.name}"]
-    words += [f"--tokenizer={model.tokenizer}"] if model.tokenizer else []
-    words += [f"--server={options.server}"] if model.remote and options.server else []
-    chosen = {name: getattr(options, name) for name in ("device", "backend", "precision")}
-    words += [f"--{name}={value}" for name, value in chosen.items() if value != getattr(Options(), name)]
-    for name, value in (replace(settings, bos=settings.bos and ids is None).differences()).items():
-        values = value if isinstance(value, tuple) else [value]
-        words += [flag(name)] if value is True else [f"{flag(name)}={each}" for each in values]
+    if model.tokenizer:
+        words.append(f"--tokenizer={model.tokenizer}")
+    if model.remote and options.server:
+        words.append(f"--server={options.server}")
+    for name in ("device", "backend", "precision"):
+        if (chosen := getattr(options, name)) != getattr(Options(), name):
+            words.append(f"--{name}={chosen}")
+    if ids is not None:
+        settings = replace(settings, bos=False)  # the ids begin with it
+    for name, value in settings.differences().items():
+        words += _flags(name, value)
     if ids is None:
         return shlex.join([*words, "--", stretch.typed_prompt or ""])
     words.append(f"--prompt-ids={','.join(map(str, ids.prompt_ids))}")

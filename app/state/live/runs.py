@@ -12,7 +12,7 @@ from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls
 
 
-class Run:
+class LiveRun:
     def __init__(self, branches: Sequence[Branch], length: int | None = None) -> None:
         """`length` overrides the branches' own, as a step does."""
         self.branches = list(branches)
@@ -32,9 +32,8 @@ class Run:
     def request(self) -> Generate:
         self.follow_settings()
         settings = self.controls.settings
-        return Generate(
-            tuple(Row(each.setup.model, each.prompt(), settings[row]) for row, each in enumerate(self.branches))
-        )
+        rows = [Row(branch.setup.model, branch.prompt(), settings[row]) for row, branch in enumerate(self.branches)]
+        return Generate(tuple(rows))
 
     def follow_settings(self) -> None:
         for row, branch in enumerate(self.branches):

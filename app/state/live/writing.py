@@ -27,7 +27,7 @@ def _check_can_continue(branch: Branch, index: int) -> None:
 def generate(playground: Playground, length: int | None = None, new_seed: bool = True) -> None:
     """Go on from the end of the active branch."""
     branch, editor = playground.active, playground.edit()
-    editor.checkpoint()
+    editor.mark_undo()
     if branch is playground.session.chat:
         turn = branch.turn_at(len(branch.tokens))
         if turn is None or turn.role == "system":
@@ -63,13 +63,17 @@ def another(playground: Playground) -> None:
 
 
 def _as_token(alternative: Alternative, inspected: Inspected, stops: Collection[int]) -> Token:
-    listed, place = inspected.alternatives, inspected.alternatives.index(alternative)
-    recorded = listed[:RECORDED_ALTERNATIVES] + (alternative,) * (place >= RECORDED_ALTERNATIVES)
+    listed = inspected.alternatives
+    place = listed.index(alternative)
+    recorded = listed[:RECORDED_ALTERNATIVES]
+    if place >= RECORDED_ALTERNATIVES:
+        recorded += (alternative,)
+    is_in_order = place < min(len(listed) - 1, INSPECTED_ALTERNATIVES)  # the last may lie anywhere
     return Token(
         alternative.id,
         alternative.piece,
         alternative.logprob,
-        rank=place + 1 if place < min(len(listed) - 1, INSPECTED_ALTERNATIVES) else None,  # the last may lie anywhere
+        rank=place + 1 if is_in_order else None,
         entropy=inspected.entropy,
         top=tuple(Alternative(each.id, each.piece, each.logprob, each.special) for each in recorded),
         special=alternative.special,
@@ -86,7 +90,8 @@ def pick(playground: Playground, row: int) -> None:
     if has_moved or odds.index > len(branch.tokens) or odds.prompt != branch.prompt(odds.index):
         raise PlayError("The odds at the cursor are still being worked out; pick again in a moment")
     infos = (info for info in playground.infos.values() if info.vocabulary == odds.source.vocabulary)
-    token = _as_token(odds.alternatives[row], odds.inspected, {stop for info in infos for stop in info.stops})
+    stops = {stop for info in infos for stop in info.stops}
+    token = _as_token(odds.alternatives[row], odds.inspected, stops)
     playground.edit().pick(odds.index, token, replace(odds.source, settings=None))
     if not token.special:
         generate(playground, new_seed=False)
@@ -136,21 +141,23 @@ def propose(playground: Playground) -> list[Branch]:
     if not branch.nodes:
         raise PlayError("There is nothing to continue yet")
     _check_can_continue(branch, branch.position)
-    anchor, settings = editor.anchor(branch.position), replace(branch.setup.settings, seed=None)
-    setups = [replace(branch.setup, settings=each) for each in map(settings.seeded().seeded, range(PROPOSALS))]
+    anchor = editor.anchor(branch.position)
+    newly_seeded = replace(branch.setup.settings, seed=None).seeded()
+    setups = [replace(branch.setup, settings=newly_seeded.seeded(offset)) for offset in range(PROPOSALS)]
     proposals = [Branch(branch.tree, anchor, setup, hidden=anchor.depth) for setup in setups]
     playground.start(proposals, PROPOSAL_LENGTH)
     return proposals
 
 
-def accept(playground: Playground, branch: Branch, proposal: Branch) -> None:
+def accept_proposal(playground: Playground, branch: Branch, proposal: Branch) -> None:
     playground.edit(branch).go_to(proposal.head)
-    branch.setup.last_seed, branch.outcome = proposal.setup.seed, proposal.outcome
+    branch.setup.last_seed = proposal.setup.seed
+    branch.outcome = proposal.outcome
 
 
 def send(playground: Playground, message: str) -> None:
     editor = playground.edit(playground.session.chat)
-    editor.checkpoint()
+    editor.mark_undo()
     editor.begin_turn("user", message)
     playground.keep_draft(MESSAGE, "")
     generate(playground)
@@ -167,7 +174,6 @@ def set_system_prompt(playground: Playground, text: str) -> None:
 def set_columns(playground: Playground, setups: list[Setup]) -> None:
     playground.edit()
     playground.session.columns = [comparison.column(playground.session, setup) for setup in setups]
-    playground.active = playground.session.columns[0]
 
 
 def compare(
@@ -190,6 +196,10 @@ def compare(
 def take_column(playground: Playground, column: Branch) -> None:
     story, setup = playground.session.story, column.setup
     playground.edit(story).go_to(column.head)
-    settings = replace(setup.settings, seed=None if story.setup.settings.seed is None else setup.seed)
-    story.setup.model, story.setup.settings, story.setup.preset = setup.model, settings, setup.preset
-    story.setup.last_seed, story.setup.is_edited, story.outcome = setup.seed, setup.is_edited, replace(column.outcome)
+    is_locked = story.setup.settings.seed is not None
+    story.setup.model = setup.model
+    story.setup.settings = replace(setup.settings, seed=setup.seed if is_locked else None)
+    story.setup.preset = setup.preset
+    story.setup.last_seed = setup.seed
+    story.setup.is_edited = setup.is_edited
+    story.outcome = replace(column.outcome)

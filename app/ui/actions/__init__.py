@@ -1,12 +1,90 @@
-"""What each command does. A function has the name of its command in `keys.py`."""
+"""What each command of `keys.py` does."""
 
-from gpt2_play.app.ui.keys import COMMANDS
+from collections.abc import Awaitable, Callable
 
-from . import keeping, setup, sharing, tabs, text
+from gpt2_play.app.ui.host import Host
 
-ACTIONS = {
-    name: action
-    for module in (keeping, setup, sharing, tabs, text)
-    for name, action in vars(module).items()
-    if name in COMMANDS
+from . import chatting, choosing, comparing, keeping, scoring, sharing, text
+
+Action = Callable[[Host], Awaitable[None] | None]
+
+
+def _go_to(tab: str) -> Action:
+    return lambda host: host.go_to(tab)
+
+
+ACTIONS: dict[str, Action] = {
+    "play": _go_to("play"),
+    "compare": _go_to("compare"),
+    "chat": _go_to("chat"),
+    "score": _go_to("score"),
+    "generate": text.generate,
+    "another": text.another,
+    "step": text.step,
+    "stop": text.stop,
+    "propose": text.propose,
+    "trim_prompt": text.trim_prompt,
+    "alternatives": text.alternatives,
+    "previous_sibling": text.previous_sibling,
+    "next_sibling": text.next_sibling,
+    "type_here": text.type_here,
+    "edit": text.edit,
+    "tree": text.tree,
+    "bookmark": text.bookmark,
+    "delete": text.delete,
+    "undo": text.undo,
+    "redo": text.redo,
+    "surprise": text.surprise,
+    "tint": text.tint,
+    "look_up": text.look_up,
+    "presets": choosing.presets,
+    "save_preset": choosing.save_preset,
+    "model": choosing.model,
+    "help": choosing.help,
+    "palette": choosing.palette,
+    "settings": choosing.settings,
+    "seed": choosing.seed,
+    "length": choosing.length,
+    "pace": choosing.pace,
+    "chat_model": choosing.chat_model,
+    "theme": choosing.theme,
+    "sessions": keeping.sessions,
+    "new_session": keeping.new_session,
+    "restore": keeping.restore,
+    "save_elsewhere": keeping.save_elsewhere,
+    "quit": keeping.quit,
+    "export": sharing.export,
+    "copy_code": sharing.copy_code,
+    "decode": sharing.decode,
+    "copy": sharing.copy,
+    "copy_command": sharing.copy_command,
+    "sweep": comparing.sweep,
+    "add_column": comparing.add_column,
+    "take_column": comparing.take_column,
+    "remove_column": comparing.remove_column,
+    "system_prompt": chatting.system_prompt,
+    "score_file": scoring.score_file,
+    "second_model": scoring.second_model,
+    "next_reading": scoring.next_reading,
 }
+
+# Commands to which a tab gives a meaning of its own.
+IN_TAB: dict[str, dict[str, Action]] = {
+    "compare": {
+        "generate": comparing.generate,
+        "another": comparing.another,
+        "step": comparing.step,
+        "export": comparing.export,
+    },
+    "chat": {"generate": chatting.send},
+    "score": {
+        "generate": scoring.score_file,
+        "another": scoring.score_file,
+        "step": scoring.score_file,
+        "export": scoring.export,
+    },
+}
+
+
+def action_for(command: str, tab: str) -> Action:
+    return IN_TAB.get(tab, {}).get(command, ACTIONS[command])

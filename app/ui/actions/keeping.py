@@ -11,7 +11,7 @@ from gpt2_play.app.state.files.session_store import Opened, SessionStore, listed
 from gpt2_play.app.state.live import recovery
 from gpt2_play.app.state.live.recovery import Recoverable
 from gpt2_play.app.ui.dialogs.dialog import Ask, Twice
-from gpt2_play.app.ui.dialogs.lists import Choose, Search, row
+from gpt2_play.app.ui.dialogs.lists import Choose, Search, entry
 from gpt2_play.app.ui.host import Host
 from gpt2_play.engine.errors import PlayError, describe
 from gpt2_play.engine.storage import typed_path
@@ -22,7 +22,7 @@ PREVIEW = 200  # characters
 def sessions(host: Host) -> None:
     playground = host.playground
     playground.autosave.save_now()
-    rows = [(row(f"{each.saved_at:%Y-%m-%d %H:%M}", each.title, 17), each.path) for each in listed_sessions()]
+    rows = [(entry(f"{each.saved_at:%Y-%m-%d %H:%M}", each.title, 17), each.path) for each in listed_sessions()]
     own_path = playground.autosave.store.path
 
     def is_open(path: Path) -> bool:
@@ -32,11 +32,12 @@ def sessions(host: Host) -> None:
         if not is_open(path):
             playground.switch_session(open_session(path))
 
-    host.push_screen(Search("Sessions", rows, accept, is_open, note=f"This one saves to {own_path}"))
+    host.open(Search("Sessions", rows, accept, is_open, note=f"This one saves to {own_path}"))
 
 
 def new_session(host: Host) -> None:
-    old, session = host.playground.session, Session.new("")
+    old = host.playground.session
+    session = Session.new("")
     session.setup.model = old.unproven.get(old.setup.model, old.setup.model)
     host.playground.switch_session(Opened(session, SessionStore()))
 
@@ -50,7 +51,7 @@ def restore(host: Host) -> None:
         for lost in recovery.recoverable(playground):
             kind = "unfinished edit" if isinstance(lost.source, str) else "deleted"
             label = f"{kind}, {display.counted(lost.words, 'word')}"
-            listed.append((row(label, lost.text.strip()[:PREVIEW], 28), lost))
+            listed.append((entry(label, lost.text.strip()[:PREVIEW], 28), lost))
         return listed
 
     def accept(lost: Recoverable) -> None:
@@ -65,7 +66,7 @@ def restore(host: Host) -> None:
     if not rows():
         raise PlayError("Nothing has been deleted in this session")
     dialog = Choose("Restore", rows, accept, {"x": ("erases", erase)})
-    host.push_screen(dialog)
+    host.open(dialog)
 
 
 def _ask_where_to_save(host: Host, then: Callable[[], object]) -> None:
@@ -75,7 +76,7 @@ def _ask_where_to_save(host: Host, then: Callable[[], object]) -> None:
         host.playground.was_saved_elsewhere = True
         then()
 
-    host.push_screen(Ask("Save the session elsewhere", accept, note="A folder or a new file, on a disk that has room."))
+    host.open(Ask("Save the session elsewhere", accept, note="A folder or a new file, on a disk that has room."))
 
 
 def save_elsewhere(host: Host) -> None:
@@ -103,8 +104,8 @@ def _offer_to_stay(host: Host, problem: str) -> None:
         host.exit()
 
     choices: list[tuple[Content, Callable[[], object]]] = [
-        (row("Stay", "saving is tried again every few seconds", 22), lambda: None),
-        (row("Save elsewhere", "and then quit", 22), lambda: host.call_later(_ask_where_to_save, host, host.exit)),
-        (row("Quit without saving", "what was saved earlier stays", 22), lose_changes),
+        (entry("Stay", "saving is tried again every few seconds", 22), lambda: None),
+        (entry("Save elsewhere", "and then quit", 22), lambda: host.call_later(_ask_where_to_save, host, host.exit)),
+        (entry("Quit without saving", "what was saved earlier stays", 22), lose_changes),
     ]
-    host.push_screen(Unsaved("The session is not saved", lambda: choices, lambda choice: choice(), note=problem))
+    host.open(Unsaved("The session is not saved", lambda: choices, lambda choice: choice(), note=problem))

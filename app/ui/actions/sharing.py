@@ -12,11 +12,14 @@ from gpt2_play.engine.protocol.events import Coded, Event, Tokenized
 from gpt2_play.engine.protocol.requests import DecodeMessage, EncodeMessage, Tokenize
 from gpt2_play.engine.storage import typed_path
 
-from .text import branch_of
-
 
 def export(host: Host) -> None:
-    branches, twice = host.view.exported(), Twice()
+    setup = host.branch.setup
+    ask_where_to_export(host, [(f"{setup.model.label} · seed {setup.seed}", host.branch)])
+
+
+def ask_where_to_export(host: Host, branches: exports.Labelled) -> None:
+    twice = Twice()
 
     def accept(typed: str) -> None:
         path = typed_path(typed)
@@ -28,9 +31,8 @@ def export(host: Host) -> None:
         host.say(f"Exported to {path}")
 
     name = f"gpt2-play-{datetime.now():%Y%m%d-%H%M%S}.html"
-    host.push_screen(
-        Ask("Export", accept, name, f"The ending chooses the format: {', '.join(exports.FORMATS)}", selected=False)
-    )
+    note = f"The ending chooses the format: {', '.join(exports.FORMATS)}"
+    host.open(Ask("Export", accept, name, note, selected=False))
 
 
 def _copy(host: Host, text: str, what: str) -> None:
@@ -39,11 +41,11 @@ def _copy(host: Host, text: str, what: str) -> None:
 
 
 def copy(host: Host) -> None:
-    _copy(host, exports.plain(branch_of(host)), "the text")
+    _copy(host, exports.plain(host.branch), "the text")
 
 
 def copy_command(host: Host) -> None:
-    stretch = reproducing.stretch_at_cursor(branch_of(host))
+    stretch = reproducing.stretch_at_cursor(host.branch)
 
     def handle(event: Event[Tokenized] | None) -> None:
         if event is None or isinstance(event, Tokenized):
@@ -62,7 +64,7 @@ def copy_code(host: Host) -> None:
             size = display.counted(len(event.code), "character")
             _copy(host, event.code, f"{size} for {len(event.text):,}: {event.code[:60]}")
 
-    branch = branch_of(host)
+    branch = host.branch
     host.playground.ask("sharing", EncodeMessage(branch.setup.model, exports.plain(branch)), handle)
 
 
@@ -78,4 +80,4 @@ def decode(host: Host) -> None:
         playground.ask("sharing", DecodeMessage(model, display.unescaped(code)), handle)
 
     model = playground.session.setup.model
-    host.push_screen(Ask("Decode", accept, note=f"Paste a code that was made with {model.label}."))
+    host.open(Ask("Decode", accept, note=f"Paste a code that was made with {model.label}."))

@@ -14,7 +14,6 @@ from gpt2_play.app.ui.dialogs.lists import Choose
 from gpt2_play.app.ui.dialogs.proposals import Proposals
 from gpt2_play.app.ui.host import Host
 from gpt2_play.app.ui.widgets.odds_table import OddsTable
-from gpt2_play.app.ui.widgets.text_panel import numbers
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.events import Event, Failed, Scored
 from gpt2_play.engine.protocol.prompts import Text
@@ -27,22 +26,16 @@ LOOKED_UP = 12  # tokens that are listed one by one
 TYPING_NOTE = "Most words begin with a space. \\n is a new line."
 
 
-def branch_of(host: Host) -> Branch:
-    if host.view.id == "score":
-        raise PlayError("That works on a story, a column or a chat, not on a scored file")
-    return host.playground.active
-
-
 def generate(host: Host) -> None:
-    host.view.generate()
+    writing.generate(host.playground)
 
 
 def another(host: Host) -> None:
-    host.view.another()
+    writing.another(host.playground)
 
 
 def step(host: Host) -> None:
-    host.view.step()
+    writing.step(host.playground)
 
 
 def stop(host: Host) -> None:
@@ -55,41 +48,35 @@ def trim_prompt(host: Host) -> None:
 
 
 def alternatives(host: Host) -> None:
-    branch_of(host)
+    host.require_branch()
     host.screen.query_one(OddsTable).focus()
 
 
 def pick(host: Host, row: int) -> None:
-    branch_of(host)
+    host.require_branch()
     writing.pick(host.playground, row)
     host.view.tokens.focus()
 
 
 def propose(host: Host) -> None:
-    branch = branch_of(host)
-    host.push_screen(
-        Proposals(writing.propose(host.playground), lambda chosen: writing.accept(host.playground, branch, chosen))
-    )
+    branch = host.branch
+    accept = partial(writing.accept_proposal, host.playground, branch)
+    host.open(Proposals(writing.propose(host.playground), host.playground.scale, accept))
 
 
 def _hold_still(host: Host) -> Branch:
     """The branch, with the model stopped, so that its tokens are the same when a dialog closes."""
-    branch = branch_of(host)
+    branch = host.branch
     host.playground.stop()
     return branch
 
 
 def type_here(host: Host) -> None:
+    def accept(typed: str) -> None:
+        writing.type_here(host.playground, display.unescaped(typed))
+
     _hold_still(host)
-    host.push_screen(
-        Ask(
-            "Type your own",
-            lambda text: writing.type_here(host.playground, display.unescaped(text)),
-            " ",
-            TYPING_NOTE,
-            False,
-        )
-    )
+    host.open(Ask("Type your own", accept, " ", TYPING_NOTE, selected=False))
 
 
 def edit(host: Host) -> None:
@@ -97,13 +84,12 @@ def edit(host: Host) -> None:
     turn = writing.turn_to_edit(branch)
     text = branch.text(*writing.editable(branch, turn))
     accept = partial(writing.rewrite, host.playground, branch, turn)
-    host.push_screen(
-        Write("Edit", accept, text, "The old text stays as a branch.", recovery.place_of_edit(branch, text))
-    )
+    place = recovery.place_of_edit(branch, text)
+    host.open(Write("Edit", accept, text, "The old text stays as a branch.", place))
 
 
 def _flip(host: Host, direction: int) -> None:
-    if not host.playground.edit(branch_of(host)).flip(direction):
+    if not host.playground.edit(host.branch).flip(direction):
         host.say("There is no other branch at or before the cursor")
 
 
@@ -116,12 +102,12 @@ def next_sibling(host: Host) -> None:
 
 
 def undo(host: Host) -> None:
-    if not host.playground.edit(branch_of(host)).undo():
+    if not host.playground.edit(host.branch).undo():
         host.say("There is nothing to undo")
 
 
 def redo(host: Host) -> None:
-    if not host.playground.edit(branch_of(host)).redo():
+    if not host.playground.edit(host.branch).redo():
         host.say("There is nothing to redo")
 
 
@@ -131,37 +117,44 @@ def _toggle_bookmark(host: Host, node: Node) -> None:
 
 
 def bookmark(host: Host) -> None:
-    branch = branch_of(host)
+    branch = host.branch
     if branch.nodes:
-        _toggle_bookmark(host, node := branch.head if branch.cursor is None else branch.owners[branch.cursor])
-        host.say(f"Bookmarked; {host.key('tree')} shows the tree" if node.is_bookmarked else "Bookmark removed")
+        node = branch.node_at_cursor
+        _toggle_bookmark(host, node)
+        host.say(
+            f"Bookmarked; {host.keymap.label('tree')} shows the tree" if node.is_bookmarked else "Bookmark removed"
+        )
 
 
 def _delete(host: Host, branch: Branch, node: Node) -> None:
     words = display.counted(len(branch.tree.text_from(node).split()), "word")
     host.playground.edit(branch).delete(node)
-    host.say(f"Deleted {words}. {host.key('undo')} undoes that, and so does “Restore deleted text” at any time.")
+    host.say(
+        f"Deleted {words}. {host.keymap.label('undo')} undoes that, and so does “Restore deleted text” at any time."
+    )
 
 
 def delete(host: Host) -> None:
-    branch = branch_of(host)
+    branch = host.branch
     if (node := host.playground.edit(branch).deletable()) is None:
         raise PlayError("Put the cursor where the text should end; a whole prompt is deleted in the tree")
     _delete(host, branch, node)
+
+
+def _tree_line(lead: str, run: list[Node], is_shown: bool) -> Content:
+    pieces = (f"‹{node.role}› ".encode() if node.role else node.piece[: 4 * PREVIEW] for node in run[:PREVIEW])
+    text = display.one_line(b"".join(pieces).decode(errors="replace")).strip() or "(empty)"
+    if len(lead) > DEEPEST_INDENT:
+        lead = "…" + lead[-DEEPEST_INDENT + 1 :]
+    star = "★ " if run[0].is_bookmarked else ""
+    return Content.assemble((lead, "dim"), (star, "$warning"), (text, "bold" if is_shown else ""))
 
 
 def tree(host: Host) -> None:
     branch = _hold_still(host)
 
     def rows() -> list[tuple[Content, list[Node]]]:
-        shown, listed = set(branch.nodes), []
-        for lead, run in branch.tree.outline():
-            pieces = (f"‹{node.role}› ".encode() if node.role else node.piece[: 4 * PREVIEW] for node in run[:PREVIEW])
-            text = display.one_line(b"".join(pieces).decode(errors="replace")).strip() or "(empty)"
-            lead = lead if len(lead) <= DEEPEST_INDENT else "…" + lead[-DEEPEST_INDENT + 1 :]
-            star = ("★ " * run[0].is_bookmarked, "$warning")
-            listed.append((Content.assemble((lead, "dim"), star, (text, "bold" if run[0] in shown else "")), run))
-        return listed
+        return [(_tree_line(lead, run, run[0] in branch), run) for lead, run in branch.tree.outline()]
 
     def editor() -> BranchEditor:
         return host.playground.edit(branch)
@@ -171,7 +164,7 @@ def tree(host: Host) -> None:
         "x": ("deletes", lambda run: _delete(host, branch, run[0])),
         "u": ("undoes", lambda run: editor().undo()),
     }
-    host.push_screen(Choose("Tree", rows, lambda run: editor().show(run[0]), others, lambda run: run[0] in branch))
+    host.open(Choose("Tree", rows, lambda run: editor().show(run[0]), others, lambda run: run[0] in branch))
 
 
 def surprise(host: Host) -> None:
@@ -180,7 +173,8 @@ def surprise(host: Host) -> None:
 
 
 def tint(host: Host) -> None:
-    host.scale = tints.SCALES[(tints.SCALES.index(host.scale) + 1) % len(tints.SCALES)]
+    place = tints.SCALES.index(host.playground.scale) + 1
+    host.playground.scale = tints.SCALES[place % len(tints.SCALES)]
 
 
 def look_up(host: Host) -> None:
@@ -193,12 +187,11 @@ def look_up(host: Host) -> None:
             whole = Token(None, b"", sum(token.logprob or 0 for token in event.tokens))
             rows = [(display.token_label(token.piece), token) for token in event.tokens[:LOOKED_UP]]
             rows.append(("all together", whole))
-            dialog.tell("\n".join(f"{label:<15} {' · '.join(numbers(token))}" for label, token in rows))
+            dialog.tell("\n".join(f"{label:<15} {' · '.join(display.token_numbers(token))}" for label, token in rows))
 
     def ask(text: str) -> None:
         prompt = (*branch.prompt(branch.position), Text(display.unescaped(text)))
         host.playground.jobs.submit("look up", ScoreSpan(branch.setup.model, prompt, branch.setup.settings.bos), handle)
 
-    host.push_screen(
-        dialog := Ask("The odds of a continuation at the cursor", ask, " ", TYPING_NOTE, selected=False, closes=False)
-    )
+    dialog = Ask("The odds of a continuation at the cursor", ask, " ", TYPING_NOTE, selected=False, closes=False)
+    host.open(dialog)

@@ -7,11 +7,13 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
 from textual.content import Content
+from textual.message import Message
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
 from gpt2_play.app.display import visible
-from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.ui.faults import explain
+from gpt2_play.app.ui.messages import Acted, Faulted
 from gpt2_play.app.ui.widgets.editors import Editor, Field
 from gpt2_play.app.ui.widgets.lines import set_titles
 from gpt2_play.engine.errors import PlayError
@@ -33,7 +35,7 @@ class Dialog(ModalScreen[None]):
         self._titles = title, " · ".join(filter(None, [keys, "esc closes"]))
         self._usual_note = note
         self._note = Static(classes="note")
-        self._drafts = Drafts(host_of(self).playground)
+        self.drafts = Drafts()
         self.has_draft_back = False
         self.tell(note)
 
@@ -48,41 +50,46 @@ class Dialog(ModalScreen[None]):
 
     def tell(self, note: str, is_problem: bool = False) -> None:
         self._note.update(Content(visible(note)))
-        self._note.set_class(is_problem, "problem").display = bool(note)
+        self._note.set_class(is_problem, "problem")
+        self._note.display = bool(note)
+
+    def _report(self, message: Message) -> None:
+        """Straight to the app, as a dialog that is closing passes nothing on."""
+        self.app.post_message(message)
 
     def keep_typing(self, control: Editor | Field, place: str) -> None:
-        if self._drafts.add(control, place):
+        if self.drafts.add(control, place):
             self.has_draft_back = True
             self.tell(DRAFT_IS_BACK)
 
     def on_text_area_changed(self) -> None:
-        with host_of(self).acting():
-            self._drafts.store()
+        self.drafts.store()
+        self._report(Acted())
 
     on_input_changed = on_text_area_changed
 
     def action_discard(self) -> None:
         if self.has_draft_back:
             self.has_draft_back = False
-            self._drafts.discard()
+            self.drafts.discard()
             self.tell(self._usual_note)
-            host_of(self).changed()
+            self._report(Acted())
 
     def attempt(self, action: Callable[[], object], closes: bool = True) -> bool:
         """A mistake is told here and the dialog stays, so nothing that was typed is lost."""
-        host = host_of(self)
         try:
             action()
         except Exception as error:
-            self.tell(host.explain(error), is_problem=True)
+            self.tell(explain(error), is_problem=True)
+            self._report(Faulted(error))
             return False
         else:
             if closes:
-                self._drafts.finish()
+                self.drafts.finish()
                 self.action_close()
             return True
         finally:
-            host.changed()
+            self._report(Acted())
 
     def action_close(self) -> None:
         if self.is_active:
@@ -116,7 +123,7 @@ class Ask(Dialog):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if self.attempt(lambda: self._accept(event.value), self._closes):
-            self._drafts.finish()
+            self.drafts.finish()
 
 
 class Write(Dialog):
@@ -149,6 +156,7 @@ class Twice:
         self._warned: object = None
 
     def confirm(self, answer: object, warning: str) -> None:
-        is_repeated, self._warned = answer == self._warned, answer
+        is_repeated = answer == self._warned
+        self._warned = answer
         if not is_repeated:
             raise PlayError(warning)

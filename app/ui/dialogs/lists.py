@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 Rows = Sequence[tuple[Content, Item]]
 
 
-def row(name: str, about: str, width: int) -> Content:
+def entry(name: str, about: str, width: int) -> Content:
     return Content.assemble(f"{one_line(name):<{width}} ", (one_line(about), "dim"))
 
 
@@ -52,11 +52,13 @@ class Choose(Dialog, Generic[Item]):
         self.attempt(self._fill, closes=False)
 
     def _fill(self) -> None:
-        listed, highlighted = self._source(), self._list.highlighted
+        listed = self._source()
+        highlighted = self._list.highlighted
         self._items = [item for _, item in listed]
         self._list.set_options([label for label, _ in listed])
-        current = [row for row, item in enumerate(self._items) if self._is_current(item)]
-        self._list.highlighted = highlighted if highlighted is not None else current[-1] if current else 0
+        if highlighted is None:
+            highlighted = max((row for row, item in enumerate(self._items) if self._is_current(item)), default=0)
+        self._list.highlighted = highlighted
 
     def _choose(self, row: int | None) -> None:
         if row is not None and row < len(self._items):
@@ -70,7 +72,8 @@ class Choose(Dialog, Generic[Item]):
             self.attempt(lambda: self._act(event.key, self._items[row]), closes=False)
 
     def _act(self, key: str, item: Item) -> None:
-        self._others[key][1](item)
+        _, action = self._others[key]
+        action(item)
         self._fill()
 
 

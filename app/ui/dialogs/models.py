@@ -15,7 +15,7 @@ from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS
 from gpt2_play.engine.protocol.models import ModelRef
 
-from .lists import Choose, row
+from .lists import Choose, entry
 
 NAME_WIDTH = 17
 
@@ -23,20 +23,20 @@ NAME_WIDTH = 17
 def _served(playground: Playground, server: str) -> list[tuple[Content, ModelRef]]:
     """A server's models are known once one of them has loaded."""
     names = dict.fromkeys(name for info in playground.infos.values() for name in info.served)
-    listed = [(row(name, f"on {server}", NAME_WIDTH), ModelRef(name, remote=True)) for name in names]
-    return listed or [(row("server", server, NAME_WIDTH), ModelRef("", remote=True))]
+    listed = [(entry(name, f"on {server}", NAME_WIDTH), ModelRef(name, remote=True)) for name in names]
+    return listed or [(entry("server", server, NAME_WIDTH), ModelRef("", remote=True))]
 
 
 def _listed(playground: Playground) -> list[tuple[Content, ModelRef]]:
     listed = []
     for name, known in KNOWN_MODELS.items():
         state = "downloaded" if downloaded(name) else f"↓ {known.download}"
-        listed.append((row(name, f"{known.parameters:>4}  {state:<11} {known.about}", NAME_WIDTH), ModelRef(name)))
+        listed.append((entry(name, f"{known.parameters:>4}  {state:<11} {known.about}", NAME_WIDTH), ModelRef(name)))
     in_use = (branch.setup.model for branch in playground.session.branches)
     for model in dict.fromkeys([*in_use, *playground.preferences.recent]):
         if model.name not in KNOWN_MODELS and not model.remote:
             state = "recent" if model in playground.preferences.recent else "in this session"
-            listed.append((row(model.label, f"{state}: {model.name}", NAME_WIDTH), replace(model, may_download=True)))
+            listed.append((entry(model.label, f"{state}: {model.name}", NAME_WIDTH), replace(model, may_download=True)))
     if playground.options.server:
         listed[:0] = _served(playground, playground.options.server)
     return listed

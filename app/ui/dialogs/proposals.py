@@ -8,7 +8,7 @@ from textual.binding import Binding
 
 from gpt2_play.app.display import one_line
 from gpt2_play.app.state.document.branch import Branch
-from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.tints import Scale
 from gpt2_play.app.ui.widgets.lines import set_titles
 from gpt2_play.app.ui.widgets.token_view import TokenView
 
@@ -24,10 +24,13 @@ class Proposal(TokenView, can_focus=False, inherit_bindings=False):
 class Proposals(Dialog):
     BINDINGS = [Binding(str(digit), f"accept({digit - 1})", show=False) for digit in range(1, 5)]
 
-    def __init__(self, branches: list[Branch], accept: Callable[[Branch], None]) -> None:
+    def __init__(self, branches: list[Branch], scale: Scale, accept: Callable[[Branch], None]) -> None:
         start = branches[0].first_shown
-        super().__init__(f"…{one_line(branches[0].text(max(start - LEAD_IN, 0), start))[-LEAD_IN:]}", "1-4 accepts")
-        self._branches, self._accept = branches, accept
+        before = one_line(branches[0].text(max(start - LEAD_IN, 0), start))
+        super().__init__(f"…{before[-LEAD_IN:]}", "1-4 accepts")
+        self._branches = branches
+        self._scale = scale
+        self._accept = accept
         self._views = [Proposal("…", keeps_lines=False) for _ in branches]
 
     def body(self) -> ComposeResult:
@@ -40,7 +43,7 @@ class Proposals(Dialog):
 
     def show(self) -> None:
         for view, branch in zip(self._views, self._branches, strict=True):
-            view.show(branch, host_of(self).scale)
+            view.show(branch, self._scale)
 
     def action_accept(self, number: int) -> None:
         self.attempt(lambda: self._accept(self._branches[number]))

@@ -17,7 +17,7 @@ from gpt2_play.engine.protocol.settings import SPECS, Settings
 from .dialog import Dialog
 
 
-class Switch(Checkbox):
+class OnOff(Checkbox):
     """It says its state in a word, which needs no colour to be read."""
 
     def render(self) -> Content:
@@ -29,12 +29,13 @@ class Switch(Checkbox):
 
 def _control(name: str, value: object) -> Checkbox | Editor | Field:
     if isinstance(value, bool):
-        return Switch(value=value, compact=True)
+        return OnOff(value=value, compact=True)
     if isinstance(value, tuple):
         return Editor("\n".join(map(escaped, value)), "One on each line; \\n is a new line.")
     if isinstance(value, str):
         return Editor(value)
-    return Field("" if value is None else str(value), "random" * (name == "seed"))
+    placeholder = "random" if name == "seed" else ""
+    return Field("" if value is None else str(value), placeholder)
 
 
 class SettingsDialog(Dialog):
@@ -42,7 +43,8 @@ class SettingsDialog(Dialog):
 
     def __init__(self, settings: Settings, accept: Callable[[Settings], None]) -> None:
         super().__init__("More settings", "tab moves · ctrl+s accepts")
-        self._settings, self._accept = settings, accept
+        self._settings = settings
+        self._accept = accept
         self._controls = {
             name: _control(name, getattr(settings, name)) for name, spec in SPECS.items() if not spec.slider
         }

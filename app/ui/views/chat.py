@@ -3,8 +3,8 @@
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from gpt2_play.app.state.document.branch import Branch
-from gpt2_play.app.state.live import writing
+from gpt2_play.app.state.document.session import MESSAGE
+from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.app.ui.widgets.editors import MessageEditor
 from gpt2_play.app.ui.widgets.lines import Chip
 from gpt2_play.app.ui.widgets.text_panel import TextPanel
@@ -17,26 +17,18 @@ from .view import View
 class ChatView(View):
     def compose(self) -> ComposeResult:
         self._offer = Chip("chat_model", f"Not a chat model: load {CHAT_MODEL}", classes="offer")
-        self._transcript = TextPanel(TokenView("Type a message below."))
+        self._transcript = TextPanel(TokenView("Type a message below."), self.keymap)
         self._message = MessageEditor()
-        yield from (self._offer, self._transcript, self._message)
-        yield Horizontal(
-            Chip("system_prompt", "New chat"), Chip("edit", "Edit turn"), Chip("export", "Export"), classes="chips"
-        )
+        yield self._offer
+        yield self._transcript
+        yield self._message
+        with Horizontal(classes="chips"):
+            yield Chip("system_prompt", "New chat")
+            yield Chip("edit", "Edit turn")
+            yield Chip("export", "Export")
 
-    @property
-    def branch(self) -> Branch:
-        return self.playground.session.chat
-
-    def show(self) -> None:
-        info = self.playground.info
+    def show(self, playground: Playground) -> None:
+        info = playground.info
         self._offer.display = info is not None and not info.has_chat_template
-        self._transcript.show(self.branch, self.branch_title("Chat"))
-        self._message.show()
-
-    def generate(self) -> None:
-        """With no message typed, the last reply goes on."""
-        if self._message.text.strip():
-            writing.send(self.playground, self._message.text)
-        else:
-            super().generate()
+        self._transcript.show(playground.session.chat, self.branch_title("Chat", playground), playground.scale)
+        self._message.show(playground.session.drafts.get(MESSAGE, ""))

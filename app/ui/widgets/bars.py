@@ -1,70 +1,105 @@
 """The top bar and the status line."""
 
+from collections.abc import Iterable
+
+from rich.cells import cell_len
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from gpt2_play.app import display
 from gpt2_play.app.state.document.branch import Outcome
 from gpt2_play.app.state.live.playground import Playground
-from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.ui import model_names
+from gpt2_play.app.ui.keys import Keymap
+from gpt2_play.app.ui.themes import inks_of
 from gpt2_play.engine.protocol.events import Finish, Progress
 
-from .lines import Line, Tab, shortened
+from .lines import Line, Parts, Tab, width_of
 
-VIEWS = ("play", "compare", "chat", "score")
 ENDINGS: dict[Finish | None, str] = {"eos": "end of text", "stop": "stop string"}
 
 
 class TopBar(Horizontal):
-    def __init__(self) -> None:
+    def __init__(self, tabs: Iterable[str]) -> None:
         super().__init__()
-        self._tabs, self._about = {name: Tab(name, name.title()) for name in VIEWS}, Line()
+        self._tabs = {name: Tab(name, name.title()) for name in tabs}
+        self._about = Line()
 
     def compose(self) -> ComposeResult:
         yield Tab("help", "gpt2-play", classes="brand")
         yield from self._tabs.values()
         yield self._about
 
-    def show(self, playground: Playground, view: str) -> None:
+    def show(self, playground: Playground) -> None:
         for name, tab in self._tabs.items():
-            tab.set_class(name == view, "current")
-        palette, info, setup = host_of(self).palette, playground.info, playground.active.setup
+            tab.set_class(name == playground.tab, "current")
+        self._about.show([], self._model(playground, self._about.size.width - 1))
+
+    def _model(self, playground: Playground, width: int) -> Parts:
+        """Its name, and then as many facts as there is room for."""
+        inks = inks_of(self)
+        info = playground.info
+        setup = playground.active.setup
+        name = model_names.Name.of(info.model if info else setup.model, info)
         size = f" {display.parameters(info.parameters)}" if info and info.parameters else ""
-        parts = [((info.model if info else setup.model).label + size, palette.text)]
-        parts += [(f" · {info.runs_on}", palette.muted)] if info else []
+        if cell_len(name.stem + name.ending + size) > width:
+            size = ""
+        (spelt,) = model_names.fitted([name], width - len(size))
+        variant = name.variant if spelt.endswith(name.variant) else ""
+        parts = [(spelt.removesuffix(variant) + size, inks.text), (variant, inks.warning)]
+        facts = []
+        if info:
+            facts.append((f" · {info.runs_on}", inks.muted))
         if setup.preset:
-            parts.append((f" · {setup.preset}{' (edited)' * setup.is_edited}", palette.accent))
-        while len(parts) > 1 and sum(len(text) for text, _ in parts) >= self._about.size.width:
-            del parts[1]
-        name, style = parts[0]
-        self._about.show([], [(shortened(name, self._about.size.width - 1), style), *parts[1:]])
+            edited = " (edited)" if setup.is_edited else ""
+            facts.append((f" · {setup.preset}{edited}", inks.accent))
+        while facts and width_of(parts + facts) > width:
+            del facts[0]
+        return parts + facts
+
+
+def _warnings(playground: Playground, outcome: Outcome) -> list[str]:
+    warnings = []
+    if playground.autosave.problem:
+        warnings.append("not saved")
+    if outcome.usage:
+        warnings += display.cuts(outcome.usage)
+    if playground.options.precision == "fast":
+        warnings.append("fast (8-bit)")
+    if playground.pace:
+        warnings.append(f"paced to {playground.pace:g}/s")
+    return warnings
 
 
 class StatusLine(Line):
-    def _show_progress(self, progress: Progress) -> None:
-        host, palette = host_of(self), host_of(self).palette
-        bar = [("…", palette.text)]
-        if progress.done is not None:
-            done, left = display.bar(progress.done)
-            bar = [(f" {done}", palette.accent), (left, palette.faint), (f" {progress.done:.0%}", palette.text)]
-        self.show([(progress.activity, palette.text), *bar], [(f"{host.key('stop')} cancels", palette.muted)])
+    def __init__(self, keymap: Keymap) -> None:
+        super().__init__()
+        self._keymap = keymap
 
     def show_state(self, playground: Playground, outcome: Outcome) -> None:
-        host, info = host_of(self), playground.info
-        palette, timing, usage = host.palette, outcome.timing, outcome.usage
         if progress := playground.jobs.progress:
             self._show_progress(progress)
             return
-        facts = display.speeds(timing) if timing else []
-        if usage and info and info.context:
-            facts += [f"{usage.seen}/{info.context} context", f"{usage.cached} cached"]
-        warnings = ["not saved"] * bool(playground.autosave.problem) + (display.cuts(usage) if usage else [])
-        warnings += ["fast (8-bit)"] * (playground.options.precision == "fast")
-        warnings += [f"paced to {playground.pace:g}/s"] if playground.pace else []
-        if not facts:
-            facts = [
-                f"Loaded in {info.load_ms / 1000:.1f} s" if info else f"Not loaded: {host.key('model')} opens a model"
-            ]
+        inks = inks_of(self)
+        warnings = [(f"{warning} · ", inks.warning) for warning in _warnings(playground, outcome)]
         state = "writing" if playground.is_running else ENDINGS.get(outcome.finish, "")
-        left = [(f"{warning} · ", palette.warning) for warning in warnings] + [(" · ".join(facts), palette.muted)]
-        self.show(left, [(state, palette.accent)])
+        self.show([*warnings, (self._facts(playground, outcome), inks.muted)], [(state, inks.accent)])
+
+    def _facts(self, playground: Playground, outcome: Outcome) -> str:
+        info = playground.info
+        facts = display.speeds(outcome.timing) if outcome.timing else []
+        if (usage := outcome.usage) and info and info.context:
+            facts += [f"{usage.seen}/{info.context} context", f"{usage.cached} cached"]
+        if facts:
+            return " · ".join(facts)
+        if info:
+            return f"Loaded in {info.load_ms / 1000:.1f} s"
+        return f"Not loaded: {self._keymap.label('model')} opens a model"
+
+    def _show_progress(self, progress: Progress) -> None:
+        inks = inks_of(self)
+        bar = [("…", inks.text)]
+        if progress.done is not None:
+            done, left = display.bar(progress.done)
+            bar = [(f" {done}", inks.accent), (left, inks.faint), (f" {progress.done:.0%}", inks.text)]
+        self.show([(progress.activity, inks.text), *bar], [(f"{self._keymap.label('stop')} cancels", inks.muted)])

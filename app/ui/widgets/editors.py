@@ -1,6 +1,7 @@
 """Where people type text."""
 
 import re
+import unicodedata
 
 from rich.text import Text
 from textual import events
@@ -9,17 +10,24 @@ from textual.widgets import Input, TextArea
 from textual.widgets.text_area import Location
 
 from gpt2_play.app import display
-from gpt2_play.app.state.document.session import LONGEST_TEXT, MESSAGE, checked_text
-from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.state.document.session import LONGEST_TEXT, Session, checked_text
+from gpt2_play.app.ui.keys import Keymap
+from gpt2_play.app.ui.messages import Refused
 
 from . import graphemes
 from .lines import set_titles
 
 LONGEST_FIELD = 4096
 # One cell each, so that the cursor stays in its place.
-CONTROLS = {code: display.visible(chr(code)) for code in (*range(9), *range(11, 32), 127)} | dict.fromkeys(
-    range(128, 160), "�"
-)
+CONTROLS = {code: display.visible(chr(code)) for code in (*range(9), *range(11, 32), 127)}
+CONTROLS |= dict.fromkeys(range(128, 160), "�")
+
+
+def _overlooked(event: events.Key) -> str:
+    """A typed character that Textual would drop as unprintable: a no-break or wide space, or a joiner."""
+    character = event.character or ""
+    is_text = len(character) == 1 and unicodedata.category(character) not in ("Cc", "Cs")
+    return character if is_text and not event.is_printable else ""
 
 
 class Field(Input):
@@ -40,10 +48,15 @@ class Field(Input):
             self.select_all()
 
     def replace(self, text: str, start: int, end: int) -> None:
-        if len(self.value) - abs(end - start) + len(text := display.one_line(text)) > LONGEST_FIELD:
-            host_of(self).say(f"This field takes up to {LONGEST_FIELD:,} characters", is_problem=True)
+        text = display.one_line(text)
+        if len(self.value) - abs(end - start) + len(text) > LONGEST_FIELD:
+            self.post_message(Refused(f"This field takes up to {LONGEST_FIELD:,} characters"))
         else:
             super().replace(text, start, end)
+
+    def on_key(self, event: events.Key) -> None:
+        if character := _overlooked(event):
+            self.replace(character, *self.selection)
 
     def on_paste(self, event: events.Paste) -> None:
         """Textual would keep only the first line."""
@@ -87,12 +100,16 @@ class Editor(TextArea):
             return super().get_cursor_right_location()
         return row, graphemes.end_after(line, column)
 
+    async def on_key(self, event: events.Key) -> None:
+        if character := _overlooked(event):
+            self.replace(character, *self.selection, maintain_selection_offset=False)
+
     def on_paste(self, event: events.Paste) -> None:
         event.prevent_default()
         event.stop()
         pasted = event.text.replace("\r\n", "\n").replace("\r", "\n")
         if len(pasted) + len(self.text) - len(self.selected_text) > LONGEST_TEXT:
-            host_of(self).say(f"That paste would pass the limit of {LONGEST_TEXT:,} characters", is_problem=True)
+            self.post_message(Refused(f"That paste would pass the limit of {LONGEST_TEXT:,} characters"))
         else:
             self.replace(checked_text(pasted), *self.selection, maintain_selection_offset=False)
 
@@ -103,59 +120,62 @@ class Editor(TextArea):
             self.move_cursor(self.document.end)
 
 
-class PromptEditor(Editor):
-    def __init__(self) -> None:
-        super().__init__(placeholder="Type a prompt, or leave it empty to start from nothing.", classes="panel")
-        self._prompt: str | None = None  # as the session has it
-        self._count = ""
+class SessionEditor(Editor):
+    """For a text that the session holds. The app hears of each edit through `TextArea.Changed`."""
 
-    def on_text_area_changed(self) -> None:
-        host = host_of(self)
-        with host.acting():
-            self._prompt = self.text
-            host.playground.edit(host.playground.session.story).set_prompt(self._prompt)
+    def __init__(self, placeholder: str) -> None:
+        super().__init__(placeholder=placeholder, classes="panel")
+        self._stored: str | None = None
 
-    def show(self) -> None:
-        host = host_of(self)
-        session = host.playground.session
-        if session.prompt != self._prompt:
-            self._prompt = session.prompt
-            self.put(session.prompt)
-        node = session.story.nodes[0] if session.story.nodes else None
-        if node is None or node.origin or not node.text or (node.tokens and node.tokens[-1].id is not None):
-            is_counted = node and (node.tokens or not node.text)  # until it is, the last count stays
-            self._count = display.counted(len(node.tokens), "token") if node and is_counted else ""
-        has_space = session.prompt.endswith(" ") and session.prompt.strip(" ") != ""
-        warning = f"a last space derails it: {host.key('trim_prompt')} trims" if has_space else ""
-        set_titles(
-            self, " · ".join(filter(None, ["Prompt", self._count])), warning or host.playground.inspector.problem
-        )
+    def follow(self, stored: str) -> None:
+        """Only a change of the stored text counts, as an edit may still be on its way to the session."""
+        if stored != self._stored:
+            self._stored = stored
+            if stored != self.text:
+                self.put(stored)
 
 
-class MessageEditor(Editor):
+class PromptEditor(SessionEditor):
+    def __init__(self, keymap: Keymap) -> None:
+        super().__init__("Type a prompt, or leave it empty to start from nothing.")
+        self._keymap = keymap
+        self._title = "Prompt"
+
+    def show(self, session: Session, problem: str) -> None:
+        self.follow(session.prompt)
+        self._count_tokens(session)
+        if session.prompt.endswith(" ") and session.prompt.strip(" "):
+            problem = f"a last space derails it: {self._keymap.label('trim_prompt')} trims"
+        set_titles(self, self._title, problem)
+
+    def _count_tokens(self, session: Session) -> None:
+        """While new text is being split, the last count stays."""
+        if not session.story.nodes:
+            self._title = "Prompt"
+            return
+        node = session.story.nodes[0]
+        is_split = bool(node.tokens) and node.tokens[-1].id is not None
+        if node.text and not node.origin and not is_split:
+            return
+        is_counted = bool(node.tokens) or not node.text
+        self._title = f"Prompt · {display.counted(len(node.tokens), 'token')}" if is_counted else "Prompt"
+
+
+class MessageEditor(SessionEditor):
     BINDINGS = [Binding("shift+enter,alt+enter", "new_line", show=False)]
 
     def __init__(self) -> None:
-        super().__init__(placeholder="Say something.", classes="panel")
-        self._draft = ""  # as the session has it
+        super().__init__("Say something.")
 
-    def on_text_area_changed(self) -> None:
-        host = host_of(self)
-        with host.acting():
-            self._draft = self.text
-            host.playground.keep_draft(MESSAGE, self._draft)
-
-    def show(self) -> None:
-        if (draft := host_of(self).playground.session.drafts.get(MESSAGE, "")) != self._draft:
-            self._draft = draft
-            self.put(draft)
+    def show(self, draft: str) -> None:
+        self.follow(draft)
         set_titles(self, "Message", "enter sends · alt+enter new line")
 
     async def on_key(self, event: events.Key) -> None:
         if event.key == "enter":
             event.prevent_default()
             event.stop()
-            await self.app.run_action("command('generate')")
+            await self.run_action("app.command('generate')")
 
     def action_new_line(self) -> None:
         self.insert("\n")

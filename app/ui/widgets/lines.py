@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 from textual.binding import Binding
@@ -11,25 +11,14 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from gpt2_play.app.display import one_line
-from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.ui.themes import inks_of
 
 Parts = Sequence[tuple[str, Style]]
+TITLE_MARGIN = 6  # cells of a border that its title cannot take
 
 
-def fitted(text: str, width: int) -> str:
-    if cell_len(text) <= width:
-        return set_cell_size(text, width)
-    return set_cell_size(text, max(width - 1, 0)) + "…" * bool(width)
-
-
-def shortened(name: str, width: int) -> str:
-    """Without its beginning, as the end of a model's name is what tells it from others."""
-    name = one_line(name)
-    if cell_len(name) <= width:
-        return name
-    while name and cell_len(name) >= width:
-        name = name[1:]
-    return f"…{name}"
+def width_of(parts: Parts) -> int:
+    return sum(cell_len(text) for text, _ in parts)
 
 
 def strip_of(parts: Parts, width: int, blank: Style) -> Strip:
@@ -38,7 +27,8 @@ def strip_of(parts: Parts, width: int, blank: Style) -> Strip:
 
 def set_titles(widget: Widget, title: str | Content, subtitle: str | Content = "") -> None:
     """Setting a title repaints the whole widget, so it is done only for a new one."""
-    while isinstance(subtitle, str) and " · " in subtitle and len(subtitle) > widget.outer_size.width - 6 > 0:
+    room = widget.outer_size.width - TITLE_MARGIN
+    while isinstance(subtitle, str) and " · " in subtitle and 0 < room < len(subtitle):
         subtitle = subtitle.rpartition(" · ")[0]
     titles = [each if isinstance(each, Content) else Content(one_line(each)) for each in (title, subtitle)]
     if (shown := [(each.plain, each.spans) for each in titles]) != getattr(widget, "shown_titles", None):
@@ -58,12 +48,13 @@ class Line(Widget):
 
     def render_line(self, y: int) -> Strip:
         left, right = ([(one_line(text), style) for text, style in parts] for parts in self._parts)
-        blank = host_of(self).palette.text
-        gap = self.size.width - sum(cell_len(text) for text, _ in left + right)
+        blank = inks_of(self).text
+        gap = self.size.width - width_of(left + right)
         if gap > 0:
             return strip_of([*left, (" " * gap, blank), *right], self.size.width, blank)
-        while left and " · " in left[-1][0] and sum(cell_len(text) for text, _ in left) > self.size.width:
-            left[-1] = left[-1][0].rpartition(" · ")[0], left[-1][1]
+        while left and " · " in left[-1][0] and width_of(left) > self.size.width:
+            facts, style = left.pop()
+            left.append((facts.rpartition(" · ")[0], style))
         return strip_of(left, self.size.width, blank)
 
 
@@ -75,7 +66,8 @@ class Chip(Widget, can_focus=True):
 
     def __init__(self, command: str, label: str = "", classes: str | None = None) -> None:
         super().__init__(id=f"chip-{command}", classes=classes)
-        self._command, self._label = command, label
+        self._command = command
+        self._label = label
 
     def show(self, label: str) -> None:
         if label != self._label:
@@ -86,7 +78,7 @@ class Chip(Widget, can_focus=True):
         return Content(one_line(self._label))
 
     async def action_press(self) -> None:
-        await self.app.run_action(f"command('{self._command}')")
+        await self.run_action(f"app.command('{self._command}')")
 
     async def on_click(self) -> None:
         await self.action_press()

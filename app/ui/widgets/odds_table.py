@@ -3,6 +3,7 @@
 import math
 import textwrap
 
+from rich.cells import set_cell_size
 from rich.style import Style
 from textual import events
 from textual.binding import Binding
@@ -12,26 +13,43 @@ from textual.strip import Strip
 
 from gpt2_play.app import display
 from gpt2_play.app.state.live.inspector import Odds
-from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.ui.model_names import without_end
+from gpt2_play.app.ui.themes import inks_of
 from gpt2_play.engine.protocol.tokens import Alternative
 
-from .lines import Parts, fitted, set_titles, strip_of
+from .lines import Parts, set_titles, strip_of, width_of
 
 EIGHTHS = " ▏▎▍▌▋▊▉"
+MODEL_WIDTH, GUIDANCE_WIDTH, SAMPLED_WIDTH = 7, 7, 8
+NARROWEST_LABEL, WIDEST_LABEL = 6, 16
+BESIDE_LABEL = 26  # cells for the digit, the two odds and a short bar
+NUMBERED = 9  # rows, which a digit picks
 
 
 def _bar(share: float, width: int) -> str:
-    whole, part = divmod(max(round(share * width * 8), share > 0), 8)
+    eighths = round(share * width * 8)
+    whole, part = divmod(max(eighths, 1) if share > 0 else 0, 8)
     return "█" * whole + EIGHTHS[part].strip()
 
 
 def _guidance(nats: float) -> str:
-    factor = math.exp(min(abs(nats), 6.9))
-    return f"{'▲' if nats > 0 else '▼'}{factor:.{int(factor < 10)}f}×"
+    factor = math.exp(min(abs(nats), 6.9))  # three digits at most
+    arrow = "▲" if nats > 0 else "▼"
+    return f"{arrow}{factor:.1f}×" if factor < 10 else f"{arrow}{factor:.0f}×"
+
+
+def _heading(first: Alternative, label_width: int) -> str:
+    heading = f"  {'token':<{label_width}}{'model':>{MODEL_WIDTH}}"
+    if first.guidance is not None:
+        heading += f"{'cfg':>{GUIDANCE_WIDTH}}"
+    if first.sampled is not None:
+        heading += f"{'sampled':>{SAMPLED_WIDTH}}"
+    return heading
 
 
 def _titles(odds: Odds) -> tuple[str, str]:
-    title, inspected = "Next token" if odds.token is None else f"Token {odds.index + 1:,}", odds.inspected
+    title = "Next token" if odds.token is None else f"Token {odds.index + 1:,}"
+    inspected = odds.inspected
     if inspected is None:
         return title, ""
     if inspected.entropy is not None:
@@ -63,8 +81,10 @@ class OddsTable(ScrollView, can_focus=True):
     def show(self, odds: Odds) -> None:
         if odds is self.odds:
             return
-        has_moved, self.odds, listed, token = odds.index != self.odds.index, odds, odds.alternatives, odds.token
-        own = (row for row, each in enumerate(listed) if token and each.piece == token.piece)
+        has_moved = odds.index != self.odds.index
+        self.odds = odds
+        listed = odds.alternatives
+        own = (row for row, each in enumerate(listed) if odds.token and each.piece == odds.token.piece)
         self._own = next(own, None)
         self._longest = max((max(each.sampled or 0, math.exp(each.logprob)) for each in listed), default=0) or 1
         self._highlighted = 0 if has_moved else min(self._highlighted, max(len(listed) - 1, 0))
@@ -77,44 +97,53 @@ class OddsTable(ScrollView, can_focus=True):
     def _row_at(self, y: int) -> int:
         """The text's own token takes the last line if it lies further down."""
         row = y - 1 + self.scroll_offset.y
-        is_pinned = y == self.size.height - 1 and self._own is not None and self._own > row and not self.has_focus
-        return self._own or 0 if is_pinned else row
+        is_last_line = y == self.size.height - 1
+        if is_last_line and self._own is not None and not self.has_focus:
+            return max(self._own, row)
+        return row
 
     def render_line(self, y: int) -> Strip:
-        palette, width, listed = host_of(self).palette, self.size.width, self.odds.alternatives
+        inks = inks_of(self)
+        width = self.size.width
+        listed = self.odds.alternatives
         if not listed:
             lines = textwrap.wrap(display.one_line(self.odds.note), max(width, 1))
-            return strip_of([(line, palette.muted) for line in lines[y : y + 1]], width, palette.text)
-        is_guided = listed[0].guidance is not None
-        label = max(6, min(16, width - 26 - 7 * is_guided))
+            return strip_of([(line, inks.muted) for line in lines[y : y + 1]], width, inks.text)
+        room = width - BESIDE_LABEL - (0 if listed[0].guidance is None else GUIDANCE_WIDTH)
+        label_width = min(max(room, NARROWEST_LABEL), WIDEST_LABEL)
         if y == 0:
-            heading = (
-                f"  {'token':<{label}}  model{'    cfg' * is_guided}{' sampled' * (listed[0].sampled is not None)}"
-            )
-            return strip_of([(heading, palette.muted)], width, palette.text)
+            return strip_of([(_heading(listed[0], label_width), inks.muted)], width, inks.text)
         if (row := self._row_at(y)) >= len(listed):
-            return Strip.blank(width, palette.text)
-        over = palette.selected if self.has_focus and row == self._highlighted else Style.null()
-        parts = [(text, style + over) for text, style in self._cells(row, listed[row], label)]
-        return strip_of(parts, width, palette.text + over)
+            return Strip.blank(width, inks.text)
+        over = inks.selected if self.has_focus and row == self._highlighted else Style.null()
+        parts = [(text, style + over) for text, style in self._cells(row, listed[row], label_width)]
+        return strip_of(parts, width, inks.text + over)
 
-    def _cells(self, row: int, alternative: Alternative, label: int) -> Parts:
-        palette, model = host_of(self).palette, math.exp(alternative.logprob)
-        ink = palette.accent if row == self._own else palette.muted if alternative.cut else palette.text
-        cells = [("▸ ", ink) if row == self._own else (f"{row + 1 if row < 9 else ' '} ", palette.muted)]
-        cells += [(fitted(display.token_label(alternative.piece), label), ink), (f"{display.percent(model):>7}", ink)]
+    def _cells(self, row: int, alternative: Alternative, label_width: int) -> Parts:
+        inks = inks_of(self)
+        is_own = row == self._own
+        if is_own:
+            ink = inks.accent
+            cells = [("▸ ", ink)]
+        else:
+            ink = inks.muted if alternative.cut else inks.text
+            cells = [(f"{row + 1} " if row < NUMBERED else "  ", inks.muted)]
+        label = without_end(display.token_label(alternative.piece), label_width)
+        probability = math.exp(alternative.logprob)
+        cells.append((set_cell_size(label, label_width), ink))
+        cells.append((f"{display.percent(probability):>{MODEL_WIDTH}}", ink))
         if alternative.guidance is not None:
-            colour = palette.accent if alternative.guidance > 0 else palette.warning
-            cells.append((f"{_guidance(alternative.guidance):>7}", colour))
-        room = self.size.width - label - 9 - 7 * (alternative.guidance is not None)
+            colour = inks.accent if alternative.guidance > 0 else inks.warning
+            cells.append((f"{_guidance(alternative.guidance):>{GUIDANCE_WIDTH}}", colour))
         if alternative.cut:
-            lead = "cut by" if room >= 9 + len(alternative.cut) else "✕"
-            return [*cells, (f"  {lead} {alternative.cut}", palette.muted)]
+            reason = f"  cut by {alternative.cut}"
+            fits = width_of(cells) + len(reason) <= self.size.width
+            return [*cells, (reason if fits else f"  ✕ {alternative.cut}", inks.muted)]
         if alternative.sampled is not None:
-            cells.append((f"{display.percent(alternative.sampled):>8}", ink))
-        share = (model if alternative.sampled is None else alternative.sampled) / self._longest
-        bar = _bar(share, max(room - 1 - 8 * (alternative.sampled is not None), 0))
-        return [*cells, (f" {bar}", palette.accent if row == self._own else palette.primary)]
+            probability = alternative.sampled
+            cells.append((f"{display.percent(probability):>{SAMPLED_WIDTH}}", ink))
+        bar = _bar(probability / self._longest, max(self.size.width - width_of(cells) - 1, 0))
+        return [*cells, (f" {bar}", inks.accent if is_own else inks.primary)]
 
     def action_move(self, rows: int) -> None:
         self._highlighted = max(min(self._highlighted + rows, len(self.odds.alternatives) - 1), 0)
@@ -123,8 +152,8 @@ class OddsTable(ScrollView, can_focus=True):
         self.refresh()
 
     async def action_pick(self) -> None:
-        await self.app.run_action(f"pick({self._highlighted})")
+        await self.run_action(f"app.pick({self._highlighted})")
 
     async def on_click(self, event: events.Click) -> None:
         if (offset := event.get_content_offset(self)) and offset.y:
-            await self.app.run_action(f"pick({self._row_at(offset.y)})")
+            await self.run_action(f"app.pick({self._row_at(offset.y)})")

@@ -8,7 +8,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from gpt2_play.app.state.document.branch import Setup
-from gpt2_play.app.ui.host import host_of
+from gpt2_play.app.ui.messages import SettingChosen
+from gpt2_play.app.ui.themes import inks_of
 from gpt2_play.engine.protocol.settings import SPECS
 
 from .lines import Chip, set_titles, strip_of
@@ -32,7 +33,8 @@ class Slider(Widget, can_focus=True):
 
     def __init__(self, setting: str) -> None:
         super().__init__(id=setting)
-        self._setting, self._spec = setting, SPECS[setting]
+        self._setting = setting
+        self._spec = SPECS[setting]
         assert self._spec.slider
         self._low, self._high, self._step = self._spec.slider
         self._value = self._low
@@ -49,28 +51,32 @@ class Slider(Widget, can_focus=True):
         return max(self.size.width - LABEL_WIDTH - VALUE_WIDTH, 2)
 
     def render_line(self, y: int) -> Strip:
-        palette, is_off = host_of(self).palette, self._value == self._spec.off
-        knob = round(min(max((self._value - self._low) / (self._high - self._low), 0), 1) * (self._track - 1))
-        ink = palette.accent if self.has_focus else palette.muted if is_off else palette.primary
+        inks = inks_of(self)
+        is_off = self._value == self._spec.off
+        share = (self._value - self._low) / (self._high - self._low)
+        knob = round(min(max(share, 0), 1) * (self._track - 1))
+        ink = inks.muted if is_off else inks.primary
+        if self.has_focus:
+            ink = inks.accent
         parts = [
-            (f"{self._spec.label:<{LABEL_WIDTH}}", palette.accent if self.has_focus else palette.text),
+            (f"{self._spec.label:<{LABEL_WIDTH}}", inks.accent if self.has_focus else inks.text),
             ("━" * knob + ("◆" if self.has_focus else "●"), ink),
-            ("─" * (self._track - knob - 1), palette.faint),
-            (f"{self._spec.show(self._value):>{VALUE_WIDTH}}", palette.muted if is_off else palette.text),
+            ("─" * (self._track - knob - 1), inks.faint),
+            (f"{self._spec.show(self._value):>{VALUE_WIDTH}}", inks.muted if is_off else inks.text),
         ]
         if self._typed is not None:
-            parts[1:] = [(self._typed, palette.text), (" ", palette.cursor), ("  enter sets it", palette.muted)]
-        return strip_of(parts, self.size.width, palette.text)
+            parts[1:] = [(self._typed, inks.text), (" ", inks.cursor), ("  enter sets it", inks.muted)]
+        return strip_of(parts, self.size.width, inks.text)
 
     def _set(self, value: float) -> None:
-        host = host_of(self)
-        with host.acting():
-            on_grid = round(round(value / self._step) * self._step, 6)
-            host.playground.change(host.playground.active.setup.settings.changed({self._setting: on_grid}))
+        on_grid = round(round(value / self._step) * self._step, 6)
+        self.post_message(SettingChosen(self._setting, on_grid))
 
     def action_nudge(self, steps: int) -> None:
         """A typed value beyond the track can be walked back, and no further out."""
-        self._set(min(max(self._value + steps * self._step, min(self._low, self._value)), max(self._high, self._value)))
+        lowest = min(self._low, self._value)
+        highest = max(self._high, self._value)
+        self._set(min(max(self._value + steps * self._step, lowest), highest))
 
     def action_slide(self, share: float) -> None:
         self._set(self._low + min(max(share, 0), 1) * (self._high - self._low))
@@ -80,15 +86,13 @@ class Slider(Widget, can_focus=True):
         self.refresh()
 
     def on_key(self, event: events.Key) -> None:
-        typed, host = self._typed, host_of(self)
+        typed = self._typed
         if event.is_printable and (typed is not None or event.character in tuple("0123456789.")):
             self._type(f"{typed or ''}{event.character}"[:LONGEST_TYPED])
         elif event.key == "enter":
             self._type("" if typed is None else None)
-            with host.acting():
-                host.playground.change(
-                    host.playground.active.setup.settings.changed({self._setting: typed} if typed else {})
-                )
+            if typed:
+                self.post_message(SettingChosen(self._setting, typed))
         elif typed is not None and event.key in ("backspace", "escape"):
             self._type(typed[:-1] if event.key == "backspace" else None)
         else:
@@ -118,7 +122,9 @@ class SamplingPanel(Vertical):
     def __init__(self) -> None:
         super().__init__(classes="panel")
         self._sliders = [Slider(name) for name, spec in SPECS.items() if spec.slider]
-        self._seed, self._length, self._more = Chip("seed"), Chip("length"), Chip("settings")
+        self._seed = Chip("seed")
+        self._length = Chip("length")
+        self._more = Chip("settings")
 
     def compose(self) -> ComposeResult:
         yield from self._sliders
@@ -128,9 +134,8 @@ class SamplingPanel(Vertical):
         settings = setup.settings
         for slider in self._sliders:
             slider.show(setup)
-        hidden = [
-            name for name in settings.differences() if not SPECS[name].slider and name not in ("seed", "max_tokens")
-        ]
+        in_sight = {"seed", "max_tokens", *(slider.id for slider in self._sliders)}
+        hidden = [name for name in settings.differences() if name not in in_sight]
         self._seed.show(f"{'Seed' if settings.seed is None else 'Locked'} {setup.seed}")
         self._length.show(f"Length {settings.max_tokens}")
         self._more.show(f"More {len(hidden) or '▸'}")

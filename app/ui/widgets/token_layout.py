@@ -23,7 +23,7 @@ class Fragment(NamedTuple):
     width: int
 
 
-class Layout:
+class TokenLayout:
     def __init__(self, keeps_lines: bool = True) -> None:
         self._shown = visible if keeps_lines else one_line
         self.lines: list[list[Fragment]] = []
@@ -34,8 +34,9 @@ class Layout:
     def update(self, passage: Passage, width: int, afresh: bool = False) -> int | None:
         """Returns the first line that may have changed, if any has."""
         tokens = passage.tokens
-        changed = 0 if afresh or width != self._width else min(passage.changed_from, self._count)
-        if changed == len(tokens) == self._count and self.lines and not afresh and width == self._width:
+        afresh = afresh or width != self._width
+        changed = 0 if afresh else min(passage.changed_from, self._count)
+        if self.lines and not afresh and changed == len(tokens) == self._count:
             return None
         # One line further back, as a word that has changed may now fit there.
         line = max(bisect_left(self._firsts, changed) - 2, 0)
@@ -43,7 +44,8 @@ class Layout:
             line -= 1
         start = self._firsts[line] if line else passage.first_shown
         del self.lines[line:], self._firsts[line:]
-        self._width, self._count, passage.changed_from = width, len(tokens), len(tokens)
+        self._width = width
+        self._count = passage.changed_from = len(tokens)
         self._lay_out(passage, start)
         return line
 
@@ -51,10 +53,14 @@ class Layout:
         """Whether laying out from this line's first token gives what laying out from the top would."""
         before, first = self.lines[line - 1], self._firsts[line]
         is_new_token = bool(before and self.lines[line]) and before[-1].token < first < len(passage.tokens)
-        return is_new_token and not passage.heading(first) and not passage.is_inside_character(first)
+        if not is_new_token or passage.heading(first) or passage.is_inside_character(first):
+            return False
+        # A character that an earlier token left unfinished is drawn with this one.
+        return not "".join(fragment.text for fragment in self.lines[line]).startswith("�")
 
     def _lay_out(self, passage: Passage, start: int) -> None:
-        decoder, last = codecs.getincrementaldecoder("utf-8")("replace"), len(passage.tokens) - 1
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        last = len(passage.tokens) - 1
         is_wrapped = bool(self.lines) and not (self._shown is visible and self.lines[-1][-1].text == NEW_LINE)
         self._begin_line(start, is_wrapped and not passage.heading(start - 1))
         for index in range(start, last + 1):
@@ -75,8 +81,10 @@ class Layout:
                 for word in [*WORDS.findall(part), NEW_LINE]:
                     self._put(index, word)
                 self._begin_line(index + 1)
-            for word in WORDS.findall(rest) or [""] * (not ended):
+            for word in WORDS.findall(rest):
                 self._put(index, word)
+            if not ended and not rest:  # it shows nothing, and the cursor must still find it
+                self._put(index, "")
         self._put(last + 1, " ", is_end=True)
 
     def _begin_line(self, index: int, is_wrapped: bool = False) -> None:
@@ -88,7 +96,8 @@ class Layout:
     def _put(self, index: int, text: str, is_end: bool = False) -> None:
         if self._is_wrapped and not self.lines[-1]:
             text = text.removeprefix(" ") or text  # the break stands for the space
-        width, line = len(text) if text.isascii() else cell_len(text), self.lines[-1]
+        width = len(text) if text.isascii() else cell_len(text)
+        line = self.lines[-1]
         if self._used + width <= self._width or is_end:  # the end's cursor has a column of its own
             if not line:
                 self._firsts[-1] = index

@@ -1,5 +1,7 @@
 """Tinted tokens with a cursor. A frame draws only the lines that changed, however long the text is."""
 
+from typing import NamedTuple
+
 from rich.style import Style
 from textual import events
 from textual.binding import Binding
@@ -10,14 +12,19 @@ from textual.strip import Strip
 from gpt2_play.app.state.document.passage import Passage
 from gpt2_play.app.tints import PROBABILITY, Scale
 from gpt2_play.app.ui import keys
-from gpt2_play.app.ui.host import host_of
-from gpt2_play.app.ui.themes import Palette
+from gpt2_play.app.ui.messages import CursorMoved
+from gpt2_play.app.ui.themes import Inks, inks_of
 
 from .lines import strip_of
-from .token_layout import NEW_LINE, Fragment, Layout
+from .token_layout import NEW_LINE, Fragment, TokenLayout
 
 NARROWEST = 4
 BOLD, UNDERLINE, ITALIC = Style(bold=True), Style(underline=True), Style(italic=True)
+
+
+class Cursor(NamedTuple):
+    token: int
+    line: int
 
 
 class TokenView(ScrollView, can_focus=True):
@@ -37,40 +44,55 @@ class TokenView(ScrollView, can_focus=True):
 
     def __init__(self, placeholder: str = "", keeps_lines: bool = True) -> None:
         super().__init__()
-        self.passage, self.placeholder = Passage(), placeholder
-        self.tokens_layout = Layout(keeps_lines)
+        self.passage = Passage()
+        self.placeholder = placeholder
+        self.tokens_layout = TokenLayout(keeps_lines)
         self._scale = PROBABILITY
         self._strips: dict[int, Strip] = {}
-        self._look: tuple[object, ...] = ()
-        self._cursor: tuple[int, int] = (0, 0)  # its token and line
+        self._look: tuple[object, ...] = ()  # all but the text that the strips depend on
+        self._cursor = Cursor(0, 0)
         self._was_following = True
         self._scrolled_to: int | None = None  # a token to keep in sight, until the cursor moves
 
     def show(self, passage: Passage, scale: Scale) -> None:
-        is_other, self.passage, self._scale = passage is not self.passage, passage, scale
-        width, layout = max(self.scrollable_content_region.width - 1, NARROWEST), self.tokens_layout
+        is_other = passage is not self.passage
+        self.passage = passage
+        self._scale = scale
         if not self.size:
             self._look = ()
             return
-        was_at_end, drawn_lines = self.scroll_y >= self.max_scroll_y, len(layout.lines)
-        changed = layout.update(passage, width, afresh=is_other or not self._look)
-        look = (scale, host_of(self).palette, passage.marked, passage.unseen, self.has_focus, self.size)
+        was_at_end = self.scroll_y >= self.max_scroll_y
+        self._draw_changes(afresh=is_other or not self._look)
+        self._follow_cursor(is_other, was_at_end)
+
+    def _draw_changes(self, afresh: bool) -> None:
+        passage, layout = self.passage, self.tokens_layout
+        drawn_lines = len(layout.lines)
+        width = max(self.scrollable_content_region.width - 1, NARROWEST)
+        changed = layout.update(passage, width, afresh)
+        look = (self._scale, inks_of(self), passage.marked, passage.unseen, self.has_focus, self.size)
         if look != self._look:
-            self._look, changed = look, 0
-        cursor = (passage.position, layout.line_of(passage.position))
+            self._look = look
+            changed = 0
         if changed is not None:
             self._strips = {line: strip for line, strip in self._strips.items() if line < changed}
             self._set_height(self._height_for(len(layout.lines)))
             self.refresh_lines(changed, max(drawn_lines, len(layout.lines)) - changed)
-        if cursor != self._cursor or is_other:
-            for line in (self._cursor[1], cursor[1]):
-                self._strips.pop(line, None)
-                self.refresh_line(line)
-            has_only_grown = passage.cursor is None and self._was_following and not is_other
-            if was_at_end or not has_only_grown or self._scrolled_to is not None:  # a reader who scrolled up stays
-                self._scrolled_to = None
-                self._reveal(cursor[1])
-        self._cursor, self._was_following = cursor, passage.cursor is None
+
+    def _follow_cursor(self, is_other: bool, was_at_end: bool) -> None:
+        is_following = self.passage.cursor is None
+        has_only_grown = is_following and self._was_following and not is_other
+        self._was_following = is_following
+        before = self._cursor
+        self._cursor = Cursor(self.passage.position, self.tokens_layout.line_of(self.passage.position))
+        if self._cursor == before and not is_other:
+            return
+        for line in (before.line, self._cursor.line):
+            self._strips.pop(line, None)
+            self.refresh_line(line)
+        has_scrolled_up = not was_at_end and self._scrolled_to is None
+        if not (has_only_grown and has_scrolled_up):  # such a reader stays where they are
+            self.reveal_cursor()
 
     def _height_for(self, lines: int) -> int:
         """It grows some lines at a time: a stream that scrolls seldom is easier to read, and far cheaper to draw."""
@@ -85,9 +107,14 @@ class TokenView(ScrollView, can_focus=True):
     def scroll_to_token(self, index: int) -> None:
         self._scrolled_to = index
         if self.tokens_layout.lines:
-            self._reveal(self._cursor[1])
+            self._reveal()
 
-    def _reveal(self, line: int) -> None:
+    def reveal_cursor(self) -> None:
+        self._scrolled_to = None
+        self._reveal()
+
+    def _reveal(self) -> None:
+        line = self._cursor.line
         if self._scrolled_to is not None:
             lines_above = min(self.size.height // 4, 2)
             top = max(self.tokens_layout.line_of(self._scrolled_to) - lines_above, 0)
@@ -99,36 +126,42 @@ class TokenView(ScrollView, can_focus=True):
         if top != self.scroll_offset.y:
             self.scroll_to(y=top, animate=False, immediate=True, force=True)
 
-    def _style(self, fragment: Fragment, palette: Palette, cursor: int) -> Style:
+    def _style(self, fragment: Fragment, inks: Inks, cursor: int | None) -> Style:
         passage, index = self.passage, fragment.token
         if index == cursor and (self.has_focus or passage.cursor is not None):
-            return palette.cursor
+            return inks.cursor
         if index >= len(passage.tokens):
-            return palette.text
+            return inks.text
         if passage.heading(index):
-            return palette.accent + BOLD
+            return inks.accent + BOLD
         if index < passage.unseen:
-            return palette.muted
+            return inks.muted
         token = passage.tokens[index]
-        style = palette.typed if passage.is_typed(index) else palette.text
+        style = inks.typed if passage.is_typed(index) else inks.text
         if token.special or fragment.text == NEW_LINE:
-            style = palette.accent + ITALIC if token.special else palette.muted
+            style = inks.accent + ITALIC if token.special else inks.muted
         if (level := self._scale.level(token)) is not None:
-            style += palette.tints[level]
+            style += inks.tints[level]
         return style + UNDERLINE + BOLD if index == passage.marked or passage.is_fork(index) else style
 
+    def _cursor_on(self, line: int) -> int | None:
+        """A token that is only the start of a character has no width, so the cursor shows on the whole character."""
+        fragments = self.tokens_layout.lines[line]
+        token = next((each.token for each in fragments if each.token >= self._cursor.token and each.width), None)
+        return token if line == self._cursor.line or token == self._cursor.token else None
+
     def render_line(self, y: int) -> Strip:
-        line, lines, palette = y + self.scroll_offset.y, self.tokens_layout.lines, host_of(self).palette
+        line = y + self.scroll_offset.y
+        lines = self.tokens_layout.lines
+        inks = inks_of(self)
         if line == 0 and self.passage.first_shown >= len(self.passage.tokens):
-            return strip_of([(self.placeholder, palette.muted)], self.size.width, palette.text)
+            return strip_of([(self.placeholder, inks.muted)], self.size.width, inks.text)
         if line >= len(lines):
-            return Strip.blank(self.size.width, palette.text)
+            return Strip.blank(self.size.width, inks.text)
         if line not in self._strips:
-            # A token that is only the start of a character has no width, so the cursor shows on the whole character.
-            cursor = next((each.token for each in lines[line] if each.token >= self._cursor[0] and each.width), -1)
-            cursor = cursor if line == self._cursor[1] or cursor == self._cursor[0] else -1
-            parts = [(fragment.text, self._style(fragment, palette, cursor)) for fragment in lines[line]]
-            self._strips[line] = strip_of(parts, self.size.width, palette.text).simplify()
+            cursor = self._cursor_on(line)
+            parts = [(fragment.text, self._style(fragment, inks, cursor)) for fragment in lines[line]]
+            self._strips[line] = strip_of(parts, self.size.width, inks.text).simplify()
         return self._strips[line]
 
     def on_resize(self) -> None:
@@ -136,27 +169,27 @@ class TokenView(ScrollView, can_focus=True):
         scrolled_to = self._scrolled_to
         self.show(self.passage, self._scale)
         self._scrolled_to = scrolled_to
-        self._reveal(self._cursor[1])
+        self._reveal()
 
     def watch_has_focus(self, _has_focus: bool) -> None:
         super().watch_has_focus(_has_focus)
         self.show(self.passage, self._scale)
 
     def action_jump(self, index: int | None) -> None:
-        self.passage.move_cursor(index)
-        self._scrolled_to = None
-        host_of(self).changed()
-        self._reveal(self._cursor[1])
+        self.post_message(CursorMoved(self.passage, index))
 
     def action_move(self, tokens: int) -> None:
         self.action_jump(self.passage.position + tokens)
 
     def action_climb(self, lines: int) -> None:
-        layout, position = self.tokens_layout, self.passage.position
-        if layout.lines:
-            line, column = layout.line_of(position) + lines, layout.column_of(position)
-            index = layout.token_at(line, column)
-            self.action_jump(position + (1 if lines > 0 else -1) if index == position else index)
+        layout = self.tokens_layout
+        position = self.passage.position
+        if not layout.lines:
+            return
+        index = layout.token_at(layout.line_of(position) + lines, layout.column_of(position))
+        if index == position:  # a token of many lines, or the first or last line
+            index += 1 if lines > 0 else -1
+        self.action_jump(index)
 
     def action_turn(self, pages: int) -> None:
         self.action_climb(pages * self.size.height)

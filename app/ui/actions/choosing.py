@@ -5,7 +5,7 @@ from textual.content import Content
 from gpt2_play.app.state.files.presets import Preset
 from gpt2_play.app.ui.dialogs.dialog import Ask, Twice
 from gpt2_play.app.ui.dialogs.help import Help
-from gpt2_play.app.ui.dialogs.lists import Choose, Search, row
+from gpt2_play.app.ui.dialogs.lists import Choose, Search, entry
 from gpt2_play.app.ui.dialogs.settings import SettingsDialog
 from gpt2_play.app.ui.host import Host
 from gpt2_play.app.ui.keys import COMMANDS
@@ -25,7 +25,7 @@ def _ask_for(host: Host, name: str, note: str = "") -> None:
         setup.last_seed = setup.seed  # which a freed seed goes on showing
         playground.change(setup.settings.changed({name: text}))
 
-    host.push_screen(Ask(spec.label, accept, value, note or spec.help))
+    host.open(Ask(spec.label, accept, value, note or spec.help))
 
 
 def seed(host: Host) -> None:
@@ -37,28 +37,30 @@ def length(host: Host) -> None:
 
 
 def settings(host: Host) -> None:
-    host.push_screen(SettingsDialog(host.playground.active.setup.settings, host.playground.change))
+    host.open(SettingsDialog(host.playground.active.setup.settings, host.playground.change))
 
 
 def pace(host: Host) -> None:
     playground = host.playground
-    rows = [(row(about, f"{rate} tokens a second" if rate else "", 20), rate) for rate, about in PACES.items()]
-    host.push_screen(Choose("Pace", lambda: rows, playground.set_pace, current=lambda rate: rate == playground.pace))
+    rows = [(entry(about, f"{rate} tokens a second" if rate else "", 20), rate) for rate, about in PACES.items()]
+    host.open(Choose("Pace", lambda: rows, playground.set_pace, current=lambda rate: rate == playground.pace))
 
 
 def save_preset(host: Host) -> None:
     setup, store = host.playground.active.setup, host.playground.presets
     own = {key for key, preset in store.all().items() if preset.is_own}
-    others, twice = own - {(setup.preset or "").casefold()}, Twice()
+    others = own - {(setup.preset or "").casefold()}
+    twice = Twice()
 
     def accept(name: str) -> None:
         if (key := name.strip().casefold()) in others:
             twice.confirm(key, f"You already have a preset {name.strip()!r}; press enter again to replace it")
-        setup.preset, setup.is_edited = store.save(name, setup.settings).name, False
+        setup.preset = store.save(name, setup.settings).name
+        setup.is_edited = False
         host.playground.autosave.note_change()
         host.say(f"Saved the preset {setup.preset}")
 
-    host.push_screen(Ask("Save the settings as a preset", accept, setup.preset or "", f"It goes in {store.path}"))
+    host.open(Ask("Save the settings as a preset", accept, setup.preset or "", f"It goes in {store.path}"))
 
 
 def presets(host: Host) -> None:
@@ -66,27 +68,27 @@ def presets(host: Host) -> None:
 
     def rows() -> list[tuple[Content, Preset]]:
         listed = sorted(store.all().values(), key=lambda preset: not preset.is_own)
-        return [(row(each.name, each.description or "yours", 12), each) for each in listed]
+        return [(entry(each.name, each.description or "yours", 12), each) for each in listed]
 
     def rename(preset: Preset) -> None:
         name = store.own(preset.name).name
-        host.push_screen(Ask(f"Rename {name}", lambda new_name: store.rename(name, new_name), name))
+        host.open(Ask(f"Rename {name}", lambda new_name: store.rename(name, new_name), name))
 
     def delete(preset: Preset) -> None:
         name = store.own(preset.name).name
-        host.push_screen(Ask(f"Delete {name}?", lambda _: store.delete(name), note="Enter deletes it for good."))
+        host.open(Ask(f"Delete {name}?", lambda _: store.delete(name), note="Enter deletes it for good."))
 
     rows()  # a broken file is told, and no empty list opens
     others = {"r": ("renames", rename), "x": ("deletes", delete)}
     current = playground.active.setup.preset
-    host.push_screen(Choose("Presets", rows, playground.apply_preset, others, lambda preset: preset.name == current))
+    host.open(Choose("Presets", rows, playground.apply_preset, others, lambda preset: preset.name == current))
 
 
 def model(host: Host) -> None:
     from gpt2_play.app.ui.dialogs.models import ModelPicker  # it looks into the hub's cache, and that is slow to import
 
     playground, setup = host.playground, host.playground.active.setup
-    host.push_screen(ModelPicker("Open a model", playground, lambda chosen: playground.load(chosen, setup)))
+    host.open(ModelPicker("Open a model", playground, lambda chosen: playground.load(chosen, setup)))
 
 
 def chat_model(host: Host) -> None:
@@ -98,17 +100,19 @@ def theme(host: Host) -> None:
         host.theme = host.playground.preferences.theme = name
         host.playground.preferences.save()
 
-    rows = [(row(name, "dark" if each.dark else "light", 12), name) for name, each in host.available_themes.items()]
-    host.push_screen(Choose("Theme", lambda: rows, accept, current=lambda name: name == host.theme))
+    rows = [(entry(name, "dark" if each.dark else "light", 12), name) for name, each in host.available_themes.items()]
+    host.open(Choose("Theme", lambda: rows, accept, current=lambda name: name == host.theme))
 
 
 def help(host: Host) -> None:
-    host.push_screen(Help())
+    host.open(Help(host.keymap))
 
 
 def palette(host: Host) -> None:
     def run(name: str) -> None:
         host.call_later(host.run_action, f"command('{name}')")  # once the palette has closed
 
-    rows = [(row(each.title, host.key(name), 58), name) for name, each in COMMANDS.items() if name != "palette"]
-    host.push_screen(Search("Commands", rows, run, also_known_as=lambda name: name.replace("_", " ")))
+    rows = [
+        (entry(each.title, host.keymap.label(name), 58), name) for name, each in COMMANDS.items() if name != "palette"
+    ]
+    host.open(Search("Commands", rows, run, also_known_as=lambda name: name.replace("_", " ")))

@@ -1,0 +1,72 @@
+"""The commands of Compare."""
+
+from dataclasses import replace
+
+from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.session import FEWEST_COLUMNS, MOST_COLUMNS
+from gpt2_play.app.state.live import comparison, writing
+from gpt2_play.app.ui.dialogs.dialog import Ask
+from gpt2_play.app.ui.host import Host
+from gpt2_play.app.ui.model_names import column_titles
+from gpt2_play.engine.errors import PlayError
+
+from .sharing import ask_where_to_export
+
+SWEEP_NOTE = "top-k 5 40 200 · cfg 1 1.5 3 · seeds · seeds 1 2 3 · presets greedy story wild · models gpt2 distilgpt2"
+
+
+def generate(host: Host) -> None:
+    writing.compare(host.playground)
+
+
+def another(host: Host) -> None:
+    writing.compare(host.playground, even_locked=True)
+
+
+def step(host: Host) -> None:
+    writing.compare(host.playground, length=1, new_seed=False)
+
+
+def export(host: Host) -> None:
+    titles = column_titles(host.playground, with_seed=True)
+    ask_where_to_export(host, list(zip(titles, host.playground.session.columns, strict=True)))
+
+
+async def sweep(host: Host) -> None:
+    await host.go_to("compare")
+    playground = host.playground
+
+    def accept(request: str) -> None:
+        writing.set_columns(playground, comparison.sweep(playground.session.setup, request, playground.presets))
+        writing.compare(playground)
+
+    host.open(Ask("Sweep", accept, comparison.FIRST_SWEEP, f"From Play's settings. Also: {SWEEP_NOTE}"))
+
+
+def _column(host: Host) -> Branch:
+    if host.playground.tab != "compare":
+        raise PlayError(f"That works on a column; {host.keymap.label('compare')} opens Compare")
+    return host.branch
+
+
+async def add_column(host: Host) -> None:
+    await host.go_to("compare")
+    session = host.playground.session
+    if len(session.columns) >= MOST_COLUMNS:
+        raise PlayError(f"A comparison has at most {MOST_COLUMNS} columns")
+    host.playground.edit()
+    session.columns.append(comparison.column(session, replace(_column(host).setup)))
+
+
+def remove_column(host: Host) -> None:
+    column = _column(host)
+    columns = host.playground.session.columns
+    if len(columns) <= FEWEST_COLUMNS:
+        raise PlayError(f"A comparison has at least {FEWEST_COLUMNS} columns")
+    host.playground.edit()
+    columns.remove(column)
+
+
+async def take_column(host: Host) -> None:
+    writing.take_column(host.playground, _column(host))
+    await host.go_to("play")

@@ -1,0 +1,37 @@
+"""The commands of Score."""
+
+from gpt2_play.app.ui.dialogs.dialog import Ask
+from gpt2_play.app.ui.host import Host
+from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.storage import typed_path
+
+
+async def score_file(host: Host) -> None:
+    await host.go_to("score")
+    playground = host.playground
+
+    def accept(typed: str) -> None:
+        if not (path := typed_path(typed)).is_file():
+            raise PlayError(f"There is no file {path}")
+        playground.file_scores.open(playground.session.setup.model, path)
+
+    host.open(Ask("Score a file", accept, note="The path of a text, or of a .bin token file."))
+
+
+async def second_model(host: Host) -> None:
+    from gpt2_play.app.ui.dialogs.models import ModelPicker
+
+    await host.go_to("score")
+    scores = host.playground.file_scores
+    if not scores.readings:
+        raise PlayError("Open a file first")
+    host.open(ModelPicker("Score it under a second model", host.playground, scores.read_again))
+
+
+async def next_reading(host: Host) -> None:
+    await host.go_to("score")
+    host.playground.file_scores.show_next()
+
+
+def export(host: Host) -> None:
+    raise PlayError("Use `gpt2-play score FILE --tokens --json` to keep a file's scores")

@@ -1,0 +1,40 @@
+"""What widgets and dialogs tell the app. They change no state themselves: the app does, and then shows it to them."""
+
+from dataclasses import dataclass
+
+from textual.message import Message
+
+from gpt2_play.app.state.document.passage import Passage
+
+
+class Acted(Message):
+    """Something has changed, so the screen must catch up."""
+
+
+@dataclass
+class Faulted(Message):
+    """A dialog has shown this error."""
+
+    error: Exception
+
+
+@dataclass
+class Refused(Message):
+    reason: str
+
+
+@dataclass
+class SettingChosen(Message):
+    name: str
+    value: float | str
+
+
+@dataclass
+class CursorMoved(Message):
+    passage: Passage
+    index: int | None
+
+
+@dataclass
+class ColumnChosen(Message):
+    number: int
