@@ -35,6 +35,7 @@ class Sources:
     def __init__(self) -> None:
         self._stamps: dict[Path, Stamp | None] = {}
         self._listings: dict[tuple[Path, str], list[Path]] = {}
+        self._trials: list[Sources] = []
 
     def has(self, path: Path) -> bool:
         if path not in self._stamps:
@@ -54,6 +55,11 @@ class Sources:
     def matching(self, folder: Path, pattern: str) -> list[Path]:
         return self._listings.setdefault((folder, pattern), sorted(folder.glob(pattern)))
 
+    def trial(self) -> "Sources":
+        """For a model that may be passed over. A change to its files harms no reading, but may make it the one."""
+        self._trials.append(Sources())
+        return self._trials[-1]
+
     def first_changed(self) -> Path | None:
         """Of the files. That others have appeared beside them harms no reading."""
         return next((path for path, known in self._stamps.items() if stamp(path) != known), None)
@@ -61,7 +67,7 @@ class Sources:
     def is_stale(self) -> bool:
         listings = self._listings.items()
         has_news = any(sorted(folder.glob(pattern)) != known for (folder, pattern), known in listings)
-        return has_news or self.first_changed() is not None
+        return has_news or any(each.first_changed() for each in (self, *self._trials))
 
     def check_unchanged(self) -> None:
         if path := self.first_changed():

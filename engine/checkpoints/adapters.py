@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS
+from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS, MAIN, Source
 from gpt2_play.engine.sources import Sources
 from gpt2_play.engine.transformer.checkpoint import Checkpoint
 from gpt2_play.engine.transformer.families import FAMILIES
@@ -27,12 +27,16 @@ def _local_base(named: str, adapter: Path) -> Path | None:
 
 
 def _hub_base(name: str) -> Path:
+    """Training may have cached it under any of its names, and with no tokenizer."""
     short_names = (short for short, known in KNOWN_MODELS.items() if known.repository.lower() == name.lower())
     if found := next(filter(None, map(hub.downloaded, (name, *short_names))), None):
         return found
+    repository, _, revision = name.partition("@")
+    if huggingface.holds_model(as_named := hub.snapshot(Source(repository, revision or MAIN)), Sources()):
+        return as_named
     raise PlayError(
         f"its base, {name}, is not on this disk, and nothing is downloaded just because a file names it; "
-        f"open the base once, as with `gpt2-play info {name}`"
+        f"open the base once, in the picker or with `gpt2-play info {name}`"
     )
 
 
@@ -48,7 +52,7 @@ def base_of(folder: Path, sources: Sources) -> Path:
     if found := _local_base(named, folder):
         return found
     name = f"{named}@{revision}" if revision else named
-    if not hub.is_hub_name(name):
+    if not hub.is_hub_name(name) or hub.gguf_choice(name):
         raise PlayError(f"its base, {named}, is no folder with a config.json here; {remedy}")
     return _hub_base(name)
 

@@ -35,7 +35,7 @@ def read_latest(run: Path, sources: Sources, read: Callable[[Path, Sources], Che
     # A loop of one's own may name its folders so too, and writes no state.
     for folder in sorted(folders, key=lambda folder: folder / STATE not in finished):
         try:
-            read(folder, Sources())  # so that the files of one that is passed over do not count as this model's
+            read(folder, sources.trial())
         except (PlayError, OSError) as error:
             problems[folder.name] = describe(error)
             continue

@@ -12,6 +12,7 @@ import support
 import torch
 from family_models import random_model
 from hub_stand_in import point_at, served
+from huggingface_hub import hf_hub_download
 from llama_server import free_port
 from safetensors.torch import load_file
 from support import all_logits, assert_faithful, distance, oracle_logits, random_gpt2, random_llama
@@ -248,6 +249,15 @@ def test_a_base_by_its_long_name_is_the_one_with_the_short_name(stand_in, adapte
     assert support.load(adapter).info.variant == "LoRA"
 
 
+def test_a_base_that_training_cached_without_its_tokenizer(stand_in, adapter, tiny):
+    stand_in.commit("us/tiny", tiny)
+    for file in ("config.json", "model.safetensors"):
+        hf_hub_download("us/tiny", file)
+    support.write_byte_tokenizer(adapter)
+    edit(adapter, base_model_name_or_path="us/tiny")
+    assert_as_peft_merges(adapter, random_gpt2())
+
+
 def test_another_kind_on_the_hub_is_refused_before_its_weights(stand_in, adapter, cli):
     edit(adapter, peft_type="IA3")
     stand_in.commit("us/tuned", adapter)
@@ -256,8 +266,6 @@ def test_another_kind_on_the_hub_is_refused_before_its_weights(stand_in, adapter
 
 
 def test_a_repository_that_was_cached_without_its_adapter_does_not_run_bare(stand_in, adapter, tiny, monkeypatch):
-    from huggingface_hub import hf_hub_download
-
     shutil.copytree(tiny, adapter, dirs_exist_ok=True)
     for name, folder in (("us/tuned", adapter), ("us/plain", tiny)):
         stand_in.commit(name, folder)

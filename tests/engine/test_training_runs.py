@@ -64,7 +64,10 @@ def test_a_checkpoint_counts_only_once_it_is_complete(run, cli):
     state.rename(newest / "trainer_state.json")
     assert loaded.is_stale() and step(cli, run) == 100
     (newest / "model.safetensors").write_bytes((newest / "model.safetensors").read_bytes()[:-9])
-    assert step(cli, run) == 12 and b"cut off" in cli("info", run).err
+    loaded = support.load(run)
+    assert loaded.info.variant == "step 12" and "cut off" in loaded.info.notes[0] and not loaded.is_stale()
+    shutil.copy(run / "checkpoint-4" / "model.safetensors", newest)
+    assert loaded.is_stale()
 
 
 def test_checkpoints_without_state_and_a_run_with_none_that_opens(run, cli):
@@ -164,6 +167,10 @@ def some_texts(words=WORDS):
             {"tokenizer_class": "LlamaTokenizer", "additional_special_tokens": ["ed"]},
         ),
         ({"model_type": "bpe", "byte_fallback": True}, {"tokenizer_class": "LlamaTokenizer", "add_bos_token": False}),
+        (
+            LIKE_LLAMA | {"add_dummy_prefix": False, "bos_piece": "<bos>", "eos_piece": "<eos>"},
+            {"tokenizer_class": "GemmaTokenizer", "add_bos_token": True, "pad_token": None, "mask_token": None},
+        ),
         ({"model_type": "bpe"}, None),
         ({"model_type": "unigram", "user_defined_symbols": ["<sep>"]}, None),
         ({"model_type": "unigram", "byte_fallback": True}, {}),

@@ -25,7 +25,7 @@ def _whole(path: Path, sources: Sources) -> tuple[tuple[Path, ...], Header]:
         return (path,), first
     files = tuple(path.with_name(name) for name in all_parts(path.name))
     if len(files) != count:
-        raise PlayError(f"it is one of {count} parts, whose names must end as in -00001-of-{count:0>5}.gguf")
+        raise PlayError(f"it is one of {count} parts, whose names must end as in -00001-of-{count!s:0>5}.gguf")
     if missing := [file.name for file in files if not sources.has(file)]:
         raise PlayError(f"its part {missing[0]} is missing")
     parts = [first if file == path else read_header(sources.use(file)) for file in files]
