@@ -8,6 +8,7 @@ from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS, MAIN, Source
 from gpt2_play.engine.sources import Sources
 from gpt2_play.engine.transformer.checkpoint import Checkpoint
 from gpt2_play.engine.transformer.families import FAMILIES
+from gpt2_play.engine.transformer.translation import ties_head
 
 from . import hub, huggingface, lora
 
@@ -78,10 +79,8 @@ def read(folder: Path, sources: Sources) -> Checkpoint:
         raise PlayError(f"it has an {lora.CONFIG} with no {lora.WEIGHT_FILES[0]} beside it")
     base = _read_base(folder, sources)
     kind = base.given["model_type"]
-    family = FAMILIES[kind]
-    embedding = next(theirs for theirs, ours in family.weights.parts.items() if ours == "embedding")
-    is_tied = bool(base.given.get("tie_word_embeddings", family.is_tied))
-    merger = lora.Merger(settings, is_transposed=kind == "gpt2", is_tied=is_tied)
+    embedding = next(theirs for theirs, ours in FAMILIES[kind].weights.parts.items() if ours == "embedding")
+    merger = lora.Merger(settings, is_transposed=kind == "gpt2", is_tied=ties_head(base.given))
     try:
         tensors = merger.merge(base.tensors, huggingface.tensors(sources.use(path)), embedding)
     except (AttributeError, TypeError, ValueError) as error:

@@ -13,7 +13,6 @@ from gpt2_play.engine.protocol import catalogue
 from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS, MAIN, Source
 from gpt2_play.engine.protocol.settings import suggestion
 from gpt2_play.engine.storage import read_json
-from gpt2_play.engine.transformer.config import Config
 from gpt2_play.engine.transformer.translation import parse_config
 
 from . import huggingface, lora
@@ -206,7 +205,6 @@ class Plan(NamedTuple):
     folder: Path | None  # None for GGUF, which has no small files
     small_files: list[str]
     large_files: list[str]
-    config: Config | None = None  # None for GGUF, and for an adapter whose base is elsewhere
     parameters: int | None = None  # of a GGUF model, if the hub tells them
 
 
@@ -225,11 +223,12 @@ def _plan_gguf(name: str, at: Source, choice: str, about: "ModelInfo") -> Plan:
     return Plan(at, None, [], files, parameters=described.get("total"))
 
 
-def _checked_config(name: str, folder: Path, has_base: bool, has_adapter: bool) -> Config | None:
+def _check_configs(name: str, folder: Path, has_base: bool, has_adapter: bool) -> None:
     try:
         if has_adapter:
             lora.check(read_json(folder / lora.CONFIG))
-        return parse_config(read_json(folder / CONFIG)) if has_base else None
+        if has_base:
+            parse_config(read_json(folder / CONFIG))
     except PlayError as error:
         raise PlayError(f"Cannot open {name}: {error}") from error
 
@@ -251,7 +250,7 @@ def _plan_folder(name: str, at: Source, available: set[str], report: Report) -> 
     commit = Source(at.repository, folder.name)  # for all the rest, as a branch may move meanwhile
     if base:
         transfers.fetch_small(name, commit, CONFIG, report)
-    config = _checked_config(name, folder, bool(base), bool(adapter))
+    _check_configs(name, folder, bool(base), bool(adapter))
     if base and base.endswith(".json"):
         transfers.fetch_small(name, commit, base, report)
     small_files = [file for file in SMALL_FILES if file in available]
@@ -260,7 +259,7 @@ def _plan_folder(name: str, at: Source, available: set[str], report: Report) -> 
     for file in {lora.CONFIG, *VOCABULARY_FILES} - available:
         _record_absence(folder, file)
     large_files = [file for listing in (base, adapter) if listing for file in huggingface.shards(folder / listing)]
-    return Plan(commit, folder, small_files, large_files, config)
+    return Plan(commit, folder, small_files, large_files)
 
 
 def plan(name: str, report: Report, at: Source | None = None) -> Plan:

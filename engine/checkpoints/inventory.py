@@ -9,8 +9,7 @@ from gpt2_play.engine.errors import PlayError, Report, quiet
 from gpt2_play.engine.protocol.catalogue import KNOWN_MODELS, MAIN, Source
 from gpt2_play.engine.sources import Sources
 from gpt2_play.engine.storage import read_json
-from gpt2_play.engine.transformer.config import Config
-from gpt2_play.engine.transformer.translation import parse_config
+from gpt2_play.engine.transformer.translation import parse_config, ties_head
 
 from . import adapters, hub
 from .digest import Fingerprint
@@ -22,12 +21,7 @@ BYTES_A_WEIGHT = 2  # at most, as the CPU kernels and a GPU hold them, however t
 
 class Cost(NamedTuple):
     download: int  # bytes that are still to fetch
-    config: Config | None  # None where only the weights' own file tells it
-    stated_parameters: int | None = None  # by the hub, for such a file
-
-    @property
-    def parameters(self) -> int | None:
-        return _weights(self.config) if self.config else self.stated_parameters
+    parameters: int | None  # None where only the weights' own file tells them
 
     @property
     def memory(self) -> int | None:
@@ -41,15 +35,21 @@ class Stored(NamedTuple):
     parameters: int | None
 
 
-def _weights(config: Config) -> int:
-    """Those of its matrices, with the embedding and the head counted as one."""
-    return sum(outputs * inputs for outputs, inputs in config.matrices().values())
+def _parameters_of_folder(folder: Path) -> int:
+    """Those of its matrices and its embedding, which are nearly all."""
+    given = read_json(adapters.base_of(folder, Sources()) / hub.CONFIG)
+    config = parse_config(given)
+    matrices = sum(outputs * inputs for outputs, inputs in config.matrices().values())
+    return matrices if ties_head(given) else matrices + config.vocabulary * config.width
 
 
-def _config_at(path: Path) -> Config:
-    if path.is_file():
-        return open_checkpoint(path, for_archives=True).config  # which spares comparing its head with its embedding
-    return parse_config(read_json(adapters.base_of(path, Sources()) / hub.CONFIG))
+def _parameters(path: Path) -> int:
+    """A GGUF file's header holds its whole vocabulary, and is too slow to read each time that a list is shown."""
+
+    def count() -> str:
+        return str(open_checkpoint(path, for_archives=True).parameters)  # which compares no head with the embedding
+
+    return _parameters_of_folder(path) if path.is_dir() else int(Fingerprint([path]).remembered("parameters", count))
 
 
 def look_up(name: str, report: Report = quiet) -> Cost:
@@ -57,14 +57,13 @@ def look_up(name: str, report: Report = quiet) -> Cost:
     if not hub.is_hub_name(name):
         raise PlayError(f"{name!r} is not the name of a model on the Hugging Face hub")
     if path := hub.downloaded(name):
-        return Cost(0, _config_at(path))
+        return Cost(0, _parameters(path))
     from . import transfers
 
     plan = hub.plan(name, report)
     with hub.explaining(name):
         sizes = transfers.missing_bytes(name, plan.at, [*plan.small_files, *plan.large_files], report)
-    config = plan.config or (_config_at(plan.folder) if plan.folder else None)
-    return Cost(sum(sizes.values()), config, plan.parameters)
+    return Cost(sum(sizes.values()), _parameters(plan.folder) if plan.folder else plan.parameters)
 
 
 def _names_in_cache() -> Iterator[str]:
@@ -86,13 +85,6 @@ def _names_in_cache() -> Iterator[str]:
 def _size(path: Path) -> int:
     files = map(path.with_name, parts.all_parts(path.name)) if path.is_file() else path.iterdir()
     return sum(file.stat().st_size for file in files if file.is_file())
-
-
-def _parameters(path: Path) -> int:
-    """A GGUF file's header holds its whole vocabulary, and is too slow to read each time that a list is shown."""
-    if path.is_dir():
-        return _weights(_config_at(path))
-    return int(Fingerprint([path]).remembered("parameters", lambda: str(_weights(_config_at(path)))))
 
 
 def on_disk() -> list[Stored]:

@@ -39,13 +39,17 @@ def parse_config(given: Given) -> Config:
     return config
 
 
+def ties_head(given: Given) -> bool:
+    return bool(given.get("tie_word_embeddings", FAMILIES[given["model_type"]].is_tied))
+
+
 def translate(given: Given, stored: Mapping[str, Tensor]) -> Translated:
     config, flaw = config_and_flaw(given)
     family = FAMILIES[given["model_type"]]
     tensors = names.renamed(stored, family.weights)
     flaw = flaw or names.dtype_flaw(stored) or names.bias_flaw(tensors, config, family.weights, family.biased(given))
     tensors = names.fused(family.adapted(tensors, config), config)
-    is_tied = bool(given.get("tie_word_embeddings", family.is_tied))
+    is_tied = ties_head(given)
     if is_tied and "embedding" not in tensors and "head.weight" in tensors:
         tensors["embedding"] = tensors.pop("head.weight")
     if not is_tied and "head.weight" not in tensors:

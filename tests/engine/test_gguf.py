@@ -237,7 +237,7 @@ def test_gguf_on_the_hub(small, tmp_path, monkeypatch, cli):
         stand_in.described = {"gguf": {"architecture": "phi3", "total": 1000}}
         cli("info", "us/m:F32").assert_refused("phi3")
         stand_in.described["gguf"]["architecture"] = "llama"
-        assert look_up("us/m:f32") == (size, None, 1000) and stand_in.fetched == []
+        assert look_up("us/m:f32") == (size, 1000) and stand_in.fetched == []
         with pytest.raises(NotDownloaded):
             hub.locate("us/m:F32", quiet, may_download=False)
         assert np.array_equal(ours("us/m:F32")[1], ours(small)[1]) and len(stand_in.fetched) == 3

@@ -187,14 +187,16 @@ print(hub.locate("us/tiny", errors.quiet).name)
     assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True).strip() == hub.first
 
 
-def test_a_look_up_tells_the_cost_and_fetches_no_weights(hub, tiny):
+def test_a_look_up_tells_the_cost_and_fetches_no_weights(hub, tiny, tmp_path):
     cost, size = look_up("us/tiny"), sum(each.stat().st_size for each in tiny.iterdir())
     assert hub.fetched == ["config.json"] and cost.download == size - (tiny / "config.json").stat().st_size
     assert cost.parameters == pytest.approx(support.random_gpt2().num_parameters(), rel=0.15) and on_disk() == []
     locate("us/tiny", quiet)
     requests = hub.requests
-    assert look_up("us/tiny") == (0, cost.config, None) and on_disk() == [("us/tiny", size, cost.parameters)]
+    assert look_up("us/tiny") == (0, cost.parameters) and on_disk() == [("us/tiny", size, cost.parameters)]
     assert hub.requests == requests
+    hub.commit("us/untied", support.save(untied := support.random_llama(), tmp_path / "untied"))
+    assert look_up("us/untied").parameters == pytest.approx(untied.num_parameters(), rel=0.01)
     hub.commit("us/bert", tiny, config={"model_type": "bert"})
     for name, cause in (("us/bert", "model_type is bert"), ("us/none", "HF_TOKEN"), ("a b", "not the name")):
         with pytest.raises(PlayError, match=cause):
