@@ -80,8 +80,9 @@ class Pass:
         places = torch.arange(count, device=positions.device)[None]  # [1 or sequences, places]
         if window:
             places = places + (positions[:, :1] + 1 - window).clamp(min=0)
-        ages = positions[..., None] - places[:, None]  # [sequences, length, places]
-        is_hidden = (ages < 0) | (ages >= window) if window else ages < 0
+        is_hidden = places[:, None] > positions[..., None]  # [sequences, length, places]
+        if window:
+            is_hidden = is_hidden | (places[:, None] <= positions[..., None] - window)
         mask = torch.zeros_like(is_hidden, dtype=self._cache.dtype).masked_fill(is_hidden, -math.inf)
         # Past a text's end a page holds anything, and a masked NaN still spreads. So the last slot is read instead.
         slots = self._slots(torch.minimum(places, positions[:, -1:]))

@@ -37,7 +37,7 @@ from gpt2_play.engine.kernels.simd import (
     total,
 )
 
-from .layout import FULL_BLOCK, GROUP, LONGEST, PANEL, SMALLEST_SCALE
+from .layout import FULL_BLOCK, GROUP, LONGEST, PANEL, SMALLEST_SCALE, whole_groups
 from .products import wide_tile
 from .rows import Step, group_scale, load_group, normalise_with_gains, padded, quantise, share, store_group
 from .tuning import TALLEST
@@ -48,7 +48,8 @@ ONE = 0x3F80  # the top half of float32 1.0
 
 
 def part_bytes(head_size: int) -> int:
-    return 2 * -(-head_size // GROUP) * (PAGE // PANEL) * FULL_BLOCK + 4 * PAGE
+    blocks = whole_groups(head_size) // GROUP * (PAGE // PANEL)  # of keys, and as many of values
+    return 2 * blocks * FULL_BLOCK + 4 * PAGE
 
 
 @inlined
@@ -95,14 +96,16 @@ def _stage_query_or_key(step: Step, row: int, head: int, gains: int, staged: Mem
 
 @inlined
 def _store_key(staged: Memory, groups: int, keys: int, slot: int, rounded: int) -> None:
+    panel, lane = divmod(slot, PANEL)
     for index in range(groups):
         group = load_group(staged, index * GROUP)
         top_half = (to_bits(group_scale(group, LONGEST)) + 0xFFFF) >> 16  # rounded up, so the integers still fit
         store_group(shorts_at(rounded), 0, group, from_bits(top_half << 16))
-        block = keys + (slot // PANEL * groups + index) * FULL_BLOCK
-        shorts_at(block)[slot % PANEL] = top_half
+        block = keys + (panel * groups + index) * FULL_BLOCK
+        scales, pairs = shorts_at(block), pairs_at(block + 2 * PANEL)
+        scales[lane] = top_half
         for pair in range(GROUP // 2):
-            pairs_at(block + 2 * PANEL)[pair * PANEL + slot % PANEL] = pairs_at(rounded)[pair]
+            pairs[pair * PANEL + lane] = pairs_at(rounded)[pair]
 
 
 @inlined

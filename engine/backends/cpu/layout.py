@@ -101,7 +101,8 @@ def aligned(shape: tuple[int, ...], kind: type, allocate: Callable[..., NDArray[
     """An array that starts on a cache line, with slack behind it for loads of whole vectors."""
     size = math.prod(shape) * np.dtype(kind).itemsize
     memory = allocate(size + 512, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size].view(kind).reshape(shape)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(kind).reshape(shape)
 
 
 def whole_groups(size: int) -> int:

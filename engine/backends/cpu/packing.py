@@ -84,8 +84,9 @@ def _panels(weight: Floats, bits: int) -> NDArray[np.uint16]:
     blocks = weight.reshape(panels, PANEL, groups, GROUP).transpose(3, 0, 2, 1).copy()  # [input, panel, group, output]
     error = 2 ** (16 - bits)  # no weight is moved further
     longest = LONGEST if bits == 16 else LONGEST_NARROW - 8 * error
-    scales = np.maximum(np.abs(blocks).max(0) / np.float32(SHORT_MAX - error), np.float32(SMALLEST_SCALE))
-    scales = np.maximum(scales, np.sqrt(ordered_sum(blocks * blocks)) / np.float32(longest))
+    to_fit_words = np.abs(blocks).max(0) / np.float32(SHORT_MAX - error)
+    to_fit_sums = np.sqrt(ordered_sum(blocks * blocks)) / np.float32(longest)
+    scales = np.maximum(np.maximum(to_fit_words, np.float32(SMALLEST_SCALE)), to_fit_sums)
     top_halves = (scales.view(np.uint32) + np.uint32(0xFFFF)) >> 16  # rounded up, so the integers still fit
     blocks /= (top_halves << 16).view(np.float32)
     vectors = np.stack([blocks[0::2], blocks[1::2]], axis=-1)  # [32, panel, group, output, 2]

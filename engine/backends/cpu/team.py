@@ -28,7 +28,8 @@ from .products import find_threshold, multiply, refine
 from .rows import Step, add_normalised, prepare, share
 
 # Places on the board that the threads share. UNCLAIMED has a bit for each task of the current step.
-UNCLAIMED, TASKS, PROGRAM, CURRENT, STEPS, THREADS, DONE = 0, 1, 2, 3, 4, 5, 16
+UNCLAIMED, TASKS, PROGRAM, CURRENT, STEPS, THREADS = range(6)
+DONE = 16  # on a cache line of its own
 SPINS_BEFORE_YIELDING = 20_000
 HELPER_PATIENCE = SPINS_BEFORE_YIELDING + 8_000  # a few milliseconds: longer than sampling a token, then sleep
 
@@ -90,7 +91,8 @@ def _current(board: NDArray[np.int64]) -> Step:
 
 @inlined
 def _open(board: NDArray[np.int64]) -> None:
-    board[TASKS], board[DONE] = _current(board).tasks, 0
+    board[TASKS] = _current(board).tasks
+    board[DONE] = 0
     _add(board, UNCLAIMED, (1 << board[TASKS]) - 1)
 
 
@@ -108,12 +110,14 @@ def _work(board: NDArray[np.int64], thread: int) -> None:
         unclaimed = _look(board, UNCLAIMED)
         if unclaimed:
             home = thread * board[TASKS] // board[THREADS]
-            task = first_lane(unclaimed >> home << home if unclaimed >> home else unclaimed)
+            from_home = unclaimed >> home << home
+            task = first_lane(from_home if from_home else unclaimed)
             if _take(board, UNCLAIMED, 1 << task):  # the step cannot change until this task is done
                 step = _current(board)
                 tasks, steps = step.tasks, board[STEPS]  # neither may be read once the task is counted
                 _perform(step, task, thread)
-                if _add(board, DONE, 1) == tasks and _add(board, CURRENT, 1) < steps:
+                was_last = _add(board, DONE, 1) == tasks
+                if was_last and _add(board, CURRENT, 1) < steps:
                     _open(board)
             idle = 0
         elif _look(board, CURRENT) == board[STEPS] and (thread == 0 or idle > HELPER_PATIENCE):

@@ -109,10 +109,8 @@ def tile(builder: Any, height: Any, bits: Any, *arguments: Any) -> None:
     """
     for width in FORMATS:
         for rows in range(1, TALLEST + 1):
-            is_width, is_height = (
-                builder.icmp_signed("==", bits, I64(width)),
-                builder.icmp_signed("==", height, I64(rows)),
-            )
+            is_width = builder.icmp_signed("==", bits, I64(width))
+            is_height = builder.icmp_signed("==", height, I64(rows))
             with builder.if_then(builder.and_(is_width, is_height)):
                 _tile(builder, rows, width, *arguments)
 

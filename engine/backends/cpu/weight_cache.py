@@ -88,7 +88,8 @@ def _read(path: Path) -> Arrays:
     """
     with path.open("rb") as file:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    index = json.loads(mapped[-8 - int.from_bytes(mapped[-8:], "little") : -8])
+    index_size = int.from_bytes(mapped[-8:], "little")
+    index = json.loads(mapped[-8 - index_size : -8])
     arrays: Arrays = {name: np.ndarray(shape, kind, mapped, offset) for name, (offset, kind, shape, _) in index.items()}
     sizes = {name: array.nbytes + -array.nbytes % ALIGNMENT for name, array in arrays.items() if not is_table(name)}
     memory = layout.aligned((sum(sizes.values()),), np.uint8)
