@@ -92,6 +92,13 @@ def parameters(count: int) -> str:
     return f"{count / 1e6:.0f}M" if count >= 1e6 else f"{count / 1e3:.0f}K"
 
 
+def size(count: int) -> str:
+    """Of bytes."""
+    if count >= 999.5e6:
+        return f"{count / 1e9:.1f} GB"
+    return f"{count / 1e6:.0f} MB" if count >= 999.5e3 else f"{math.ceil(count / 1e3)} kB"
+
+
 def setting(name: str, value: object) -> str:
     spec = SPECS[name]
     return f"{spec.label.lower()} {spec.show(value)}"

@@ -1,24 +1,43 @@
-"""The models that have short names."""
+"""The models that the picker suggests, and those of them that have short names."""
 
 from typing import NamedTuple
 
 
-class Known(NamedTuple):
-    repository: str
-    parameters: str
-    download: str
+class Suggestion(NamedTuple):
+    name: str  # a short name or a hub id
+    parameters: int
+    download: int  # bytes, roughly; the hub is asked for the exact figure before anything is fetched
     about: str
+    repository: str = ""  # that a short name stands for
+    is_gated: bool = False  # its owner's licence must be accepted on the hub
 
 
-KNOWN_MODELS = {
-    "gpt2": Known("openai-community/gpt2", "124M", "550 MB", "the classic"),
-    "distilgpt2": Known("distilbert/distilgpt2", "82M", "350 MB", "half the layers"),
-    "gpt2-medium": Known("openai-community/gpt2-medium", "355M", "1.5 GB", "more coherent"),
-    "gpt2-large": Known("openai-community/gpt2-large", "774M", "3.2 GB", "larger still"),
-    "gpt2-xl": Known("openai-community/gpt2-xl", "1.6B", "6.4 GB", "the largest GPT-2"),
-    "smollm2": Known("HuggingFaceTB/SmolLM2-135M", "135M", "270 MB", "a small Llama"),
-    "smollm2-instruct": Known("HuggingFaceTB/SmolLM2-135M-Instruct", "135M", "270 MB", "tuned for chat"),
+M = 10**6
+SUGGESTIONS = {
+    "To continue a text": (
+        Suggestion("gpt2", 124 * M, 550 * M, "the classic", "openai-community/gpt2"),
+        Suggestion("distilgpt2", 82 * M, 360 * M, "half the layers, and faster", "distilbert/distilgpt2"),
+        Suggestion("gpt2-medium", 355 * M, 1500 * M, "more coherent", "openai-community/gpt2-medium"),
+        Suggestion("gpt2-large", 774 * M, 3200 * M, "larger still", "openai-community/gpt2-large"),
+        Suggestion("gpt2-xl", 1558 * M, 6400 * M, "the largest GPT-2", "openai-community/gpt2-xl"),
+        Suggestion("smollm2", 135 * M, 270 * M, "GPT-2's size, better trained", "HuggingFaceTB/SmolLM2-135M"),
+        Suggestion("google/gemma-3-270m", 268 * M, 570 * M, "many languages", is_gated=True),
+        Suggestion("Qwen/Qwen3-0.6B-Base", 596 * M, 1200 * M, "prose, code, many languages"),
+    ),
+    "To chat": (
+        Suggestion("smollm2-instruct", 135 * M, 270 * M, "tiny and quick", "HuggingFaceTB/SmolLM2-135M-Instruct"),
+        Suggestion("HuggingFaceTB/SmolLM2-360M-Instruct", 362 * M, 730 * M, "steadier, and still quick"),
+        Suggestion("Qwen/Qwen3-0.6B", 596 * M, 1500 * M, "thinks before it answers"),
+        Suggestion("google/gemma-3-1b-it", 1000 * M, 2000 * M, "a fluent writer", is_gated=True),
+        Suggestion("meta-llama/Llama-3.2-1B-Instruct", 1236 * M, 2500 * M, "an all-rounder", is_gated=True),
+        Suggestion("Qwen/Qwen3-1.7B", 1721 * M, 4100 * M, "the ablest of these"),
+    ),
+    "To study": (
+        Suggestion("EleutherAI/pythia-160m", 162 * M, 380 * M, "checkpoints too: @step1000"),
+        Suggestion("roneneldan/TinyStories-33M", 69 * M, 290 * M, "four layers that tell tales"),
+    ),
 }
+KNOWN_MODELS = {each.name: each for group in SUGGESTIONS.values() for each in group if each.repository}
 CHAT_MODEL = "smollm2-instruct"
 
 # The commit that each short name stands for. Archives record the bare name, so none of these may ever change.

@@ -16,7 +16,7 @@ from gpt2_play.app.state.files import autosave, session_store
 from gpt2_play.app.state.files.session_store import SessionStore, open_latest, open_session
 from gpt2_play.app.state.live import writing
 from gpt2_play.app.ui import escape_key
-from gpt2_play.engine.checkpoints import hub
+from gpt2_play.engine.checkpoints import hub, inventory
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.worker import pool
 
@@ -244,6 +244,7 @@ async def test_a_mistyped_model_never_becomes_the_sessions(tiny):
 async def test_a_model_that_a_session_names_is_downloaded_only_when_it_is_picked(tiny, monkeypatch):
     fetched = []
     monkeypatch.setattr(hub, "download", lambda name, *_: fetched.append(name) or tiny)
+    monkeypatch.setattr(inventory, "look_up", lambda name: inventory.Cost(1_200_000_000, None))
     session, store = Session.new("a"), SessionStore()
     session.setup.model = ModelRef("someone/large")
     store.save(session).result(), store.close()
@@ -251,6 +252,9 @@ async def test_a_model_that_a_session_names_is_downloaded_only_when_it_is_picked
         await d.burst("ctrl+g", "f3", "ctrl+g", "f2")
         assert "someone/large, which is not on this disk" in d.notices and not fetched
         await d.burst("ctrl+o", "enter")
+        await d.until(lambda: "1.2 GB to download" in d.screen)
+        assert not fetched
+        await d.burst("enter")
         assert fetched == ["someone/large"] and d.playground.info
 
 

@@ -123,4 +123,4 @@ def test_keys_as_people_write_them(home):
     assert keys.Keymap.load().own == {"generate": "ctrl+b,f10", "save_preset": "S,escape"}
     (home / "keys.yaml").write_text("generate: control-b\n")
     with pytest.raises(PlayError, match="line 1.*not a key"):
-        keys.Keymap.load().own
+        keys.Keymap.load()

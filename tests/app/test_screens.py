@@ -253,7 +253,7 @@ async def test_a_failed_load_keeps_the_model_and_the_text():
     async with playing(notifications=True) as d:
         await d.press("ctrl+g", "ctrl+o")
         text = d.session.story.text()
-        assert re.search(r"gpt2 +124M +downloaded", d.screen)
+        await d.until(lambda: re.search(r"▸ gpt2 +the classic +124M +on disk", d.screen))
         await d.answer("./[/x].bin")
         assert "[/x].bin" in d.screen and d.session.setup.model == ModelRef("gpt2")
         await d.press("ctrl+o", "down", "enter", "ctrl+t")

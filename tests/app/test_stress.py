@@ -15,6 +15,7 @@ from textual import events
 
 from gpt2_play.app.state.files.session_store import open_session
 from gpt2_play.app.ui import keys
+from gpt2_play.engine.checkpoints import inventory
 from gpt2_play.engine.compression.arithmetic_1 import model as archive_model
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.worker import pool
@@ -118,6 +119,7 @@ def only_tiny(tiny, monkeypatch):
         return LocalRunner(ModelRef(str(tiny)), options, report)
 
     monkeypatch.setattr(pool, "load", load)
+    monkeypatch.setattr(inventory, "look_up", lambda name: inventory.Cost(1, None))
     monkeypatch.setattr(
         archive_model, "load", lambda model, threads, report: load_for_archives(ModelRef(str(tiny)), threads, report)
     )

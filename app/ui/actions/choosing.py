@@ -1,5 +1,7 @@
 """Commands that change the settings, the preset, the model and the look."""
 
+from collections.abc import Callable
+
 from textual.content import Content
 
 from gpt2_play.app.state.files.presets import Preset
@@ -84,11 +86,17 @@ def presets(host: Host) -> None:
     host.open(Choose("Presets", rows, playground.apply_preset, others, lambda preset: preset.name == current))
 
 
-def model(host: Host) -> None:
-    from gpt2_play.app.ui.dialogs.models import ModelPicker  # it looks into the hub's cache, and that is slow to import
+def pick_model(host: Host, title: str, accept: Callable[[ModelRef], object]) -> None:
+    # These import the checkpoint readers, which no other command needs.
+    from gpt2_play.app.state.live.offers import Offers
+    from gpt2_play.app.ui.dialogs.models import ModelPicker
 
-    playground, setup = host.playground, host.playground.active.setup
-    host.open(ModelPicker("Open a model", playground, lambda chosen: playground.load(chosen, setup)))
+    host.open(ModelPicker(title, Offers(host.playground), accept))
+
+
+def model(host: Host) -> None:
+    setup = host.playground.active.setup
+    pick_model(host, "Open a model", lambda chosen: host.playground.load(chosen, setup))
 
 
 def chat_model(host: Host) -> None:

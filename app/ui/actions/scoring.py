@@ -5,6 +5,8 @@ from gpt2_play.app.ui.host import Host
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.storage import typed_path
 
+from .choosing import pick_model
+
 
 async def score_file(host: Host) -> None:
     await host.go_to("score")
@@ -19,13 +21,11 @@ async def score_file(host: Host) -> None:
 
 
 async def second_model(host: Host) -> None:
-    from gpt2_play.app.ui.dialogs.models import ModelPicker
-
     await host.go_to("score")
     scores = host.playground.file_scores
     if not scores.readings:
         raise PlayError("Open a file first")
-    host.open(ModelPicker("Score it under a second model", host.playground, scores.read_again))
+    pick_model(host, "Score it under a second model", scores.read_again)
 
 
 async def next_reading(host: Host) -> None:

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding
+from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widgets import Input, OptionList
 
@@ -16,6 +16,13 @@ from .dialog import Dialog
 
 Item = TypeVar("Item")
 Rows = Sequence[tuple[Content, Item]]
+# For a list that is moved through while a field has the focus.
+LIST_KEYS: list[BindingType] = [
+    Binding("up", "move('cursor_up')", show=False),
+    Binding("down", "move('cursor_down')", show=False),
+    Binding("pageup", "move('page_up')", show=False),
+    Binding("pagedown", "move('page_down')", show=False),
+]
 
 
 def entry(name: str, about: str, width: int) -> Content:
@@ -90,12 +97,7 @@ class Search(Choose[Item]):
     """A list that narrows as one types. It does so at once, so that `enter` can follow the last letter."""
 
     AUTO_FOCUS = "Field"
-    BINDINGS = [
-        Binding("up", "move('cursor_up')", show=False),
-        Binding("down", "move('cursor_down')", show=False),
-        Binding("pageup", "move('page_up')", show=False),
-        Binding("pagedown", "move('page_down')", show=False),
-    ]
+    BINDINGS = LIST_KEYS
 
     def __init__(
         self,
