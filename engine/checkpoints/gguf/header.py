@@ -78,6 +78,8 @@ class _Cursor:
 
     def value(self) -> Any:
         kind = GGUFValueType(self.number(4))
+        if kind == GGUFValueType.FLOAT32:  # as it was written before it was narrowed, so 1e-5 and not 9.99999974e-6
+            return float(str(np.float32(self._values(kind, 1)[0])))
         if kind != GGUFValueType.ARRAY:
             return self._values(kind, 1)[0]
         return self._values(GGUFValueType(self.number(4)), self.number(8, LIMITS["vocabulary"]))
