@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["Model", "PlayError", "Result", "Sample", "Scores", "Stream", "Token", "load"]
+__all__ = ["Inspection", "Model", "PlayError", "Result", "Sample", "Scores", "Stream", "Token", "load"]
 
 if TYPE_CHECKING:
     from .api import Model, load
+    from .app.insides.inspection import Inspection
     from .app.results import Result, Sample, Stream, Token
     from .app.tables.scores import Scores
     from .engine.errors import PlayError

@@ -7,12 +7,18 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self, get_args, get_type_hints
 
-from gpt2_play.app.given_prompts import GivenPrompt, Message, conversation, prompt_of, token_ids
+from gpt2_play.app.given_prompts import GivenPrompt, Message, conversation, one_token, prompt_of, token_ids
+from gpt2_play.app.insides.inspection import Inspection
+from gpt2_play.app.insides.probing import steps_for
 from gpt2_play.app.progress import ProgressLine, note, tell_notes
 from gpt2_play.app.results import Collector, Result, Sample, Stream, Timing, Token
 from gpt2_play.app.tables.scores import COLUMNS, ScoredItem, Scores, Unit, as_read
 from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.edits import Edits
 from gpt2_play.engine.protocol.events import FileScored, Generated, Generation, ItemScored
+from gpt2_play.engine.protocol.insides import (
+    LookInside,
+)
 from gpt2_play.engine.protocol.models import MOST_THREADS, ModelInfo, ModelRef, Options
 from gpt2_play.engine.protocol.prompts import Prompt, Text
 from gpt2_play.engine.protocol.requests import (
@@ -25,7 +31,7 @@ from gpt2_play.engine.protocol.requests import (
     Spell,
     Tokenize,
 )
-from gpt2_play.engine.protocol.settings import Settings, suggestion
+from gpt2_play.engine.protocol.settings import Settings, known_key, suggestion
 from gpt2_play.engine.protocol.tokens import MOST_ALTERNATIVES, RECORDED_ALTERNATIVES
 from gpt2_play.engine.worker import pool
 from gpt2_play.engine.worker.interface import Runner
@@ -34,7 +40,7 @@ from gpt2_play.engine.worker.shared import SharedRunner, as_play_errors
 if TYPE_CHECKING:
     from gpt2_play.engine.arrays import Floats
 
-__all__ = ["Model", "PlayError", "Result", "Sample", "Scores", "Stream", "Token", "load"]
+__all__ = ["Inspection", "Model", "PlayError", "Result", "Sample", "Scores", "Stream", "Token", "load"]
 
 Setting = float | str | Sequence[str] | None  # the value of any of `docs/sampling.md`'s, such as temperature=0.7
 
@@ -227,14 +233,18 @@ class Model:
         (spelt,) = self._shared.answer(Spell(self.info.model, token_ids(ids).ids))
         return b"".join(spelt.pieces).decode(errors="replace")
 
-    def logprobs(self, prompt: GivenPrompt = "", *, bos: bool = False, every: bool = False) -> "Floats":
+    def logprobs(
+        self, prompt: GivenPrompt = "", *, bos: bool = False, every: bool = False, **edits: Setting
+    ) -> "Floats":
         """The log-probabilities of the next token, in nats: a NumPy array over the vocabulary.
 
         With `every`, it has a row for what follows each token of the prompt: [tokens, vocabulary].
         """
         self._refuse_on_server("logprobs")
         with ProgressLine(self._quiet) as progress:
-            (predicted,) = self._shared.answer(Predict(self.info.model, prompt_of(prompt), bos, every), progress)
+            (predicted,) = self._shared.answer(
+                Predict(self.info.model, prompt_of(prompt), bos, every, _edits(edits)), progress
+            )
         return predicted.logprobs
 
     def score(
@@ -244,6 +254,7 @@ class Model:
         by: Unit = "item",
         context: str | Iterable[str] | None = None,
         bos: bool = True,
+        **edits: Setting,
     ) -> Scores:
         """Flat rows for each text, or for each of its words or tokens, as `docs/tables.md` describes them.
 
@@ -266,14 +277,14 @@ class Model:
                     progress("Scoring", (number + 1) / len(texts))
                     yield item
 
-        return Scores.of(reporting(self.score_lazily(zip(texts, contexts, strict=True), by, bos)), by)
+        return Scores.of(reporting(self.score_lazily(zip(texts, contexts, strict=True), by, bos, **edits)), by)
 
     def score_lazily(
-        self, items: Iterable[tuple[str, str]], by: Unit = "item", bos: bool = True
+        self, items: Iterable[tuple[str, str]], by: Unit = "item", bos: bool = True, **edits: Setting
     ) -> Iterator[ScoredItem]:
         """`score` for pairs of a text and its context, in memory that does not grow with their number."""
         _check_choice("by", by, COLUMNS)
-        pending = iter(items)
+        pending, chosen = iter(items), _edits(edits)
         while chunk := list(islice(pending, ITEMS_AT_ONCE)):
             readable: dict[int, Item] = {}
             scored: dict[int, ItemScored] = {}
@@ -283,20 +294,68 @@ class Model:
                 except PlayError as error:
                     scored[place] = ItemScored(place, problem=str(error))
             places = list(readable)
-            for event in self._shared.answer(ScoreItems(self.info.model, tuple(readable.values()), bos, by == "word")):
+            for event in self._shared.answer(
+                ScoreItems(self.info.model, tuple(readable.values()), bos, by == "word", chosen)
+            ):
                 scored[places[event.place]] = event
             for place, (text, _) in enumerate(chunk):
                 yield ScoredItem(text, readable.get(place, Item("")), scored[place])
 
     def score_file(
-        self, path: str | os.PathLike[str], *, window: int | None = None, stride: int | None = None, bos: bool = False
+        self,
+        path: str | os.PathLike[str],
+        *,
+        window: int | None = None,
+        stride: int | None = None,
+        bos: bool = False,
+        **edits: Setting,
     ) -> Iterator[FileScored]:
         """A long text through a sliding window. Each part has its `tokens`, and the `score` of all so far."""
-        return self._shared.answer(ScoreFile(self.info.model, Path(path), window, stride, bos))
+        return self._shared.answer(ScoreFile(self.info.model, Path(path), window, stride, bos, _edits(edits)))
+
+    # Looking inside
+
+    def inspect(
+        self,
+        prompt: GivenPrompt = "",
+        *,
+        target: str | int | None = None,
+        against: str | int | None = None,
+        lens: bool = False,
+        grid: bool = False,
+        attention: bool = False,
+        parts: bool = False,
+        ablate: bool = False,
+        sources: bool = False,
+        trace: GivenPrompt | None = None,
+        residuals: bool = False,
+        bos: bool = False,
+        **edits: Setting,
+    ) -> Inspection:
+        """Why the target follows the prompt, as `docs/inside.md` describes. By default it has lens and parts."""
+        views = {"lens": lens, "grid": grid, "attention": attention, "head_kinds": attention, "parts": parts}
+        views |= {"ablate": ablate, "sources": sources, "trace": trace is not None}
+        asked = tuple(view for view, is_asked in views.items() if is_asked) or ("lens", "parts")
+        look = LookInside(self.info.model, prompt_of(prompt), bos, _edits(edits), one_token(target), one_token(against))
+        with ProgressLine(self._quiet) as progress:
+            (insides,) = self._shared.answer(look, progress)
+            found = Inspection(self.info.model.name, look.edits, insides, asked)
+            other = () if trace is None else prompt_of(trace)
+            for activity, probe in steps_for(
+                [*asked, "residuals"] if residuals else asked, look, found.target.id, other
+            ):
+                for finding in self._shared.answer(probe, progress):
+                    found.take(finding)
+                    progress(activity, getattr(finding, "done", None))
+        return found
 
 
 def prompts_at_once(samples: int) -> int:
     return max(ROWS_AT_ONCE // samples, 1)
+
+
+def _edits(given: dict[str, Setting]) -> Edits:
+    return _settings(None, {known_key(key, Edits._fields): value for key, value in given.items()}).edits
 
 
 def _settings(preset: str | None, given: dict[str, Setting]) -> Settings:

@@ -20,6 +20,16 @@ def token_ids(given: Iterable[Any]) -> Tokens:
         raise PlayError("A prompt is one text, a list of token ids, or a list of messages") from None
 
 
+def one_token(given: Any) -> str | int | None:
+    """A token's text or its id, which may be one of NumPy's integers."""
+    if given is None or isinstance(given, str):
+        return given
+    try:
+        return operator.index(given)
+    except TypeError:
+        raise PlayError(f"A token is given by its text or its id, not by {type(given).__name__}") from None
+
+
 def _content(content: object, name: str) -> str:
     if isinstance(content, str):
         return content

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Generator, Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from gpt2_play.engine.protocol import events, tokens
@@ -105,7 +105,7 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         return {
             "model": self.model,
-            "settings": asdict(self.settings) | {"stop": list(self.settings.stop)},
+            "settings": records.settings(self.settings),
             "prompt_ids": list(self.prompt_ids),
             "samples": [sample.to_dict() for sample in self.samples],
             "timing": self.timing._asdict(),

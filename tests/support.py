@@ -132,7 +132,7 @@ def save(model, folder, **options):
 class Scripted:
     """A backend that is sure of the next token of its script, and then of the first again."""
 
-    description, page_bytes, notes = "script", 1, ()
+    description, page_bytes, notes, config = "script", 1, (), None
 
     def __init__(self, script, after):
         self.script, self.after = script, after

@@ -9,12 +9,13 @@ import typer
 from gpt2_play.app.display import one_line
 from gpt2_play.engine.errors import DEBUG_VARIABLE, PlayError, describe
 
-from . import bench, compress, generate, listings, play, score, tokenize
+from . import bench, compress, generate, inspect, listings, play, score, tokenize
 
 COMMANDS = (
     play.play,
     generate.generate,
     score.score,
+    inspect.inspect,
     compress.compress,
     compress.decompress,
     tokenize.tokenize,

@@ -11,7 +11,9 @@ import typer
 
 from gpt2_play import api
 from gpt2_play.app.progress import note
+from gpt2_play.app.state.files.presets import Preset, Presets
 from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.edits import Edits
 from gpt2_play.engine.protocol.models import MOST_THREADS, ModelRef, Options
 from gpt2_play.engine.protocol.settings import SPECS, Settings, flag
 from gpt2_play.engine.storage import typed_path
@@ -104,9 +106,10 @@ def _only(things: str, given: Iterable[str | None]) -> str | None:
     return names[0] if names else None
 
 
-def _setting_flags() -> list[inspect.Parameter]:
+def _setting_flags(names: Iterable[str]) -> list[inspect.Parameter]:
     parameters = []
-    for name, spec in SPECS.items():
+    for name in names:
+        spec = SPECS[name]
         default = getattr(Settings(), name)
         notes = " Repeatable." if spec.kind is tuple else f" [default: {default}]" if default else ""
         metavar = {float: "X", int: "N", bool: None}.get(spec.kind, "TEXT")
@@ -136,8 +139,18 @@ def _spreading(
     return decorate
 
 
+def _those_given(**flags: object) -> dict[str, object]:
+    return {name: value for name, value in flags.items() if value is not None}
+
+
 with_model_flags = _spreading("model_flags", list(inspect.signature(ModelFlags).parameters.values()), ModelFlags)
-with_settings = _spreading("flags", _setting_flags(), lambda **given: {k: v for k, v in given.items() if v is not None})
+with_settings = _spreading("flags", _setting_flags(SPECS), _those_given)
+with_edits = _spreading("edit_flags", _setting_flags(Edits._fields), _those_given)
+
+
+def edits_of(flags: dict[str, object], preset: str | None = None, presets: Path | None = None) -> Edits:
+    chosen = Presets(presets).get(preset) if preset else Preset("")
+    return chosen.over(Settings()).changed(flags).edits
 
 
 def parse_ids(text: str) -> tuple[int, ...]:

@@ -15,8 +15,19 @@ from gpt2_play.engine.protocol.prompts import MAX_PROMPT_BYTES
 from gpt2_play.engine.storage import read_text
 
 from . import terminal
-from .options import RUNNING_FLAGS, AsJson, ModelFlags, Output, Quiet, with_model_flags
-from .score_prose import Window, score_prose
+from .options import (
+    RUNNING_FLAGS,
+    AsJson,
+    ModelFlags,
+    Output,
+    PresetName,
+    PresetsFile,
+    Quiet,
+    edits_of,
+    with_edits,
+    with_model_flags,
+)
+from .score_prose import score_prose
 from .score_table import score_table
 from .table_output import check_destination
 
@@ -55,8 +66,10 @@ def _check_kind(has_file: bool, has_text: bool, lines: bool, columns: list[str],
 
 
 @with_model_flags
+@with_edits
 def score(
     model_flags: ModelFlags,
+    edit_flags: dict[str, object],
     file: Annotated[
         Path | None, typer.Argument(help="A text, a table, or a .bin token file of nanoGPT or llm.c; - is stdin.")
     ] = None,
@@ -78,11 +91,14 @@ def score(
     window: Annotated[int | None, typer.Option(help="Tokens in a window; the model's context, at most 2,048.")] = None,
     stride: Annotated[int | None, typer.Option(help="Tokens from one window to the next; half a window.")] = None,
     tokens: Annotated[bool, typer.Option("--tokens", help="List every scored token.")] = False,
+    preset: PresetName = None,
+    presets: PresetsFile = None,
     as_json: AsJson = False,
     quiet: Quiet = False,
 ) -> None:
     """Measure how well a model predicts a text, or each item of a table. Repeat -m to compare several models."""
     columns = columns or []
+    edits = edits_of(edit_flags, preset, presets)._asdict()
     _check_kind(file is not None, text is not None, lines, columns, context_column is not None)
     output = output and check_destination(output, file)
     if output and not force:
@@ -93,7 +109,8 @@ def score(
     with terminal.rereadable(file) as path:
         if path and not (lines or columns or by):
             _hint_at_table(path, name)
-            score_prose(model_flags, path, Window(window, stride, bool(bos)), tokens, output, as_json, quiet)
+            how = edits | {"window": window, "stride": stride, "bos": bool(bos)}
+            score_prose(model_flags, path, how, tokens, output, as_json, quiet)
             return
         if window is not None or stride is not None:
             raise PlayError("--window and --stride are for a file that is scored as one text, and not for items")
@@ -110,4 +127,4 @@ def score(
         texts, context = (table.wanted[:-1], table.wanted[-1]) if context_column else (table.wanted, None)
         keeps_input = bool(columns) or (by == "item" and (lines or path is None))
         scored = ScoredTable(table, texts, context, by, len(model_flags.names) > 1, keeps_input)
-        score_table(model_flags, scored, bos is not False, output, as_json, quiet)
+        score_table(model_flags, scored, edits | {"bos": bos is not False}, output, as_json, quiet)

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any
 
 from gpt2_play.app import display, records
 from gpt2_play.app.progress import ProgressLine, note
@@ -14,12 +14,6 @@ from gpt2_play.engine.protocol.tokens import Token
 
 from . import table_output, terminal
 from .options import ModelFlags
-
-
-class Window(NamedTuple):
-    window: int | None
-    stride: int | None
-    bos: bool
 
 
 def _listed(token: Token, as_json: bool, is_first: bool) -> str:
@@ -61,8 +55,15 @@ def _write_json(totals: dict[str, object], listing: IO[str] | None) -> None:
 
 
 def score_prose(
-    model_flags: ModelFlags, path: Path, window: Window, tokens: bool, output: Path | None, as_json: bool, quiet: bool
+    model_flags: ModelFlags,
+    path: Path,
+    how: dict[str, Any],
+    tokens: bool,
+    output: Path | None,
+    as_json: bool,
+    quiet: bool,
 ) -> None:
+    """`how` has the keywords of `Model.score_file`."""
     if tokens and output:
         raise PlayError("To write each token to a file, give --by token in place of --tokens")
     are_several = len(model_flags.names) > 1
@@ -76,7 +77,7 @@ def score_prose(
                 model_flags.load(name, quiet) as model,
                 tempfile.TemporaryFile("w+", encoding="utf-8") if tokens else nullcontext() as listing,
             ):
-                scored = _measure(model.score_file(path, **window._asdict()), listing, as_json, quiet)
+                scored = _measure(model.score_file(path, **how), listing, as_json, quiet)
                 totals = records.score(model.info.model.name, scored.score)
                 if as_json:
                     if are_several:

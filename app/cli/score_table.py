@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from gpt2_play.api import Model
 from gpt2_play.app import display
@@ -34,9 +35,9 @@ class _Tally:
 
 
 class _Scoring:
-    def __init__(self, table: ScoredTable, bos: bool, progress: ProgressLine) -> None:
+    def __init__(self, table: ScoredTable, how: dict[str, Any], progress: ProgressLine) -> None:
         self._table = table
-        self._bos = bos
+        self._how = how
         self._progress = progress
         self.rows = table.table.count()
         self.bad_rows = table_output.BadRows(table.table, progress)
@@ -45,7 +46,7 @@ class _Scoring:
     def run(self, model: Model, name: str, add: table_output.Add) -> None:
         tally = _Tally(name or model.info.model.label, model.info.runs_on)
         began = time.perf_counter()
-        for number, row in enumerate(self._table.rows(partial(model.score_lazily, bos=self._bos), name), 1):
+        for number, row in enumerate(self._table.rows(partial(model.score_lazily, **self._how), name), 1):
             if row.problem and self.rows == 1:
                 raise PlayError(f"{self._table.table.name} cannot be scored: {row.problem}")
             if row.problem:
@@ -63,11 +64,12 @@ class _Scoring:
 
 
 def score_table(
-    model_flags: ModelFlags, table: ScoredTable, bos: bool, output: Path | None, as_json: bool, quiet: bool
+    model_flags: ModelFlags, table: ScoredTable, how: dict[str, Any], output: Path | None, as_json: bool, quiet: bool
 ) -> None:
+    """`how` has the keywords of `Model.score`."""
     failure = None
     with ProgressLine(quiet) as progress:
-        scoring = _Scoring(table, bos, progress)
+        scoring = _Scoring(table, how, progress)
         table_output.tell_renamed(table.renamed)
         if output and as_json:
             note("--json does nothing with -o, as the file's ending says what to write")

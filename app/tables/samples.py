@@ -11,6 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 from gpt2_play.app.results import Result
 from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.edits import Edits
 from gpt2_play.engine.protocol.prompts import MAX_PROMPT_BYTES
 from gpt2_play.engine.protocol.settings import MAX_SEED, Settings
 
@@ -22,6 +23,10 @@ from .writing import Format
 MADE = ("item", "sample", "seed", "text", "finish", "tokens", "logprob")
 
 
+def _flat(value: object) -> object:
+    return cells.plain(value or None) if isinstance(value, tuple) else value
+
+
 @dataclass
 class SampleTable:
     table: Table
@@ -30,8 +35,9 @@ class SampleTable:
     about: Record  # what else decides the samples: the model, and how a chat is set up
 
     def __post_init__(self) -> None:
-        settings = asdict(self.settings) | {"stop": cells.plain(self.settings.stop) if self.settings.stop else ""}
-        del settings["seed"]
+        settings = {name: _flat(value) for name, value in asdict(self.settings).items() if name != "seed"}
+        if not self.settings.edits:
+            settings = {name: value for name, value in settings.items() if name not in Edits._fields}
         self.job = self.about | settings
         self.renamed = names.beside(self.table.columns, [*MADE, *self.job])
         self.columns = [*self.renamed.values(), *MADE, *self.job]

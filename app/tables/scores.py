@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from gpt2_play.app import display, html
+from gpt2_play.engine.analysis.offsets import Offsets
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.events import ItemScored
 from gpt2_play.engine.protocol.prompts import MAX_PROMPT_BYTES
 from gpt2_play.engine.protocol.requests import Item
 from gpt2_play.engine.protocol.tokens import Token
-
-from .offsets import Offsets
 
 Unit = Literal["item", "word", "token"]
 Record = dict[str, Any]

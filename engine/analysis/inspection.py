@@ -6,7 +6,7 @@ import numpy as np
 
 from gpt2_play.engine.arrays import Floats
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.generation.kv_cache import Ids
+from gpt2_play.engine.generation.kv_cache import Reading
 from gpt2_play.engine.generation.language_model import LanguageModel
 from gpt2_play.engine.generation.prompts import dropped, encode_prompt
 from gpt2_play.engine.prefixes import common_length
@@ -32,7 +32,14 @@ def inspect(model: LanguageModel, query: Inspect) -> Steps[Inspected]:
     ordered = sorted(listed, key=lambda token: (-softmax.logprob(token), token))
     kept = distribution.kept.remaining()
     kept_mass = float(np.exp(softmax.logits[kept] - softmax.normaliser).sum(dtype=np.float64))
-    yield [Inspected(prediction.alternatives(ordered), softmax.entropy, len(kept), min(kept_mass, 1.0))]
+    alternatives = prediction.alternatives(ordered)
+    if query.settings.edits:
+        (unedited,) = yield from model.predict([(text, Settings())])
+        alternatives = tuple(
+            each._replace(edited=each.logprob - unedited.softmax.logprob(token))
+            for token, each in zip(ordered, alternatives, strict=True)
+        )
+    yield [Inspected(alternatives, softmax.entropy, len(kept), min(kept_mass, 1.0))]
 
 
 def predict(model: LanguageModel, query: Predict) -> Steps[Predicted]:
@@ -44,14 +51,14 @@ def predict(model: LanguageModel, query: Predict) -> Steps[Predicted]:
         return np.minimum(logprobs, 0, out=logprobs)
 
     if not query.every:
-        (prediction,) = yield from model.predict([(text, Settings())])
+        (prediction,) = yield from model.predict([(text, Settings(**query.edits._asdict()))])
         yield [Predicted(logprobs_of(prediction.softmax.logits))]
         return
     if len(text.ids) > model.context:
         raise PlayError(f"The text has {len(text.ids):,} tokens, and this model reads at most {model.context:,}")
     table = np.empty((len(text.ids), size), np.float32)
     position = 0
-    for chunk in model.predictor.logits_over((*text.ids, 0), 1):  # the last id is not read
+    for chunk in model.predictor.logits_over((*text.ids, 0), 1, model.edit(query.edits)):  # the last id is not read
         for logits in chunk:
             table[position] = logprobs_of(logits)
             position += 1
@@ -74,15 +81,16 @@ class SpanScorer:
 
     def __init__(self, model: LanguageModel) -> None:
         self._model = model
-        self._ids: Ids = ()
+        self._last = Reading(())
         self._tokens: dict[int, Token] = {}  # by position
 
     def score(self, query: ScoreSpan) -> Steps[Scored]:
         model, text = self._model, encode_prompt(self._model.tokenizer, query.prompt, query.bos)
         ids, first = text.ids, text.last_span
-        shared = common_length(self._ids, ids)
+        edit = model.edit(query.edits)
+        shared = common_length(self._last.ids, ids) if edit == self._last.edit else 0
         known = {position: token for position, token in self._tokens.items() if position < shared}
-        self._ids, self._tokens = ids, known
+        self._last, self._tokens = Reading(ids, edit), known
         bare = list(model.bare(ids[first:], ids[first - 1] if first else None))
 
         def so_far() -> Scored:
@@ -93,7 +101,7 @@ class SpanScorer:
         position = next((at for at in range(max(first, 1), end) if at not in known), end)
         for cut, run in groupby(range(position, end), key=lambda at: dropped(at, model.context)):
             *_, last = run
-            for chunk in model.predictor.logits_over((*model.window(ids[:last]), ids[last]), position - cut):
+            for chunk in model.predictor.logits_over((*model.window(ids[:last]), ids[last]), position - cut, edit):
                 for logits in chunk:
                     known[position] = model.scored(logits, ids[position], ids[position - 1])
                     position += 1

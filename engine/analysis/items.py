@@ -102,17 +102,17 @@ def _encode(tokenizer: Tokenizer, place: int, item: Item, query: ScoreItems) -> 
     return _Text(place, ids, len(before), len(ids) + 1 if query.word_ends else len(ids))
 
 
-def _through_windows(model: LanguageModel, text: _Text, has_start: bool) -> Iterator[Floats]:
+def _through_windows(model: LanguageModel, text: _Text, query: ScoreItems) -> Iterator[Floats]:
     """Past the context, as for a file: windows begin half a window apart, and each keeps the start token."""
-    start = text.ids[:1] if has_start else ()
+    start = text.ids[:1] if query.bos else ()
     window = model.context + 1 if len(text.ids) <= model.context else min(model.context, LONGEST_DEFAULT_WINDOW)
     stride = max(window // 2, 1)
     cut, position = 0, text.first
     while position < text.end:
         end = min(cut + window, text.end)
         if position < end:
-            seen = (*start, *text.ids[cut + len(start) : end - 1])
-            yield from model.predictor.logits_over((*seen, 0), position - cut)  # the last id is not read
+            seen = (*start, *text.ids[cut + len(start) : end - 1], 0)  # the last id is not read
+            yield from model.predictor.logits_over(seen, position - cut, model.edit(query.edits))
             position = end
         cut += stride
 
@@ -130,7 +130,7 @@ def score_items(model: LanguageModel, query: ScoreItems) -> Steps[ItemScored]:
 
     for together in _passes(list(filter(is_short, texts))):
         events = []
-        logits_of_each = model.predictor.logits_of_short([text.read for text in together])
+        logits_of_each = model.predictor.logits_of_short([text.read for text in together], model.edit(query.edits))
         for text, logits in zip(together, logits_of_each, strict=True):
             tally = _Tally(model, text, query.word_ends)
             tally.add(logits[text.first - 1 :])
@@ -139,7 +139,7 @@ def score_items(model: LanguageModel, query: ScoreItems) -> Steps[ItemScored]:
     for text in texts:
         if not is_short(text):
             tally = _Tally(model, text, query.word_ends)
-            for chunk in _through_windows(model, text, query.bos):
+            for chunk in _through_windows(model, text, query):
                 tally.add(chunk)
                 yield []
             yield [tally.event()]

@@ -115,7 +115,7 @@ def score_file(model: LanguageModel, query: ScoreFile) -> Steps[FileScored]:
             previous, _ = fresh.pop(0)
             tokens += model.bare([previous], None)
         pending = iter(fresh)
-        for chunk in model.predictor.logits_over(ids, len(ids) - len(fresh)):
+        for chunk in model.predictor.logits_over(ids, len(ids) - len(fresh), model.edit(query.edits)):
             scored = []
             for logits in chunk:
                 token, done = next(pending)

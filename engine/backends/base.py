@@ -1,11 +1,13 @@
 """What the rest of the engine asks of a backend."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from gpt2_play.engine.arrays import Floats
 from gpt2_play.engine.transformer.config import Config
+from gpt2_play.engine.transformer.forward import Before
+from gpt2_play.engine.transformer.taps import UNEDITED, Edit, Site, Taps
 
 Pending = Callable[[], Floats]  # waits for a pass, and gives its logits
 
@@ -31,12 +33,13 @@ def working_bytes(config: Config, page_bytes: int) -> int:
 
 @dataclass(frozen=True)
 class Batch:
-    """New tokens for one pass: many of one sequence, or one each of many sequences."""
+    """New tokens for one pass: as many for each sequence."""
 
     tokens: Sequence[Sequence[int]]  # [sequences, length]
     starts: Sequence[int]  # the position of each sequence's first new token
     pages: Sequence[Sequence[int]]  # each sequence's pages, from position 0 to its last new token
     wanted: int  # logits are computed for this many of each sequence's last tokens
+    edits: Sequence[Edit] = ()  # one for each sequence, or none at all
 
     @property
     def length(self) -> int:
@@ -44,6 +47,10 @@ class Batch:
 
     def positions(self) -> list[int]:
         return [start + offset for start in self.starts for offset in range(self.length)]
+
+    def taps(self, config: Config, captures: Collection[Site] = ()) -> Taps:
+        ends = [start + self.length for start in self.starts]
+        return Taps(config, self.edits or [UNEDITED] * len(ends), ends, captures)
 
 
 class Unusable(Exception):
@@ -55,6 +62,7 @@ class Absent(Unusable):
 
 
 class Backend(Protocol):
+    config: Config
     description: str
     page_bytes: int
     notes: tuple[str, ...]  # why it is not the one that was hoped for
@@ -66,3 +74,19 @@ class Backend(Protocol):
         """
 
     def copy_page(self, source: int, target: int) -> None: ...
+
+    # The rest is for looking inside.
+
+    def run_blocks(self, batch: Batch, layers: range, residual: Floats | None, taps: Taps) -> Floats:
+        """A part of a pass: [sequences, wanted, width], from a residual [sequences, length, width] or the tokens."""
+
+    def product(self, name: str, rows: Floats, before: Before = None) -> Floats:
+        """One matrix on up to `MAX_TOKENS` rows, with its bias: [rows, outputs and perhaps padding]."""
+
+    def head_row(self, token: int) -> Floats:
+        """The weights [width] that give a token's logit from the normalised residual."""
+
+    def head_bias(self) -> Floats: ...
+
+    def gains(self, name: str) -> Floats:
+        """One of `Config.gains`."""

@@ -11,16 +11,18 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from gpt2_play.engine.arrays import Floats
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.transformer.config import Config
-from gpt2_play.engine.transformer.forward import forward
+from gpt2_play.engine.transformer.forward import Before, blocks, forward
 from gpt2_play.engine.transformer.rope import Rope
+from gpt2_play.engine.transformer.taps import Taps
 
 from .base import PAGE, Batch, Pending, bucket, working_bytes
 from .cuda_graphs import StepGraphs
 from .devices import own_settings
 from .recipes import Recipe
-from .torch_pass import Cache, Pass
+from .torch_pass import Cache, Pass, project
 from .torch_weights import Weights, weight_bytes
 
 
@@ -59,6 +61,7 @@ class TorchBackend:
 
     def __init__(self, weights: Weights, captures: bool = False, threads: int | None = None) -> None:
         """`threads` is for its own passes, in place of torch's number."""
+        self.config = weights.config
         self._threads = threads
         self._weights, self._device, self._captures = weights, weights.embedding.device, captures
         self.description = f"torch {self._device.type} {weights.recipe.name}"
@@ -73,13 +76,35 @@ class TorchBackend:
         is_step = batch.length == batch.wanted == 1
         columns = max(map(len, batch.pages))
         inputs = _inputs(batch, bucket(columns) if is_step else columns)
+        taps = batch.taps(self.config)
         with _explaining_full_memory(), own_settings(self._device, self._threads):
-            if is_step and self._captures:
+            if is_step and self._captures and not taps.sites:
                 logits = self._replay(inputs)
             else:
                 wanted = max(batch.wanted, 1)  # not every GPU kernel takes an empty tensor
-                logits = self._run(inputs.to(self._device), batch.length, wanted)
+                logits = self._run(inputs.to(self._device), batch.length, wanted, taps)
         return lambda: logits[: len(batch.tokens)].cpu()[:, : batch.wanted].flatten(0, 1).numpy()
+
+    def run_blocks(self, batch: Batch, layers: range, residual: Floats | None, taps: Taps) -> Floats:
+        self.reserve(max(map(max, batch.pages)) + 1)
+        inputs = _inputs(batch, max(map(len, batch.pages)))[: len(batch.tokens)].to(self._device)
+        with _explaining_full_memory(), own_settings(self._device, self._threads):
+            operations = self._pass(inputs, batch.length, max(batch.wanted, 1), taps)
+            rows = operations.embed() if residual is None else torch.tensor(residual, device=self._device)
+            return blocks(operations, self.config, layers, rows)[:, : batch.wanted].cpu().numpy()
+
+    def product(self, name: str, rows: Floats, before: Before = None) -> Floats:
+        with _explaining_full_memory(), own_settings(self._device, self._threads):
+            return project(self._weights, name, torch.tensor(rows, device=self._device), before).float().cpu().numpy()
+
+    def head_row(self, token: int) -> Floats:
+        return self._weights.matrix("head").weight[token].cpu().numpy()
+
+    def head_bias(self) -> Floats:
+        return self._weights.matrix("head").bias.cpu().numpy()
+
+    def gains(self, name: str) -> Floats:
+        return self._weights.gains[name].cpu().numpy()
 
     def copy_page(self, source: int, target: int) -> None:
         self.reserve(target + 1)
@@ -100,9 +125,11 @@ class TorchBackend:
             grown[:, :held] = self._cache
         self._cache, self._rotations = grown, rotations
 
-    def _run(self, inputs: Tensor, length: int = 1, wanted: int = 1) -> Tensor:
-        operations = Pass(self._weights, Cache(self._cache, self._rotations), inputs, length, wanted)
-        return forward(operations, self._weights.config)
+    def _pass(self, inputs: Tensor, length: int, wanted: int, taps: Taps | None) -> Pass:
+        return Pass(self._weights, Cache(self._cache, self._rotations), inputs, length, wanted, taps)
+
+    def _run(self, inputs: Tensor, length: int = 1, wanted: int = 1, taps: Taps | None = None) -> Tensor:
+        return forward(self._pass(inputs, length, wanted, taps), self.config)
 
     def _replay(self, inputs: Tensor) -> Tensor:
         self._graphs = self._graphs or StepGraphs(self._device)

@@ -1,4 +1,4 @@
-"""The transformer's operations in torch. Nothing here waits for the device, so a pass can be captured as a graph."""
+"""The transformer's operations in torch. Only a tap waits for the device, so other passes can be captured as graphs."""
 
 import math
 from collections.abc import Callable
@@ -9,8 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from gpt2_play.engine.transformer.config import Config
 from gpt2_play.engine.transformer.forward import Before
 from gpt2_play.engine.transformer.rope import Rope
+from gpt2_play.engine.transformer.taps import Site, Taps
 
 from .base import PAGE
 from .torch_weights import Weights
@@ -54,13 +56,39 @@ def plain_attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor)
     return weights @ values.float().contiguous()
 
 
+def project(weights: Weights, name: str, rows: Tensor, before: Before = None, onto: Tensor | None = None) -> Tensor:
+    weight, bias, headroom = weights.matrix(name)
+    rows = _prepared(weights.config, rows, before)
+    if headroom != 1:
+        rows = rows / headroom
+    product = functional.linear(rows.to(weight.dtype), weight, bias)
+    if onto is not None:
+        return onto.add(product, alpha=headroom)
+    return product if headroom == 1 else product.float() * headroom
+
+
+def _prepared(config: Config, rows: Tensor, before: Before) -> Tensor:
+    if before == "norm":
+        normalise = functional.layer_norm if config.norm == "layer" else functional.rms_norm
+        return normalise(rows, [config.width], eps=config.epsilon)
+    if before == "activation":
+        return ACTIVATIONS[config.activation](rows.float())
+    if before == "gate":
+        gates, values = rows.float().chunk(2, dim=-1)
+        return ACTIVATIONS[config.activation](gates) * values
+    return rows
+
+
 class Pass:
     """Operations on tensors [sequences, length, channels]. The residual stream is float32.
 
     A row of `inputs` is a sequence's new tokens, their positions, and then its pages.
     """
 
-    def __init__(self, weights: Weights, cache: Cache, inputs: Tensor, length: int, wanted: int) -> None:
+    def __init__(
+        self, weights: Weights, cache: Cache, inputs: Tensor, length: int, wanted: int, taps: Taps | None = None
+    ) -> None:
+        self._taps = taps
         config = self._config = weights.config
         self._weights, self._cache = weights, cache.pages
         self._length, self._first_wanted = length, length - wanted
@@ -93,26 +121,16 @@ class Pass:
         return rows if learnt is None else rows + learnt[self._positions]
 
     def project(self, name: str, rows: Tensor, before: Before = None, onto: Tensor | None = None) -> Tensor:
-        weight, bias, headroom = self._weights.matrix(name)
-        rows = self._prepared(rows, before)
-        if headroom != 1:
-            rows = rows / headroom
-        product = functional.linear(rows.to(weight.dtype), weight, bias)
-        if onto is not None:
-            return onto.add(product, alpha=headroom)
-        return product if headroom == 1 else product.float() * headroom
+        return project(self._weights, name, rows, before, onto)
 
-    def _prepared(self, rows: Tensor, before: Before) -> Tensor:
-        config = self._config
-        if before == "norm":
-            normalise = functional.layer_norm if config.norm == "layer" else functional.rms_norm
-            return normalise(rows, [config.width], eps=config.epsilon)
-        if before == "activation":
-            return ACTIVATIONS[config.activation](rows.float())
-        if before == "gate":
-            gates, values = rows.float().chunk(2, dim=-1)
-            return ACTIVATIONS[config.activation](gates) * values
-        return rows
+    def tap(self, site: Site, rows: Tensor) -> Tensor:
+        """The rows go to the host and back, so a pass with taps cannot be captured."""
+        if not self._taps or site not in self._taps.sites:
+            return rows
+        on_host = rows.to("cpu", torch.float32, copy=True)
+        self._taps.apply(site, on_host[: self._taps.sequences].numpy())
+        on_host[self._taps.sequences :] = on_host[self._taps.sequences - 1]  # which fill a bucket with its last row
+        return on_host.to(rows.device)
 
     def add_normalised(self, name: str, rows: Tensor, onto: Tensor) -> Tensor:
         return onto + self._normalised(name, rows)
@@ -130,6 +148,9 @@ class Pass:
         keys, values = cache[sight.slots].transpose(1, 2).chunk(2, dim=1)  # [sequences, KV heads, places, head size]
         # Heads that share keys become rows of one head, as CUDA's kernel for masks takes no grouped queries.
         grouped = torch.unflatten(queries, 2, (config.kv_heads, -1)).permute(0, 2, 3, 1, 4)
+        if self._taps and Site(layer, "attn_scores") in self._taps.sites:
+            scores = (grouped.flatten(2, 3).float() @ keys.float().mT).flatten(1, 2)  # [1, heads, places]
+            self.tap(Site(layer, "attn_scores"), scores[..., sight.mask[0, 0, 0] == 0])
         mixed = self._attention(grouped.flatten(2, 3), keys, values, sight.mask)
         attended = mixed.reshape(grouped.shape).permute(0, 3, 1, 2, 4).flatten(2)
         return self.wanted(attended) if only_wanted else attended

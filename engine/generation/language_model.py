@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 from gpt2_play.engine.arrays import Floats
+from gpt2_play.engine.protocol.edits import Edits
 from gpt2_play.engine.protocol.events import Progress
 from gpt2_play.engine.protocol.models import ModelInfo
 from gpt2_play.engine.protocol.prompts import Text
@@ -12,7 +13,9 @@ from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Alternative, Token
 from gpt2_play.engine.sampling.sampler import Distribution, Softmax, best_ids
 from gpt2_play.engine.tokenizing.base import Tokenizer
+from gpt2_play.engine.transformer.taps import UNEDITED, Edit
 
+from .editing import EditMaker
 from .kv_cache import Ids
 from .predictor import Predictor
 from .prompts import Encoded, encode_prompt, window
@@ -39,12 +42,19 @@ class LanguageModel:
     def window(self, ids: Ids) -> Ids:
         return window(ids, self.context, self.tokenizer)
 
+    @functools.cached_property
+    def _editor(self) -> EditMaker:
+        return EditMaker(self.tokenizer, self.predictor)
+
+    def edit(self, edits: Edits) -> Edit:
+        return self._editor.make(edits) if edits else UNEDITED
+
     def predict(self, texts: Sequence[tuple[Encoded, Settings]]) -> Generator[list[Progress], None, list["Prediction"]]:
         """What follows each text. All of them, and their CFG twins, are rows of one pass. Long prefills yield."""
-        windows = self._windows(texts)
-        for done in self.predictor.prefill(windows):
+        windows, edits = self._rows(texts)
+        for done in self.predictor.prefill(windows, edits):
             yield [Progress("Reading the prompt", done)]
-        logits = iter(self.predictor.logits(windows))
+        logits = iter(self.predictor.logits(windows, edits))
         return [
             Prediction(self.tokenizer, text.ids, settings, next(logits), None if settings.cfg == 1 else next(logits))
             for text, settings in texts
@@ -52,11 +62,15 @@ class LanguageModel:
 
     def begin_next_pass(self, texts: Sequence[tuple[Encoded, Settings]]) -> None:
         """Say what `predict` will be asked next, so that the backend can begin."""
-        self.predictor.begin_next_pass(self._windows(texts))
+        self.predictor.begin_next_pass(*self._rows(texts))
 
-    def _windows(self, texts: Sequence[tuple[Encoded, Settings]]) -> list[Ids]:
-        pairs = ((text.ids, self.negative_text(text, settings)) for text, settings in texts)
-        return [self.window(ids) for pair in pairs for ids in pair if ids]
+    def _rows(self, texts: Sequence[tuple[Encoded, Settings]]) -> tuple[list[Ids], list[Edit]]:
+        windows, edits = [], []
+        for text, settings in texts:
+            for ids in filter(None, (text.ids, self.negative_text(text, settings))):
+                windows.append(self.window(ids))
+                edits.append(self.edit(settings.edits))
+        return windows, edits
 
     def scored(self, logits: Floats, token: int, previous: int | None) -> Token:
         """A token that was given, not drawn."""

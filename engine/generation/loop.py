@@ -7,7 +7,7 @@ from gpt2_play.engine.protocol.requests import Row
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls, Steps
 
-from .kv_cache import Ids
+from .kv_cache import Ids, Reading
 from .language_model import LanguageModel, Prediction
 from .prompts import Encoded, dropped, encode_prompt
 from .stop_filter import StopFilter
@@ -26,7 +26,7 @@ class _Lane:
 def _begin(model: LanguageModel, number: int, row: Row, asked_at: float) -> _Lane:
     text = encode_prompt(model.tokenizer, row.prompt, row.settings.bos)
     earlier = b"".join(model.tokenizer.spell(text.ids[text.continuation :], text.ids[text.continuation - 1]))
-    cached = model.predictor.cache.held(model.window(text.ids))
+    cached = model.predictor.cache.held(Reading(model.window(text.ids), model.edit(row.settings.edits)))
     return _Lane(
         number, text, row.settings, StopFilter(number, asked_at, earlier, text.stops), cached, row.alternatives
     )

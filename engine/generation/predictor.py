@@ -2,100 +2,139 @@
 
 import contextlib
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import repeat
 from typing import TypeVar
 
 from gpt2_play.engine.arrays import Floats
 from gpt2_play.engine.backends.base import MAX_TOKENS, Backend, Batch, Pending
 from gpt2_play.engine.sampling.sampler import NotFinite, check_finite
+from gpt2_play.engine.transformer.taps import UNEDITED, Edit, Site
 
-from .kv_cache import Ids, KvCache
+from .kv_cache import Ids, KvCache, Reading
 
 Result = TypeVar("Result")
 
 LOGITS_KEPT = 48  # positions; enough that sliders and a nearby cursor only rerun the sampler
 
 
+def _readings(texts: Sequence[Ids], edits: Sequence[Edit]) -> list[Reading]:
+    return list(map(Reading, texts, edits or repeat(UNEDITED)))
+
+
 class Predictor:
-    """Its texts must fit the model's context. The logits that it gives are finite."""
+    """Its texts must fit the model's context. The logits that it gives are finite.
+
+    Where it takes `edits`, there is one for each text, or none at all.
+    """
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.cache = KvCache(backend)
-        self._recent: OrderedDict[Ids, Floats] = OrderedDict()
-        self._next_pass: tuple[list[Ids], Pending] | None = None
+        self._recent: OrderedDict[Reading, Floats] = OrderedDict()
+        self._next_pass: tuple[list[Reading], Pending] | None = None
 
     def forget(self) -> None:
         self._collect()
         self.cache.clear()
         self._recent.clear()
 
-    def begin_next_pass(self, texts: Sequence[Ids]) -> None:
+    def idle_backend(self) -> Backend:
+        """The backend, with no pass under way, for work that needs no cached text."""
+        self._collect()
+        return self.backend
+
+    def begin_next_pass(self, texts: Sequence[Ids], edits: Sequence[Edit] = ()) -> None:
         """Begin the pass for texts that lack only their last token, and do not wait for it."""
         self._collect()
-        unknown = self._unknown(texts)
-        if unknown and all(held >= len(ids) - 1 for ids, held in zip(unknown, self.cache.keep(unknown), strict=True)):
-            self._next_pass = unknown, self._begin(unknown, 1, wanted=1)
-        self.cache.expect(texts)
+        readings = _readings(texts, edits)
+        if unknown := self._unknown(readings):
+            pairs = zip(unknown, self.cache.keep(unknown), strict=True)
+            if all(held >= len(text.ids) - 1 for text, held in pairs):
+                self._next_pass = unknown, self._begin(unknown, 1, wanted=1)
+        self.cache.expect(readings)
 
-    def prefill(self, texts: Sequence[Ids]) -> Iterator[float]:
+    def prefill(self, texts: Sequence[Ids], edits: Sequence[Edit] = ()) -> Iterator[float]:
         """Compute all but the last chunk of long texts, yielding each one's share done, so that the caller can stop."""
-        for ids in texts:
-            while len(ids) > MAX_TOKENS and len(ids) - (held := self.cache.held(ids)) > MAX_TOKENS:
-                self._collect()
-                self.cache.keep(texts)
-                self._run([ids[: held + MAX_TOKENS]], MAX_TOKENS, wanted=0)
-                with self.cache.pausing(texts):
-                    yield (held + MAX_TOKENS) / len(ids)
+        return self._prefill(_readings(texts, edits))
 
-    def logits(self, texts: Sequence[Ids]) -> list[Floats]:
+    def logits(self, texts: Sequence[Ids], edits: Sequence[Edit] = ()) -> list[Floats]:
         """The logits after each text. Those that lack only their last token are rows of one pass."""
         self._collect()
-        self.cache.arrived(texts)
-        if unknown := self._unknown(texts):
+        readings = _readings(texts, edits)
+        self.cache.arrived(readings)
+        if unknown := self._unknown(readings):
             self._compute(unknown)
-        for ids in texts:
-            self._recent.move_to_end(ids)
-        results = [self._recent[ids] for ids in texts]
+        for text in readings:
+            self._recent.move_to_end(text)
+        results = [self._recent[text] for text in readings]
         while len(self._recent) > LOGITS_KEPT:
             self._recent.popitem(last=False)
         return results
 
-    def logits_over(self, ids: Ids, first: int) -> Iterator[Floats]:
+    def logits_over(self, ids: Ids, first: int, edit: Edit = UNEDITED) -> Iterator[Floats]:
         """The logits that predict `ids[first:]`, in chunks, some of which may be empty."""
+        text = Reading(ids, edit)
         while first < len(ids):
             self._collect()
-            start = min(*self.cache.keep([ids]), first - 1)
+            start = min(*self.cache.keep([text]), first - 1)
             end = min(start + MAX_TOKENS, len(ids) - 1)
             wanted = max(end - (first - 1), 0)
-            chunk = self._run([ids[:end]], end - start, wanted)
-            with self.cache.pausing([ids]):
+            chunk = self._run([Reading(ids[:end], edit)], end - start, wanted)
+            with self.cache.pausing([text]):
                 yield chunk
             first += wanted
 
-    def logits_of_short(self, texts: Sequence[Ids]) -> list[Floats]:
+    def logits_of_short(self, texts: Sequence[Ids], edit: Edit = UNEDITED) -> list[Floats]:
         """The logits after every token of texts that each fit a page, and together fit one pass."""
         self._collect()
-        length = max(map(len, texts))
+        count, length = len(texts), max(map(len, texts))
         padded = [ids + (0,) * (length - len(ids)) for ids in texts]  # no token attends to those after it
-        pages = [[page] for page in self.cache.scratch(len(texts))]
-        batch = Batch(padded, [0] * len(texts), pages, wanted=length)
-        logits = self._guarded(lambda: self.backend.begin(batch)())
+        with self.cache.lending(count) as pages:
+            batch = Batch(padded, [0] * count, [[page] for page in pages], length, [edit] * count)
+            logits = self._guarded(lambda: self.backend.begin(batch)())
         check_finite(logits)
         return [logits[row * length :][: len(ids)] for row, ids in enumerate(texts)]
 
-    def _unknown(self, texts: Sequence[Ids]) -> list[Ids]:
-        return [ids for ids in dict.fromkeys(texts) if ids not in self._recent]
+    def capture(self, text: Reading, count: int, sites: Collection[Site]) -> dict[Site, Floats]:
+        """What is at these sites for a text's last tokens: [count, ...]. Call `prefill` first, if it may be long."""
+        self._collect()
+        list(self._prefill([text]))
+        (held,) = self.cache.keep([text])
+        before = Reading(text.ids[:-count], text.edit)
+        if held < len(before.ids):
+            self._run([before], len(before.ids) - held, wanted=0)
 
-    def _compute(self, texts: list[Ids]) -> None:
-        list(self.prefill(texts))
+        def run() -> dict[Site, Floats]:
+            batch = self._batch([text], count, wanted=count)
+            taps = batch.taps(self.backend.config, sites)
+            check_finite(self.backend.run_blocks(batch, range(self.backend.config.layers), None, taps))
+            return {site: rows[0] for site, rows in taps.captured.items()}
+
+        return self._guarded(run)
+
+    def _unknown(self, texts: Sequence[Reading]) -> list[Reading]:
+        return [text for text in dict.fromkeys(texts) if text not in self._recent]
+
+    def _prefill(self, texts: Sequence[Reading]) -> Iterator[float]:
+        for text in texts:
+            length = len(text.ids)
+            while length > MAX_TOKENS and length - (held := self.cache.held(text)) > MAX_TOKENS:
+                self._collect()
+                self.cache.keep(texts)
+                self._run([Reading(text.ids[: held + MAX_TOKENS], text.edit)], MAX_TOKENS, wanted=0)
+                with self.cache.pausing(texts):
+                    yield (held + MAX_TOKENS) / length
+
+    def _compute(self, texts: list[Reading]) -> None:
+        list(self._prefill(texts))
         self.cache.keep(texts)
         stepping = []
-        for ids in texts:
-            if (missing := len(ids) - self.cache.held(ids)) > 1:
-                self._recent[ids] = self._run([ids], missing, wanted=1)[0]
+        for text in texts:
+            if (missing := len(text.ids) - self.cache.held(text)) > 1:
+                self._recent[text] = self._run([text], missing, wanted=1)[0]
             else:
-                stepping.append(ids)
+                stepping.append(text)
         if stepping:
             self._recent.update(zip(stepping, self._run(stepping, 1, wanted=1), strict=True))
 
@@ -106,17 +145,17 @@ class Predictor:
             with contextlib.suppress(NotFinite):  # it may be another job's, which will meet it when it asks
                 self._recent.update(zip(texts, self._guarded(pending), strict=True))
 
-    def _run(self, texts: list[Ids], new: int, wanted: int) -> Floats:
+    def _run(self, texts: list[Reading], new: int, wanted: int) -> Floats:
         return self._guarded(self._begin(texts, new, wanted))
 
-    def _begin(self, texts: list[Ids], new: int, wanted: int) -> Pending:
-        """Start on the last `new` tokens of each text, whose other tokens the cache must hold."""
+    def _batch(self, texts: list[Reading], new: int, wanted: int) -> Batch:
+        """The last `new` tokens of each text, whose other tokens the cache must hold. It must be run at once."""
+        pages = [self.cache.claim(text) for text in texts]
+        starts = [len(text.ids) - new for text in texts]
+        return Batch([text.ids[-new:] for text in texts], starts, pages, wanted, [text.edit for text in texts])
 
-        def begin() -> Pending:
-            pages, starts = [self.cache.claim(ids) for ids in texts], [len(ids) - new for ids in texts]
-            return self.backend.begin(Batch([ids[-new:] for ids in texts], starts, pages, wanted))
-
-        pending = self._guarded(begin)
+    def _begin(self, texts: list[Reading], new: int, wanted: int) -> Pending:
+        pending = self._guarded(lambda: self.backend.begin(self._batch(texts, new, wanted)))
 
         def wait() -> Floats:
             logits = pending()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, NamedTuple
 
+from .edits import NO_EDITS, Edits
 from .events import (
     Answer,
     Coded,
@@ -70,6 +71,7 @@ class Predict(Query[Predicted]):
     prompt: Prompt
     bos: bool = False
     every: bool = False  # after each of its tokens, and not only the last
+    edits: Edits = NO_EDITS
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ class ScoreItems(Query[ItemScored]):
     items: tuple[Item, ...]
     bos: bool = True
     word_ends: bool = False  # asks for `ItemScored.boundaries`
+    edits: Edits = NO_EDITS
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,7 @@ class ScoreSpan(Query[Scored]):
 
     prompt: Prompt
     bos: bool = False
+    edits: Edits = NO_EDITS
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,7 @@ class ScoreFile(Query[FileScored]):
     window: int | None = None
     stride: int | None = None
     bos: bool = False
+    edits: Edits = NO_EDITS
 
 
 @dataclass(frozen=True)

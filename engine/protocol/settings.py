@@ -2,11 +2,13 @@
 
 import difflib
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from gpt2_play.engine.errors import PlayError
+
+from .edits import Edits, part_names
 
 MAX_SEED = 2**32 - 1
 PENALTY_WINDOW = 256
@@ -22,6 +24,8 @@ class Spec:
     off: float | None = None  # the value at which the setting does nothing
     slider: tuple[float, float, float] | None = None  # lowest, highest, step
     short_flag: str | None = None
+    unset: str | None = None  # the word for None, where that is a value
+    tidy: Callable[[Iterable[str]], tuple[str, ...]] = tuple  # checks a list of strings, and puts it in one form
 
     def parse(self, name: str, value: object) -> Any:
         """The checked value, from one of the right type or from the text that a person typed."""
@@ -29,7 +33,7 @@ class Spec:
             strings = value if isinstance(value, list | tuple) else [value]
             if not all(isinstance(string, str) for string in strings):
                 raise PlayError(f"{name} must be text or a list of texts")
-            return tuple(str(string).encode(errors="replace").decode() for string in strings if string)
+            return self.tidy(str(string).encode(errors="replace").decode() for string in strings if string)
         if self.kind is str:
             if not isinstance(value, str):
                 raise PlayError(f"{name} must be text")
@@ -39,7 +43,7 @@ class Spec:
             if word not in SWITCH_WORDS:
                 raise PlayError(f"{name} must be true or false, not {value!r}")
             return SWITCH_WORDS[word]
-        if name == "seed" and word in ("", "none", "null", "random"):
+        if self.unset and word in ("", "none", "null", self.unset):
             return None
         return self._number(name, str(self.off) if word == "off" and self.off is not None else word)
 
@@ -86,7 +90,7 @@ class Settings:
         limits=(0, 100), off=1, slider=(1, 4, 0.1), short_flag="-c")
     seed: int | None = _setting(
         None, "Seed", int, "The same seed, text and settings give the same tokens; left out, a new one is drawn.",
-        limits=(0, MAX_SEED), short_flag="-s")
+        limits=(0, MAX_SEED), short_flag="-s", unset="random")
     max_tokens: int = _setting(
         200, "Length", int, "The most tokens to generate.",
         limits=(1, 1_000_000), short_flag="-n")
@@ -100,7 +104,22 @@ class Settings:
     stop: tuple[str, ...] = _setting((), "Stop strings", tuple, "Generation ends when one of these appears.")
     ignore_eos: bool = _setting(False, "Ignore end-of-text", bool, "Bans end-of-text, so the text never ends early.")
     bos: bool = _setting(False, "Add start token", bool, "Puts the start token before the prompt.")
+    off: tuple[str, ...] = _setting(
+        (), "Switched off", tuple, "Heads, MLPs or whole layers to switch off, as in 9.9,10.mlp,11.",
+        tidy=part_names)
+    toward: tuple[str, ...] = _setting((), "Steer toward", tuple, "An example of what the model is steered toward.")
+    away: tuple[str, ...] = _setting((), "Steer away", tuple, "An example of what the model is steered away from.")
+    steer_layer: int | None = _setting(
+        None, "Steering layer", int, "The layer whose output is steered, from 0; left out, the middle one.",
+        limits=(0, 9999), unset="middle")
+    strength: float = _setting(
+        1.0, "Strength", float, "How hard the model is steered; 0 is not at all, and below 0 is the other way.",
+        limits=(-100, 100))
     # fmt: on
+
+    @property
+    def edits(self) -> Edits:
+        return Edits(self.off, self.toward, self.away, self.steer_layer, self.strength)
 
     def changed(self, values: Mapping[str, object]) -> Self:
         """A copy with `values` checked and applied."""

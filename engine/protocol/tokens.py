@@ -17,6 +17,7 @@ class Alternative(NamedTuple):
     sampled: float | None = None  # its odds after guidance, penalties, temperature and filters
     cut: str | None = None  # what removed it
     guidance: float | None = None  # how far CFG moved its log-probability
+    edited: float | None = None  # how far the edits moved it; `logprob` is the edited model's
 
 
 class Token(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any
 from gpt2_play.engine.errors import PlayError, Report
 from gpt2_play.engine.generation.stop_filter import StopFilter
 from gpt2_play.engine.protocol.events import Generation, Scored, Started, Usage
+from gpt2_play.engine.protocol.insides import Probe
 from gpt2_play.engine.protocol.models import ModelInfo, ModelRef
 from gpt2_play.engine.protocol.prompts import Prompt, Text, Turn
 from gpt2_play.engine.protocol.requests import Inspect, Query, Row, ScoreFile, ScoreItems, ScoreSpan
@@ -154,6 +155,10 @@ class RemoteRunner:
         return events
 
     def answer(self, query: Query[Any]) -> Steps[Any]:
+        if isinstance(query, Probe) or (isinstance(query, ScoreSpan | ScoreItems) and query.edits):
+            raise PlayError(
+                "A server shows only what a model concludes; to look inside one or edit it, open it locally"
+            )
         if isinstance(query, Inspect):
             yield from queries.inspect(self._server, query.prompt)
         elif isinstance(query, ScoreSpan):

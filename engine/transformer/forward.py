@@ -6,6 +6,7 @@ A norm's gain and bias are folded into the matrix that follows it (`folding.py`)
 from typing import Literal, Protocol, TypeVar
 
 from .config import Config
+from .taps import Site
 
 Rows = TypeVar("Rows")
 Before = Literal["norm", "activation", "gate"] | None  # a gate is the first half activated, times the second half
@@ -27,16 +28,24 @@ class Operations(Protocol[Rows]):
     def wanted(self, rows: Rows) -> Rows:
         """The rows whose logits were asked for."""
 
+    def tap(self, site: Site, rows: Rows) -> Rows:
+        """The rows after whatever this pass's taps do at the site."""
+
 
 def forward(operations: Operations[Rows], config: Config) -> Rows:
     """Logits [wanted tokens, padded vocabulary]."""
-    residual = operations.embed()
-    for index in range(config.layers):
-        residual = _block(operations, config, index, residual)
+    residual = blocks(operations, config, range(config.layers), operations.embed())
     return operations.project("head", residual, before="norm")
 
 
-def _block(operations: Operations[Rows], config: Config, index: int, residual: Rows) -> Rows:
+def blocks(operations: Operations[Rows], config: Config, layers: range, residual: Rows) -> Rows:
+    """The residual of the wanted tokens after some of the blocks."""
+    for index in layers:
+        residual = _block(operations, config, index, residual, is_last=index == layers[-1])
+    return residual
+
+
+def _block(operations: Operations[Rows], config: Config, index: int, residual: Rows, is_last: bool) -> Rows:
     layer = config.layer(index)
 
     def add(matrix: str, rows: Rows, before: Before, onto: Rows) -> Rows:
@@ -45,15 +54,19 @@ def _block(operations: Operations[Rows], config: Config, index: int, residual: R
         output = operations.project(f"{index}.{matrix}", rows, before)
         return operations.add_normalised(f"{index}.{matrix}_norm", output, onto)
 
-    is_last = index == config.layers - 1  # once its keys and values are stored, the other rows have nothing to add
+    def add_attention(onto: Rows) -> Rows:
+        return operations.tap(Site(index, "resid_mid"), add("attn_out", attended, None, onto))
+
+    residual = operations.tap(Site(index, "resid_pre"), residual)
     qkv = operations.project(f"{index}.qkv", residual, before="norm")
-    attended = operations.attend(index, qkv, only_wanted=is_last)
-    if is_last:
+    attended = operations.tap(Site(index, "z"), operations.attend(index, qkv, only_wanted=is_last))
+    if is_last:  # once its keys and values are stored, the other rows have nothing to add
         residual = operations.wanted(residual)
     if layer.parallel:
         hidden = operations.project(f"{index}.up", residual, before="norm")
-        residual = add("attn_out", attended, None, onto=residual)
+        residual = add_attention(onto=residual)
     else:
-        residual = add("attn_out", attended, None, onto=residual)
+        residual = add_attention(onto=residual)
         hidden = operations.project(f"{index}.up", residual, before="norm")
-    return add("down", hidden, "gate" if layer.gated else "activation", onto=residual)
+    residual = add("down", hidden, "gate" if layer.gated else "activation", onto=residual)
+    return operations.tap(Site(index, "resid_post"), residual)

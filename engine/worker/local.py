@@ -15,6 +15,7 @@ from gpt2_play.engine.loading.assembly import assemble
 from gpt2_play.engine.loading.choice import build_backend
 from gpt2_play.engine.loading.opening import open_model
 from gpt2_play.engine.protocol.events import Generation
+from gpt2_play.engine.protocol.insides import Probe
 from gpt2_play.engine.protocol.models import ModelRef, Options
 from gpt2_play.engine.protocol.prompts import Tokens
 from gpt2_play.engine.protocol.requests import (
@@ -73,6 +74,10 @@ class LocalRunner:
     def answer(self, query: Query[Any]) -> Steps[Any]:
         if isinstance(query, Inspect):
             return inspect(self.model, query)
+        if isinstance(query, Probe):
+            from gpt2_play.engine.analysis.insides.answers import answer  # which costs nothing until it is used
+
+            return answer(self.model, query)
         if isinstance(query, Predict):
             return predict(self.model, query)
         if isinstance(query, ScoreItems):

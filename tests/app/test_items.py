@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import PROSE
 
 import gpt2_play
-from gpt2_play.app.tables.offsets import Offsets
+from gpt2_play.engine.analysis.offsets import Offsets
 
 SENTENCES = ["The keys are here.", "Él está aquí,  ¿no?", "猫が好きです 👨‍👩‍👧 ok", "a", PROSE[:420].strip()]
 

@@ -15,6 +15,7 @@ from support import BACKENDS, PROSE, all_logits, assert_faithful, oracle_logits,
 
 from gpt2_play.engine.backends.cpu import layout, packing, weight_cache
 from gpt2_play.engine.generation import kv_cache
+from gpt2_play.engine.generation.kv_cache import Reading
 from gpt2_play.engine.generation.predictor import Predictor
 from gpt2_play.engine.protocol.models import Options
 
@@ -118,7 +119,7 @@ def test_the_cache_takes_memory_for_what_is_used_and_reuses_it(gpt2):
     predictor.forget()
     predictor.logits([(*ids[:200], token) for token in range(4)])
     assert len(predictor.cache._by_age) == 3 + 4
-    assert predictor.cache.held((*ids[:150], 7, 7)) == 150
+    assert predictor.cache.held(Reading((*ids[:150], 7, 7))) == 150
 
 
 DIGEST = """

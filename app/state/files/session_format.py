@@ -14,6 +14,11 @@ from gpt2_play.engine.protocol.tokens import Token
 FORMAT, VERSION = "gpt2-play session", 1
 TITLE_LENGTH = 80
 FLAGS = ("special", "clipped", "ends")
+# Any other setting is stored only where it is used, so a session that uses none of them opens in 0.2.0 too.
+ALWAYS_STORED = (
+    *("temperature", "top_k", "top_p", "min_p", "cfg", "seed", "max_tokens"),
+    *("presence_penalty", "frequency_penalty", "negative", "stop", "ignore_eos", "bos"),
+)
 RANGES = {"logprob": (-1e38, 0.0), "sampled": (0.0, 1.0), "rank": (1, 2**31), "entropy": (0.0, 100.0)}
 
 
@@ -49,6 +54,11 @@ def _token(token: Token) -> dict[str, Any]:
 def _stored(made_with: Setup | Origin) -> dict[str, Any]:
     content = asdict(made_with)
     del content["model"]["may_download"]  # which no file can grant
+    if made_with.settings:
+        changed = made_with.settings.differences()
+        content["settings"] = {
+            name: value for name, value in content["settings"].items() if name in ALWAYS_STORED or name in changed
+        }
     return content
 
 

@@ -199,6 +199,13 @@ def _weigh(step: Step, sequence: int, head: int, pages: range, scores: Memory, p
 
 
 @routine
+def _keep_scores(step: Step, head: int, scores: Memory, count: int) -> None:
+    kept = floats_at(step.scores + 4 * head * step.page_columns * PAGE)
+    for at in range(count):
+        kept[at] = scores[at]
+
+
+@routine
 def _attend_tile(step: Step, sequence: int, head: int, first: int, count: int, scratch: int) -> None:
     """`count` queries, from number `first` of those that use this KV head."""
     width = padded(step.head_size)
@@ -231,6 +238,9 @@ def _attend_tile(step: Step, sequence: int, head: int, first: int, count: int, s
 
     for row in range(count):
         position = positions[(first + row) // sharing]
+        if step.scores:
+            in_sight = floats_at(scores + 4 * (row * span + oldest % PAGE))
+            _keep_scores(step, head * sharing + first + row, in_sight, position + 1 - oldest)
         denominators[row] = _weigh(step, sequence, head, pages, floats_at(scores + 4 * row * span), position)
 
     panels = (step.head_size - 1) // PANEL + 1

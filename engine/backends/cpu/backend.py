@@ -1,5 +1,7 @@
 """The CPU backend: fills a workspace with a batch, and has the team run the program recorded for its shape."""
 
+from collections.abc import Callable, Hashable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,16 +9,17 @@ from gpt2_play.engine.arrays import Floats
 from gpt2_play.engine.backends.base import WORKING_PAGES, Batch, Pending, bucket, working_bytes, working_pages
 from gpt2_play.engine.backends.machine import require_memory
 from gpt2_play.engine.transformer.config import Config
-from gpt2_play.engine.transformer.forward import forward
+from gpt2_play.engine.transformer.forward import Before, blocks, forward
+from gpt2_play.engine.transformer.taps import Site, Taps
 
 from .attention import part_bytes
 from .layout import aligned
-from .packing import Packing, packed_bytes
+from .packing import Packing, full_row, packed_bytes
 from .program import Program, Recorder, Workspace
 from .team import Team
 from .weight_cache import Arrays, is_table
 
-PROGRAMS_KEPT = 64
+PROGRAMS_KEPT = 256
 PAGES_AT_ONCE = 8  # large enough for huge pages; the system gives memory only to those that are written
 
 
@@ -36,9 +39,9 @@ class CpuBackend:
     def __init__(self, config: Config, arrays: Arrays, packing: Packing, team: Team) -> None:
         self.description = f"cpu ×{team.threads}"
         self.page_bytes = _page_bytes(config)
-        self._config, self._arrays, self._packing, self._team = config, arrays, packing, team
+        self.config, self._arrays, self._packing, self._team = config, arrays, packing, team
         self._vocabulary = len(arrays["head.bias"])  # with its padding
-        self._programs: dict[tuple[int, int, int], Program] = {}
+        self._programs: dict[Hashable, Program] = {}
         self._make_workspace(working_pages(config))
         self._pages: list[NDArray[np.uint8]] = []
         self._addresses: list[int] = []
@@ -49,6 +52,62 @@ class CpuBackend:
         return sum(array.nbytes for name, array in self._arrays.items() if not is_table(name))
 
     def begin(self, batch: Batch) -> Pending:
+        self._fill(batch)
+        taps = batch.taps(self.config)
+        shape = len(batch.tokens), batch.length, batch.wanted
+        program = self._program("forward", shape, taps.sites, lambda recorder: forward(recorder, self.config))
+        logits = self._new_logits(program, len(batch.tokens) * batch.wanted)
+        self._start(program, taps, logits)
+
+        def wait() -> Floats:
+            self._team.finish()
+            return logits
+
+        return wait
+
+    def run_blocks(self, batch: Batch, layers: range, residual: Floats | None, taps: Taps) -> Floats:
+        self._fill(batch)
+        sequences, width = len(batch.tokens), self.config.width
+        rows = self._space.rows["residual"][: sequences * batch.length, :width]
+        if residual is not None:
+            rows[:] = residual.reshape(-1, width)
+
+        def record(recorder: Recorder) -> object:
+            return blocks(recorder, self.config, layers, recorder.embed())
+
+        self._start(self._program(layers, (sequences, batch.length, batch.wanted), taps.sites, record), taps)
+        self._team.finish()
+        return rows[len(rows) - sequences * batch.wanted :].reshape(sequences, batch.wanted, width).copy()
+
+    def product(self, name: str, rows: Floats, before: Before = None) -> Floats:
+        self._team.finish()
+        count, channels = rows.shape
+        source = self._space.rows["residual" if before == "norm" else "attended"][:count]
+        source[:, :channels] = rows
+        program = self._program(name, (1, count, count), frozenset(), lambda each: each.project(name, source, before))
+        if name == "head":
+            target = self._new_logits(program, count)
+        else:
+            target = self._space.rows[name.rpartition(".")[2]][:count]
+        self._team.begin(program.last_steps, (self, target))
+        self._team.finish()
+        return target if name == "head" else target.copy()
+
+    def head_row(self, token: int) -> Floats:
+        arrays, width = self._arrays, self.config.width
+        if "table.head" in arrays:
+            row: Floats = arrays["table.head"][token] * arrays["table.head.scales"][token]
+        else:
+            row = full_row(arrays["head.weights"], token) * arrays["head.balance"]
+        return row[:width]
+
+    def head_bias(self) -> Floats:
+        return self._arrays["head.bias"]
+
+    def gains(self, name: str) -> Floats:
+        return self._arrays[f"{name}.gains"][: self.config.gains()[name]]
+
+    def _fill(self, batch: Batch) -> None:
         self._team.finish()  # an interrupt can have left a pass running, in the memory that is written next
         longest = max(map(len, batch.pages))
         if longest > self._space.pages.shape[1]:
@@ -59,16 +118,21 @@ class CpuBackend:
         for sequence, pages in enumerate(batch.pages):
             self._reserve(max(pages))
             space.pages[sequence, : len(pages)] = [self._addresses[page] for page in pages]
-        program = self._program(len(batch.tokens), batch.length, batch.wanted)
-        logits = aligned((len(batch.tokens) * batch.wanted, self._vocabulary), np.float32, np.empty)
+
+    def _new_logits(self, program: Program, rows: int) -> Floats:
+        logits = aligned((rows, self._vocabulary), np.float32, np.empty)
         program.aim_at(logits)
-        self._team.begin(program.steps, (self, logits))
+        return logits
 
-        def wait() -> Floats:
-            self._team.finish()
-            return logits
-
-        return wait
+    def _start(self, program: Program, taps: Taps, logits: Floats | None = None) -> None:
+        """Run up to the program's last pause, and set the team to work on the rest."""
+        for steps, work in program.stretches:
+            if len(steps):
+                self._team.begin(steps, (self, logits))
+                self._team.finish()
+            work(taps)
+        if len(program.last_steps):
+            self._team.begin(program.last_steps, (self, logits))
 
     def copy_page(self, source: int, target: int) -> None:
         self._team.finish()
@@ -78,7 +142,7 @@ class CpuBackend:
     def _make_workspace(self, pages: int) -> None:
         """It grows with the text, so that a long context costs nothing until it is used."""
         self._programs.clear()  # they point into the old one
-        self._space = Workspace(self._config, self._vocabulary, self._team.threads, pages)
+        self._space = Workspace(self.config, self._vocabulary, self._team.threads, pages)
 
     def _reserve(self, page: int) -> None:
         while len(self._pages) <= page:
@@ -95,14 +159,17 @@ class CpuBackend:
         scales = arrays["table.embedding.scales"].take(tokens)
         np.multiply(integers, scales[:, None], out=residual)
         if "table.positions" in arrays:
-            residual[:, : self._config.width] += arrays["table.positions"].take(positions, 0)
+            residual[:, : self.config.width] += arrays["table.positions"].take(positions, 0)
 
-    def _program(self, sequences: int, length: int, wanted: int) -> Program:
-        key = (sequences, length, wanted)
+    def _program(
+        self, name: Hashable, shape: tuple[int, int, int], sites: frozenset[Site], record: Callable[[Recorder], object]
+    ) -> Program:
+        """`name` stands for what is recorded, and `shape` is the sequences, their length, and the wanted tokens."""
+        key = name, shape, sites
         if key not in self._programs:
             if len(self._programs) == PROGRAMS_KEPT:
                 del self._programs[next(iter(self._programs))]
-            recorder = Recorder(self._config, self._arrays, self._packing, self._space, *key)
-            forward(recorder, self._config)
+            recorder = Recorder(self.config, self._arrays, self._packing, self._space, *shape, sites)
+            record(recorder)
             self._programs[key] = recorder.program()
         return self._programs[key]

@@ -93,6 +93,7 @@ STEP = np.dtype(
         ("positions", "i8"),  # int64 [rows]
         ("pages", "i8"),  # addresses [sequences, page_columns]
         ("page_columns", "i8"),
+        ("scores", "i8"),  # 0, or where a single token's scores go: float32 [heads, page_columns * PAGE]
     ]
 )
 

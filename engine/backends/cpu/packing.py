@@ -99,6 +99,15 @@ def _panels(weight: Floats, bits: int) -> NDArray[np.uint16]:
     return np.concatenate([top_halves.astype(np.uint16), by_block.astype(np.uint16)], axis=-1)
 
 
+def full_row(panels: NDArray[np.uint16], output: int) -> Floats:
+    """One output's weights, read back from 16-bit panels."""
+    blocks, column = panels[output // PANEL], output % PANEL
+    scales = (blocks[:, column].astype(np.uint32) << 16).view(np.float32)
+    integers = blocks[:, PANEL:].view(np.int16).reshape(len(blocks), GROUP // 2, PANEL, 2)[:, :, column]
+    row: Floats = (integers * scales[:, None, None]).ravel()
+    return row
+
+
 def _rows(table: Floats) -> tuple[NDArray[np.int16], Floats]:
     """For tables that are read a row at a time: int16 rows, and a scale for each."""
     peaks = np.maximum(table.max(1), -table.min(1))

@@ -1,7 +1,8 @@
 """Recording the forward pass as a table of steps, which `team.py` then runs: a CUDA graph for the CPU."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from gpt2_play.engine.arrays import Floats
 from gpt2_play.engine.backends.base import MAX_TOKENS, PAGE
 from gpt2_play.engine.transformer.config import Config
 from gpt2_play.engine.transformer.forward import Before
+from gpt2_play.engine.transformer.taps import Site, Taps
 
 from . import layout
 from .attention import QUERIES_PER_TASK
@@ -39,6 +41,7 @@ class Workspace:
         self.scales = aligned((MAX_TOKENS, widest // GROUP), np.float32)
         self.positions = np.zeros(MAX_TOKENS, np.int64)
         self.pages = np.zeros((MAX_TOKENS, pages), np.int64)
+        self.scores = np.zeros((config.heads, pages * PAGE), np.float32)
         self.rotations = {rope: rope.rotations(pages * PAGE) for rope in config.ropes}
         for_attention = 4 * TALLEST * (pages * PAGE + head_width + 2 * PAGE)
         for_wide_panels = ABREAST * widest // GROUP * FULL_BLOCK
@@ -47,10 +50,21 @@ class Workspace:
         self.scratch = aligned((threads, whole_groups(scratch_bytes)), np.uint8)
 
 
+class Pause(NamedTuple):
+    """Work for Python, between two steps."""
+
+    before_step: int
+    work: Callable[[Taps], None]
+
+
 class Program:
-    def __init__(self, steps: NDArray[np.void], first_of_head: int) -> None:
-        self.steps = steps
+    def __init__(self, steps: NDArray[np.void], first_of_head: int, pauses: list[Pause]) -> None:
         self._head_targets = steps["target"][first_of_head:]
+        cuts = [0, *(pause.before_step for pause in pauses)]
+        self.stretches = [
+            (steps[start : pause.before_step], pause.work) for start, pause in zip(cuts, pauses, strict=False)
+        ]
+        self.last_steps = steps[cuts[-1] :]  # all of them, in a pass with no taps
 
     def aim_at(self, logits: Floats) -> None:
         self._head_targets.fill(logits.ctypes.data)
@@ -67,9 +81,11 @@ class Recorder:
     sequences: int
     length: int
     wanted_tokens: int
+    sites: frozenset[Site]
 
     def __post_init__(self) -> None:
         self._steps: list[dict[str, Any]] = []
+        self._pauses: list[Pause] = []
         self._last_product = 0  # where its steps begin
         self._shapes = self.config.matrices()
         self._threads = len(self.space.scratch)
@@ -78,7 +94,7 @@ class Recorder:
     def program(self) -> Program:
         names = layout.STEP.names or ()
         steps = np.array([tuple(step.get(name, 0) for name in names) for step in self._steps], layout.STEP)
-        return Program(steps, self._last_product)
+        return Program(steps, self._last_product, self._pauses)
 
     def _record(self, operation: int, tasks: int, **fields: Any) -> None:
         if not tasks or not fields["rows"]:
@@ -96,8 +112,22 @@ class Recorder:
     def embed(self) -> Floats:
         return self.space.rows["residual"][: self.sequences * self.length]
 
+    def _pause(self, work: Callable[[Taps], None]) -> None:
+        self._pauses.append(Pause(len(self._steps), work))
+
     def wanted(self, rows: Floats) -> Floats:
-        return rows[len(rows) - self.sequences * self.wanted_tokens :]
+        last = rows[len(rows) - self.sequences * self.wanted_tokens :]
+        if self.sequences > 1 and 0 < self.wanted_tokens < self.length:  # they lie apart, and steps need them together
+            apart = rows.reshape(self.sequences, self.length, -1)[:, -self.wanted_tokens :]
+            self._pause(lambda _: np.copyto(last.reshape(apart.shape), apart.copy()))
+        return last
+
+    def tap(self, site: Site, rows: Floats) -> Floats:
+        if site in self.sites and len(rows):
+            channels = self.config.heads * self.config.head_size if site.name == "z" else self.config.width
+            by_sequence = rows.reshape(self.sequences, -1, rows.shape[1])[..., :channels]
+            self._pause(lambda taps: taps.apply(site, by_sequence))
+        return rows
 
     def project(self, name: str, rows: Floats, before: Before = None, onto: Floats | None = None) -> Floats:
         count, bias = len(rows), self.arrays[f"{name}.bias"]
@@ -168,6 +198,8 @@ class Recorder:
         }
         before_storing = self._norm_and_rope(layer)
         self._record(layout.WRITE_KV, config.kv_heads, **shared, **before_storing, source=qkv, inputs=qkv.shape[1])
+        of_scores = Site(layer, "attn_scores")
+        window = config.layer(layer).window or space.pages.shape[1] * PAGE
         attending = self.wanted_tokens if only_wanted else self.length
         blocks = -(-attending * (config.heads // config.kv_heads) // QUERIES_PER_TASK)
         pieces = self.sequences * config.kv_heads * blocks
@@ -178,8 +210,14 @@ class Recorder:
             target=target,
             outputs=target.shape[1],
             attending=attending,
-            window=config.layer(layer).window or space.pages.shape[1] * PAGE,
+            window=window,
+            scores=space.scores if of_scores in self.sites else 0,
         )
+        if of_scores in self.sites:
+            assert len(qkv) == 1
+            self._pause(
+                lambda taps: taps.apply(of_scores, space.scores[None, :, : min(space.positions[0] + 1, window)])
+            )
         return self.wanted(target) if only_wanted else target
 
     def _norm_and_rope(self, index: int) -> dict[str, Any]:

@@ -1,0 +1,26 @@
+"""Which function answers which probe."""
+
+from typing import Any
+
+from gpt2_play.engine.generation.language_model import LanguageModel
+from gpt2_play.engine.protocol.insides import Ablate, CaptureResiduals, FindSources, LensGrid, LookInside, Probe, Trace
+from gpt2_play.engine.protocol.steps import Steps
+
+from . import head_kinds, looking, sweeps
+
+
+def answer(model: LanguageModel, probe: Probe[Any]) -> Steps[Any]:
+    match probe:
+        case LookInside():
+            return looking.look_inside(model, probe)
+        case LensGrid():
+            return looking.lens_grid(model, probe)
+        case CaptureResiduals():
+            return looking.residuals(model, probe)
+        case Ablate():
+            return sweeps.ablate(model, probe)
+        case FindSources():
+            return sweeps.find_sources(model, probe)
+        case Trace():
+            return sweeps.trace(model, probe)
+    return head_kinds.label_heads(model)
