@@ -27,7 +27,7 @@ async def main():
         driver.playground.change(driver.session.setup.settings.changed({"max_tokens": 50}))
         await driver.press("f3", "ctrl+g")
         save(driver, "compare")
-    async with playing(size=(100, 36), prompt=PROMPT) as driver:
+    async with playing(size=(124, 40), prompt=PROMPT) as driver:
         await driver.press("ctrl+o", "down", "down")
         await driver.until(lambda: "on disk" in driver.screen)
         save(driver, "picker")

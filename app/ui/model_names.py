@@ -30,7 +30,10 @@ class Name(NamedTuple):
     def of(cls, model: ModelRef, info: ModelInfo | None = None) -> "Name":
         variant = f" {one_line(info.variant)}" if info and info.variant else ""
         if model.remote or is_path(model):
-            return cls(model, "", one_line(model.label), "", variant)
+            stem = one_line(model.label)
+            if variant:  # which need not be said twice
+                stem = re.sub(rf"(?i)(?<=.)[-_.]{re.escape(variant.strip())}\.gguf$", "", stem)
+            return cls(model, "", stem, "", variant)
         parts = HUB_NAME.fullmatch(one_line(model.name))
         assert parts
         version = LONG_COMMIT.sub("", parts["version"])

@@ -53,14 +53,17 @@ async def test_a_download_begins_only_after_its_size_and_fit_are_shown(hub, tiny
 
 
 async def test_what_is_in_the_hubs_cache_is_listed_and_opens_with_no_network(hub, tiny):
-    hub.commit("us/tiny", tiny, branch="step1000")
+    commit = hub.commit("us/tiny", tiny, branch="step1000")
     hub_client.download("us/tiny@step1000", lambda *_: None)
     hub.requests = 0
     async with playing(tiny, size=(80, 24)) as d:
         await d.burst("ctrl+o", "step")
         await shows(d, r"Also on this disk.*\n.*us/tiny@step1000 +on disk")
         await d.burst("down", "enter")
-        assert d.playground.info.model == ModelRef("us/tiny@step1000") and hub.requests == 0
+        assert d.playground.info.model == ModelRef("us/tiny@step1000")
+        await d.burst("ctrl+o", f"us/tiny@{commit}")
+        await shows(d, "On this disk")
+        assert hub.requests == 0
 
 
 async def test_a_refusal_is_told_in_the_picker_with_what_would_work(hub, tiny, monkeypatch):
@@ -74,6 +77,16 @@ async def test_a_refusal_is_told_in_the_picker_with_what_would_work(hub, tiny, m
         await d.burst("ctrl+u", "us/other", "enter")
         await shows(d, "mamba")
         assert "gpt2" in d.app.screen.query_one(".problem").content.plain.lower() and WEIGHTS not in hub.fetched
+
+
+async def test_odd_names_are_refused_and_end_nothing(hub, tiny):
+    async with playing(tiny, size=(80, 24)) as d:
+        for typed in ("us/tiny-", "~nobody-at-all/x", "a" * 300, "/" + "a" * 300, "[/x]", "us/tiny@", ":", "server:"):
+            await d.press("ctrl+o", "ctrl+u")
+            await d.answer(typed)
+            await d.until(lambda: "Asking the hub" not in d.screen)
+            await d.press("escape")
+        assert d.session.setup.model == ModelRef(str(tiny)) and not re.search(r"\w+Error", d.notices)
 
 
 async def test_a_hub_or_a_disk_that_does_not_answer_holds_nothing_up(hub, tiny, monkeypatch):
@@ -125,6 +138,11 @@ def spelt(names, width):
 )
 def test_names_lose_what_tells_least(names, expected):
     assert spelt(names, 20) == expected
+
+
+def test_a_files_quantisation_is_said_once():
+    model = ModelRef("/models/mine-q4_k_m.gguf")
+    assert fitted([Name.of(model, ModelInfo(model, "", "", None, variant="Q4_K_M"))], 40) == ["mine Q4_K_M"]
 
 
 @given(

@@ -1,5 +1,6 @@
 """The models that can be opened, with what each would cost. The disk and the hub are asked in the background."""
 
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -9,6 +10,7 @@ from typing import TypeVar
 
 from gpt2_play.engine.backends.machine import free_memory
 from gpt2_play.engine.checkpoints import hub, inventory
+from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.catalogue import PINS, SUGGESTIONS, Suggestion, source
 from gpt2_play.engine.protocol.models import ModelRef
 
@@ -48,6 +50,13 @@ def _in_background(work: Callable[[], Result]) -> Future[Result]:
 
     threading.Thread(target=run, name="offers", daemon=True).start()
     return future
+
+
+def _is_downloaded(name: str) -> bool:
+    try:
+        return hub.downloaded(name) is not None
+    except (PlayError, OSError, ValueError):  # half of a name, or a damaged copy: looking it up says which
+        return False
 
 
 class Offers:
@@ -102,11 +111,16 @@ class Offers:
         return [Offer(ModelRef(name, remote=True), SERVER, server) for name in names or [""]]
 
     def with_cost(self, offer: Offer) -> Offer:
-        if not offer.is_from_hub:
+        if offer.model.remote:
             return offer
+        if not offer.is_from_hub:
+            return replace(offer, download=0) if os.path.lexists(offer.model.name) else offer
         if stored := self._on_disk().get(offer.model.name):
             memory = stored.parameters and stored.parameters * inventory.BYTES_A_WEIGHT
             return replace(offer, download=0, memory=offer.memory or memory)
+        # The survey lists a model under only one of its names. It has also done the slow import that this needs.
+        if offer.download is None and self.survey.done() and _is_downloaded(offer.model.name):
+            return replace(offer, download=0)
         looked_up = self._look_ups.get(offer.model.name)
         if looked_up and looked_up.done() and not looked_up.exception():
             cost = looked_up.result()
@@ -115,7 +129,7 @@ class Offers:
 
     def needs_look_up(self, offer: Offer) -> bool:
         """Whether opening it would start a download of which the person has not seen the exact size."""
-        return offer.is_from_hub and not offer.is_looked_up and hub.downloaded(offer.model.name) is None
+        return offer.is_from_hub and not offer.is_looked_up and not _is_downloaded(offer.model.name)
 
     def look_up(self, offer: Offer) -> Future[inventory.Cost]:
         name = offer.model.name

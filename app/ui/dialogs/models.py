@@ -133,14 +133,14 @@ class ModelPicker(Dialog):
 
     def on_mount(self) -> None:
         self.keep_typing(self._field, place="model")
-        self._fill()
+        self._refill()
         self.run_worker(self._await_survey())
 
     def on_resize(self) -> None:
         self.call_after_refresh(self._refill)
 
     async def _await_survey(self) -> None:
-        with contextlib.suppress(OSError):  # then no model is marked as on the disk, and each still opens
+        with contextlib.suppress(Exception):  # then no model is marked as on the disk, and each still opens
             await asyncio.wrap_future(self._offers.survey)
         self._refill()
 
@@ -178,7 +178,8 @@ class ModelPicker(Dialog):
         return next((row for row, offer in enumerate(self._rows) if offer and offer.model == model), FIRST_ROW)
 
     def _refill(self) -> None:
-        self._fill(self._chosen.model if self._chosen else None)
+        chosen = self._chosen.model if self._chosen else None
+        self.attempt(lambda: self._fill(chosen), closes=False)
 
     def _show_details(self) -> None:
         if (offer := self._chosen) is None:
@@ -197,7 +198,7 @@ class ModelPicker(Dialog):
             self.drafts.finish()  # a word of a search is not worth coming back to
         if not self.has_draft_back:
             self.tell("")
-        self._fill()
+        self.attempt(self._fill, closes=False)
 
     async def action_move(self, action: str) -> None:
         await self._list.run_action(action)
