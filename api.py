@@ -101,6 +101,11 @@ class Model:
         """Its `context`, its number of `parameters`, what it `runs_on`, and any `notes` of what was guessed."""
         return self._shared.info
 
+    @property
+    def runner(self) -> Runner:
+        """The engine beneath, for the tests and benchmarks of its parts. It is not a part of the documented API."""
+        return self._shared.runner
+
     def __repr__(self) -> str:
         return f"<Model {self.info.model.label} on {self.info.runs_on}>"
 

@@ -12,25 +12,19 @@ from pydoc_data.topics import topics
 import numpy as np
 from gguf_file import gguf_file
 
+import gpt2_play
 from gpt2_play.engine.checkpoints import hub
 from gpt2_play.engine.errors import quiet
-from gpt2_play.engine.protocol.events import Finished
-from gpt2_play.engine.protocol.models import ModelRef, Options
-from gpt2_play.engine.protocol.prompts import Text
-from gpt2_play.engine.protocol.requests import Row
-from gpt2_play.engine.protocol.settings import Settings
-from gpt2_play.engine.protocol.steps import Controls
 from gpt2_play.engine.storage import cache_folder
-from gpt2_play.engine.worker.local import LocalRunner
 
 STORY = (Path(__file__).parent.parent / "tests" / "golden" / "prose.txt").read_text("utf-8")
 MANUAL = " ".join(" ".join(topics.values()).split())  # Python's language reference
 
 
-def passage(tokenizer, length: int, chance: random.Random) -> list[int]:
+def passage(model, length: int, chance: random.Random) -> list[int]:
     """A manual from a random place, ending in a story half of the time."""
     at, story = chance.randrange(len(MANUAL) - 12 * length), STORY[: chance.randrange(len(STORY))]
-    return tokenizer.encode(MANUAL[at : at + 12 * length] + "\n\n" + story * chance.randrange(2))[-length:]
+    return model.tokenize(MANUAL[at : at + 12 * length] + "\n\n" + story * chance.randrange(2))[-length:]
 
 
 def since(began: float) -> float:
@@ -50,26 +44,21 @@ def own_home():
 class Product:
     """End to end: tokenizing, sampling at the default settings, and ten alternatives for each token."""
 
-    def __init__(self, model: str, options: Options):
-        self.engine = LocalRunner(ModelRef(model), options, quiet)
-        self.tokenizer = self.engine.model.tokenizer
+    def __init__(self, name: str, **flags):
+        self.model = gpt2_play.load(name, quiet=True, **flags)
 
     def run(self, ids, steps, rows=1, is_cold=True, **settings):
         """The time to the first token, and of each step after it."""
-        prompt = (Text(b"".join(self.tokenizer.spell(ids)).decode(errors="replace")),)
+        prompt = self.model.detokenize(ids)
         while True:  # until no row ends early, which would make the later steps cheaper
             if is_cold:
-                self.engine.model.predictor.forget()
-            chosen = Settings(max_tokens=steps + 1, **settings).seeded()
-            batch = {row: Row(self.engine.info.model, prompt, chosen.seeded(row)) for row in range(rows)}
-            made = self.engine.generate(batch, Controls(), time.perf_counter())
-            ends = [event for events in made for event in events if isinstance(event, Finished)]
-            if not steps or all(end.reason == "length" for end in ends):
-                return ends[-1].timing
+                self.model.clear_cache()
+            result = self.model.generate(prompt, samples=rows, max_tokens=steps + 1, **settings)
+            if not steps or all(sample.finish == "length" for sample in result.samples):
+                return result.timing.ttft_ms, result.timing.ms_per_token
 
     def logits(self, ids):
-        chunks = self.engine.model.predictor.logits_over((*ids, 0), 1)
-        return np.concatenate(list(chunks))[:, : len(self.tokenizer.pieces)]
+        return self.model.logprobs(ids, every=True)
 
 
 class Clock:

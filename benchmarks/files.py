@@ -11,20 +11,19 @@ from contenders import Product, Transformers, since
 from gpt2_play.engine.compression import archive
 from gpt2_play.engine.compression.arithmetic_1.model import load
 from gpt2_play.engine.errors import quiet
-from gpt2_play.engine.protocol.models import ModelRef, Options
-from gpt2_play.engine.protocol.requests import ScoreFile
+from gpt2_play.engine.protocol.models import ModelRef
 
 WINDOWS = 8
 
 
 def scoring(model, path):
     """The two take turns, a window each."""
-    product, theirs = Product(model, Options(device="cpu")), Transformers(model)
+    product, theirs = Product(model, device="cpu"), Transformers(model)
     ids, steps = (
-        product.tokenizer.encode(path.read_text("utf-8-sig")),
-        product.engine.answer(ScoreFile(ModelRef(model), path)),
+        product.model.tokenize(path.read_text("utf-8-sig")),
+        product.model.score_file(path),
     )
-    window = min(product.engine.model.context, 2048)
+    window = min(product.model.info.context, 2048)
     our_ms, their_ms, losses, score = 0, 0, [], None
     for begin in range(0, min(len(ids) - window, WINDOWS * window // 2), window // 2):
         began, first = time.perf_counter(), window // 2 if begin else 1
@@ -33,7 +32,7 @@ def scoring(model, path):
         losses += theirs.torch.nn.functional.cross_entropy(logits, tokens[first:], reduction="none").tolist()
         their_ms, began = their_ms + since(began), time.perf_counter()
         while score is None or score.scored_tokens < len(losses):
-            score = next(steps)[0].score
+            score = next(steps).score
         our_ms += since(began)
     ours, reference = score.perplexity, np.exp(np.mean(losses))
     rates = f"{1e3 * len(losses) / our_ms:.0f} | {1e3 * len(losses) / their_ms:.0f} | {their_ms / our_ms:.2f}x"
@@ -41,8 +40,8 @@ def scoring(model, path):
 
 
 def compression(path):
-    product, engine = Product("gpt2", Options(device="cpu")), load(ModelRef(), None, quiet)
-    content, ids = path.read_bytes(), product.tokenizer.encode(path.read_text("utf-8-sig"))
+    product, engine = Product("gpt2", device="cpu"), load(ModelRef(), None, quiet)
+    content, ids = path.read_bytes(), product.model.tokenize(path.read_text("utf-8-sig"))
     began = time.perf_counter()
     packed = archive.compress(engine, content, quiet)
     packing_ms, generating = since(began), 1e3 / product.run(ids[:64], 200)[1]

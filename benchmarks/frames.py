@@ -7,9 +7,10 @@ import random
 import statistics
 import time
 
-from contenders import Product, own_home, passage, since
+from contenders import own_home, passage, since
 from textual import events
 
+import gpt2_play
 from gpt2_play.__main__ import COLLECT_EVERY
 from gpt2_play.app.state.document.editing import BranchEditor
 from gpt2_play.app.state.document.session import Session
@@ -29,11 +30,12 @@ BRANCH_LENGTH = 50
 
 def large_session(branches: int) -> Session:
     """Real text with made-up odds. Most branches leave the last one near its end, so the shown one is long."""
-    tokenizer, chance, session = Product("gpt2", Options()).tokenizer, random.Random(0), Session.new()
+    model, chance, session = gpt2_play.load("gpt2"), random.Random(0), Session.new()
+    tokenizer = model.runner.model.tokenizer
     editor, origin = BranchEditor(session.story), Origin(ModelRef(), tokenizer.fingerprint, Settings(seed=0))
     for _ in range(branches):
         at = max(len(session.story.tokens) - chance.randrange(1, 60), 1)
-        for token in passage(tokenizer, BRANCH_LENGTH, chance):
+        for token in passage(model, BRANCH_LENGTH, chance):
             top = tuple(Alternative(other, tokenizer.pieces[other], -chance.random() * 9) for other in range(300, 310))
             editor.pick(at, Token(token, tokenizer.pieces[token], -chance.expovariate(0.4), 0.1, 3, 2.0, top), origin)
             at = len(session.story.tokens)

@@ -12,8 +12,6 @@ import transformers
 from contenders import Product, Transformers, distance
 from tokenizers.pre_tokenizers import ByteLevel
 
-from gpt2_play.engine.protocol.models import Options
-
 SMOLLM2 = {"vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30}
 SHAPES = {
     "gpt2": lambda: transformers.GPT2LMHeadModel(transformers.GPT2Config()),
@@ -41,9 +39,9 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             torch.manual_seed(0)
             save(build(), Path(folder))
-            product = Product(folder, Options(device=given.device, backend="torch"))
+            product = Product(folder, device=given.device, backend="torch")
             engines = {
-                f"gpt2-play, {product.engine.info.runs_on}": product,  # names the recipe that the probe chose
+                f"gpt2-play, {product.model.info.runs_on}": product,  # names the recipe that the probe chose
                 "transformers": Transformers(folder, device=given.device),
                 "transformers, compiled": Transformers(folder, device=given.device, is_compiled=True),
             }

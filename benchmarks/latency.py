@@ -17,7 +17,6 @@ from functools import partial
 from contenders import STORY, Product, own_home, passage, since
 
 from gpt2_play.engine.generation.language_model import Prediction
-from gpt2_play.engine.protocol.models import Options
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import RECORDED_ALTERNATIVES
 
@@ -97,21 +96,22 @@ def streaming(rows):
 
 
 def in_process():
-    product, chance = Product("gpt2", Options(device="cpu")), random.Random()
+    product, chance = Product("gpt2", device="cpu"), random.Random()
+    engine = product.model.runner.model  # the sampler is timed apart from the pass
 
     def edit():
-        ids = passage(product.tokenizer, 900, chance)
+        ids = passage(product.model, 900, chance)
         cold = product.run(ids, 0)[0]
         return product.run([*ids[:-1], chance.randrange(1000, 5000)], 0, is_cold=False)[0], cold
 
     def sampling(settings, is_described):
-        ids, forward, sampled = tuple(passage(product.tokenizer, 64, chance)), [], []
+        ids, forward, sampled = tuple(passage(product.model, 64, chance)), [], []
         for step in range(41):
             began = time.perf_counter()
-            (logits,) = product.engine.model.predictor.logits([ids])
+            (logits,) = engine.predictor.logits([ids])
             forward.append(since(began))
             began = time.perf_counter()
-            prediction = Prediction(product.tokenizer, ids, settings, logits, None)
+            prediction = Prediction(engine.tokenizer, ids, settings, logits, None)
             ids += (prediction.distribution.draw(0, step),)
             if is_described:
                 prediction.token(ids[-1], RECORDED_ALTERNATIVES)

@@ -17,7 +17,6 @@ from gguf_file import architecture_of
 from random_models import SHAPES, resolved
 
 from gpt2_play.engine.backends.machine import default_threads
-from gpt2_play.engine.protocol.models import Options
 
 STEPS = 48
 # name: (prompt tokens, steps, sequences). The product does two sequences as CFG.
@@ -33,8 +32,8 @@ FIGURES = {
 
 # Each engine has variants, of which the fastest counts.
 ENGINES = {
-    "gpt2-play": lambda model, threads: [Product(model, Options(device="cpu", threads=threads))],
-    "gpt2-play fast": lambda model, threads: [Product(model, Options(device="cpu", threads=threads, precision="fast"))],
+    "gpt2-play": lambda model, threads: [Product(model, device="cpu", threads=threads)],
+    "gpt2-play fast": lambda model, threads: [Product(model, device="cpu", threads=threads, precision="fast")],
     "llama.cpp F16": lambda model, threads: [LlamaCpp(model, threads, "F16", flash) for flash in (False, True)],
     "llama.cpp Q8_0": lambda model, threads: [LlamaCpp(model, threads, "Q8_0", flash) for flash in (False, True)],
     "transformers": lambda model, threads: [Transformers(model, threads)],
@@ -58,12 +57,12 @@ def timed(engine, ids, steps, rows):
 
 
 def measure(engines, figures, rounds):
-    tokenizer, chance, times = engines["gpt2-play"][0].tokenizer, random.Random(), defaultdict(list)
+    model, chance, times = engines["gpt2-play"][0].model, random.Random(), defaultdict(list)
     order = [engine for variants in engines.values() for engine in variants]
     for _ in range(rounds):
         for figure in figures:
             length, steps, rows = FIGURES[figure]
-            ids = passage(tokenizer, length, chance)
+            ids = passage(model, length, chance)
             chance.shuffle(order)  # whoever follows a heavy engine finds the machine cold
             for engine in order:
                 times[engine, figure].append(timed(engine, ids, steps, rows))
@@ -75,10 +74,10 @@ def measure(engines, figures, rounds):
 
 def fidelity(engines):
     """Each engine's mean KL from transformers, and its largest error of a probability."""
-    tokenizer, chance, found = engines["gpt2-play"][0].tokenizer, random.Random(0), defaultdict(list)
-    size = len(tokenizer.pieces)  # a model can have more rows than there are tokens
+    model, chance, found = engines["gpt2-play"][0].model, random.Random(0), defaultdict(list)
+    size = len(model.logprobs())  # a model can have more rows than there are tokens
     for _ in range(4):
-        ids = passage(tokenizer, 512, chance)
+        ids = passage(model, 512, chance)
         reference = engines["transformers"][0].logits(ids)
         for name in engines.keys() - {"transformers"}:
             logits = engines[name][-1].logits(ids)

@@ -42,16 +42,13 @@ def cpu_kernels(
     return CpuBackend(checkpoint.config, arrays, packing, workers)
 
 
-def _start_torch(options: Options, report: Report) -> None:
+def _start_torch(report: Report) -> None:
     report("Starting torch", None)
-    import torch
-
-    if options.threads:
-        torch.set_num_threads(options.threads)
+    import torch  # noqa: F401
 
 
 def _torch_on_cpu(checkpoint: Checkpoint, vocabulary: int, options: Options, report: Report) -> Backend:
-    _start_torch(options, report)
+    _start_torch(report)
     import torch
 
     from gpt2_play.engine.backends.recipes import FLOAT32
@@ -69,7 +66,7 @@ def _torch_on_gpu(
     checkpoint: Checkpoint, fingerprint: Fingerprint, vocabulary: int, options: Options, report: Report
 ) -> Backend:
     try:
-        _start_torch(options, report)
+        _start_torch(report)
     except (ImportError, OSError) as error:  # such as CUDA libraries that do not match
         raise Unusable(f"torch does not start ({describe(error)})") from error
     from . import gpu

@@ -132,7 +132,7 @@ def test_closing_frees_the_model(tiny):
     with gpt2_play.load(tiny, device="cpu") as model:
         stream = model.stream("a", ignore_eos=True)
         next(stream)
-        runner = weakref.ref(model._shared.runner)
+        runner = weakref.ref(model.runner)
     assert runner() is None
     for use in (lambda: list(stream), lambda: model.score("a")):
         with pytest.raises(PlayError, match="closed"):

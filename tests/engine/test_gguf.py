@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import gguf
-import llama_cpp
+import llama_programs
 import numpy as np
 import pytest
 import support
@@ -62,23 +62,23 @@ def ours(path, text=TEXT):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_family_has_the_odds_of_transformers_and_of_llama_cpp(name, tmp_path):
     model = MODELS[name]()
-    ids, logits = ours(path := llama_cpp.write(model, tmp_path / "model.gguf"))
+    ids, logits = ours(path := llama_programs.write(model, tmp_path / "model.gguf"))
     assert_faithful(oracle_logits(model, ids), logits)
-    assert_faithful(llama_cpp.next_logits(path, TEXT), logits[-1:])
+    assert_faithful(llama_programs.next_logits(path, TEXT), logits[-1:])
 
 
 @pytest.fixture(scope="module")
 def wide(tmp_path_factory):
     """Wide enough for blocks of 256."""
     model = random_llama(hidden_size=256, intermediate_size=256, num_hidden_layers=1)
-    return llama_cpp.write(model, tmp_path_factory.mktemp("wide") / "model.gguf")
+    return llama_programs.write(model, tmp_path_factory.mktemp("wide") / "model.gguf")
 
 
 @pytest.mark.parametrize("kind", ["Q8_0", "Q4_0", "Q4_K_M"])
 def test_the_odds_are_those_of_the_dequantised_weights(kind, wide, cli):
-    path = llama_cpp.quantised(wide, kind)
+    path = llama_programs.quantised(wide, kind)
     logits = ours(path)[1]
-    assert_faithful(llama_cpp.next_logits(llama_cpp.quantised(path, "F32"), TEXT), logits[-1:])
+    assert_faithful(llama_programs.next_logits(llama_programs.quantised(path, "F32"), TEXT), logits[-1:])
     assert distance(ours(wide)[1], logits)[0] > 5e-5
     assert support.load(path).info.variant == cli("info", path, "--json").json["variant"] == kind
 
@@ -88,35 +88,35 @@ def test_the_odds_are_those_of_the_dequantised_weights(kind, wide, cli):
     ["F16", "BF16", "Q4_1", "Q5_1", "Q2_K", "Q3_K_M", "Q5_K_M", "Q6_K", "IQ4_XS", "TQ2_0"],
 )
 def test_other_quantisations_are_undone_to_the_bit_as_llama_cpp_undoes_them(kind, wide):
-    path = llama_cpp.quantised(wide, kind)
-    own, theirs = open_checkpoint(path), open_checkpoint(llama_cpp.quantised(path, "F32"))
+    path = llama_programs.quantised(wide, kind)
+    own, theirs = open_checkpoint(path), open_checkpoint(llama_programs.quantised(path, "F32"))
     assert own.variant == kind and all(np.array_equal(own.read(name), theirs.read(name)) for name in theirs.tensors)
 
 
 def test_real_weights_in_a_quantised_file(tmp_path):
     model, tokenizer = support.oracle("smollm2-instruct")
-    whole = llama_cpp.write(model, tmp_path / "model.gguf", llama_cpp.byte_pairs(tokenizer, 49152, "smollm"))
-    path = llama_cpp.quantised(whole, "Q4_0")
+    whole = llama_programs.write(model, tmp_path / "model.gguf", llama_programs.byte_pairs(tokenizer, 49152, "smollm"))
+    path = llama_programs.quantised(whole, "Q4_0")
     whole.unlink()
     loaded = support.load(path, support.TORCH)
     ids = loaded.model.tokenizer.encode(TEXT)
     assert (
-        ids == llama_cpp.ids(path, TEXT)
+        ids == llama_programs.ids(path, TEXT)
         and loaded.info.vocabulary == support.engine("smollm2-instruct").info.vocabulary
     )
     assert_faithful(
-        llama_cpp.next_logits(exact := llama_cpp.quantised(path, "F32"), TEXT), all_logits(loaded, ids)[-1:]
+        llama_programs.next_logits(exact := llama_programs.quantised(path, "F32"), TEXT), all_logits(loaded, ids)[-1:]
     )
     exact.unlink()
 
 
 @pytest.fixture
 def small(tmp_path):
-    return llama_cpp.write(random_llama(), tmp_path / "small.gguf")
+    return llama_programs.write(random_llama(), tmp_path / "small.gguf")
 
 
 def split(path, stem):
-    llama_cpp.run("llama-gguf-split", "--split-max-tensors", 8, path, stem)
+    llama_programs.run("llama-gguf-split", "--split-max-tensors", 8, path, stem)
     return sorted(stem.parent.glob(f"{stem.name}-0*"))
 
 
@@ -159,11 +159,11 @@ def test_a_split_file_opens_by_any_part(small, tmp_path, cli):
     ],
 )
 def test_what_cannot_be_honoured_is_named(changes, causes, tmp_path, cli):
-    cli("info", llama_cpp.write(random_llama(), tmp_path / "a.gguf", **changes)).assert_refused("a.gguf", *causes)
+    cli("info", llama_programs.write(random_llama(), tmp_path / "a.gguf", **changes)).assert_refused("a.gguf", *causes)
 
 
 def test_a_given_tokenizer_takes_the_place_of_one_that_is_refused(tiny, tmp_path, cli):
-    path = llama_cpp.write(random_llama(), tmp_path / "a.gguf", keys={"tokenizer.ggml.pre": "tekken"})
+    path = llama_programs.write(random_llama(), tmp_path / "a.gguf", keys={"tokenizer.ggml.pre": "tekken"})
     assert cli("generate", "a", "-m", path, "--tokenizer", tiny, "-n", 2).status == 0
 
 
@@ -230,7 +230,7 @@ def test_which_file_a_quantisation_means(wanted, chosen):
 def test_gguf_on_the_hub(small, tmp_path, monkeypatch, cli):
     (folder := tmp_path / "repository" / "F32").mkdir(parents=True)
     size = sum(file.stat().st_size for file in split(small, folder / "m-F32"))
-    llama_cpp.write(random_gpt2(), folder.parent / "m-Q4_0.gguf")
+    llama_programs.write(random_gpt2(), folder.parent / "m-Q4_0.gguf")
     with served(tmp_path, monkeypatch) as stand_in:
         commit = stand_in.commit("us/m", folder.parent)
         cli("info", "us/m").assert_refused("F32, Q4_0", "us/m:F32")

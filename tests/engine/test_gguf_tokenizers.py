@@ -3,7 +3,7 @@
 import io
 import random
 
-import llama_cpp
+import llama_programs
 import pytest
 import sentencepiece
 import tokenizers
@@ -47,7 +47,7 @@ def opened(path):
 
 def written(tmp_path, tokenizer, **keys):
     model = random_llama(vocab_size=len(tokenizer["tokens"]), hidden_size=8, num_hidden_layers=1)
-    return llama_cpp.write(model, tmp_path / "model.gguf", tokenizer, keys)
+    return llama_programs.write(model, tmp_path / "model.gguf", tokenizer, keys)
 
 
 def assert_as_llama_cpp(path, *texts):
@@ -55,7 +55,7 @@ def assert_as_llama_cpp(path, *texts):
     for text in texts:
         for specials in (True, False):
             ours = [tokenizer.start] * tokenizer.adds_start + tokenizer.encode(text, specials)
-            assert tokenizer.spell(ours) == tokenizer.spell(theirs := llama_cpp.ids(path, text, specials))
+            assert tokenizer.spell(ours) == tokenizer.spell(theirs := llama_programs.ids(path, text, specials))
             assert ours == theirs
     return tokenizer
 
@@ -70,7 +70,7 @@ def pairs():
     trained.train_from_iterator([MIXED.replace("<", "")[at : at + 40] for at in range(0, len(MIXED), 40)], trainer)
     wrapped = transformers.TokenizersBackend(tokenizer_object=trained, bos_token="<s>", eos_token="<|im_end|>")
     wrapped.add_tokens(["<think>", tokenizers.AddedToken("<|endoftext|>", special=True)])
-    keys = llama_cpp.byte_pairs(wrapped, len(wrapped) + 600, None)
+    keys = llama_programs.byte_pairs(wrapped, len(wrapped) + 600, None)
     return keys | {"merges": keys["merges"][:-200]}  # which leaves words that no merge makes
 
 
@@ -110,7 +110,7 @@ def test_sentence_piece(keys, scored, tmp_path):
 
 def test_gpt2s_own_is_known_even_in_an_old_file(tmp_path):
     stock = transformers.AutoTokenizer.from_pretrained(hub.locate("gpt2", quiet))
-    keys = llama_cpp.byte_pairs(stock, 50257, "gpt-2")
+    keys = llama_programs.byte_pairs(stock, 50257, "gpt-2")
     assert isinstance(assert_as_llama_cpp(written(tmp_path, keys), MIXED), gpt2.Gpt2Tokenizer)
     assert opened(written(tmp_path, keys | {"pre": None})).encode(MIXED, True) == stock(MIXED).input_ids
 
@@ -119,7 +119,7 @@ def test_the_template_and_the_stop_tokens(tmp_path):
     theirs = transformers.AutoTokenizer.from_pretrained(hub.locate("smollm2-instruct", quiet))
     theirs.chat_template = "{{ bos_token }}" + theirs.chat_template
     keys = {"tokenizer.chat_template": theirs.chat_template, "tokenizer.ggml.eot_token_id": 7}
-    tokenizer = opened(written(tmp_path, llama_cpp.byte_pairs(theirs, 49152, "smollm"), **keys))
+    tokenizer = opened(written(tmp_path, llama_programs.byte_pairs(theirs, 49152, "smollm"), **keys))
     expected = theirs.apply_chat_template([{"role": "user", "content": "Count to 12."}], add_generation_prompt=True)
     assert list(encode_chat(tokenizer, [("user", tokenizer.encode("Count to 12."))])) == expected["input_ids"]
     assert tokenizer.stops == {*theirs.convert_tokens_to_ids(["<|endoftext|>", "<|im_end|>"]), 7}
