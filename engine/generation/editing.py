@@ -21,10 +21,6 @@ EDITS_KEPT = 128  # more than the rows of a batch
 
 
 def with_off(edit: Edit, part: Part, config: Config) -> Edit:
-    if part.layer >= config.layers:
-        raise PlayError(f"{part.name} cannot be switched off: this model's layers are 0 to {config.layers - 1}")
-    if isinstance(part.unit, int) and part.unit >= config.heads:
-        raise PlayError(f"{part.name} cannot be switched off: this model's heads are 0 to {config.heads - 1}")
     heads = {(part.layer, head) for head in range(config.heads) if part.unit in (None, head)}
     mlps = {part.layer} if part.unit in (None, MLP) else set()
     return edit._replace(heads_off=edit.heads_off | heads, mlps_off=edit.mlps_off | mlps)
@@ -45,24 +41,18 @@ class EditMaker:
         self._mean_output = functools.lru_cache(4 * MOST_EXAMPLES)(self._read_example)  # so a slider reads none again
 
     def _make(self, edits: Edits) -> Edit:
+        edits.check(self._config.layers, self._config.heads)
         edit = UNEDITED
         for name in edits.off:
             edit = with_off(edit, Part.named(name), self._config)
         return edit._replace(steering=self._steering(edits)) if edits.steers else edit
 
     def _steering(self, edits: Edits) -> Steering:
-        layers = self._config.layers
-        layer = layers // 2 if edits.steer_layer is None else edits.steer_layer
-        if layer >= layers:
-            raise PlayError(f"Layer {layer} cannot be steered: this model's layers are 0 to {layers - 1}")
-        direction = self._centre("toward", edits.toward, layer) - self._centre("away", edits.away, layer)
+        layer = self._config.layers // 2 if edits.steer_layer is None else edits.steer_layer
+        direction = self._centre(edits.toward, layer) - self._centre(edits.away, layer)
         return Steering(layer, (np.float32(edits.strength) * direction).tobytes())
 
-    def _centre(self, side: str, examples: Sequence[str], layer: int) -> Floats:
-        if not examples:
-            raise PlayError(f"Steering follows the difference between two kinds of example; give one for {side} too")
-        if len(examples) > MOST_EXAMPLES:
-            raise PlayError(f"Steering takes at most {MOST_EXAMPLES} examples for {side}, not {len(examples):,}")
+    def _centre(self, examples: Sequence[str], layer: int) -> Floats:
         return _mean(np.stack([self._mean_output(example, layer) for example in examples]))
 
     def _read_example(self, example: str, layer: int) -> Floats:

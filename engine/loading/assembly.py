@@ -36,5 +36,7 @@ def assemble(
         stops=tokenizer.stops,
         variant=checkpoint.variant,
         notes=(*checkpoint.notes, *tokenizer.notes, *backend.notes),
+        layers=checkpoint.config.layers,
+        heads=checkpoint.config.heads,
     )
     return LanguageModel(info, tokenizer, Predictor(backend), context), fingerprint

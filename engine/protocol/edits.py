@@ -28,6 +28,13 @@ class Part(NamedTuple):
     def name(self) -> str:
         return str(self.layer) if self.unit is None else f"{self.layer}.{self.unit}"
 
+    def check(self, layers: int, heads: int) -> None:
+        """That a model of this shape has it."""
+        if self.layer >= layers:
+            raise PlayError(f"{self.name} cannot be switched off: this model's layers are 0 to {layers - 1}")
+        if isinstance(self.unit, int) and self.unit >= heads:
+            raise PlayError(f"{self.name} cannot be switched off: this model's heads are 0 to {heads - 1}")
+
 
 def part_names(typed: Iterable[str]) -> tuple[str, ...]:
     """In one spelling and order, from any number of lists such as `9.9, 10.MLP`."""
@@ -51,6 +58,25 @@ class Edits(NamedTuple):
 
     def __bool__(self) -> bool:
         return bool(self.off) or self.steers
+
+    def check(self, layers: int, heads: int) -> None:
+        """That they are whole, and fit a model of this shape."""
+        for name in self.off:
+            Part.named(name).check(layers, heads)
+        if not self.steers:
+            return
+        if self.steer_layer is not None and self.steer_layer >= layers:
+            raise PlayError(f"Layer {self.steer_layer} cannot be steered: this model's layers are 0 to {layers - 1}")
+        self.check_examples()
+
+    def check_examples(self) -> None:
+        for side, examples in (("toward", self.toward), ("away", self.away)):
+            if not examples:
+                raise PlayError(
+                    f"Steering follows the difference between two kinds of example; give one for {side} too"
+                )
+            if len(examples) > MOST_EXAMPLES:
+                raise PlayError(f"Steering takes at most {MOST_EXAMPLES} examples for {side}, not {len(examples):,}")
 
 
 NO_EDITS = Edits()

@@ -96,3 +96,5 @@ class ModelInfo:
     variant: str = ""  # what sets these weights apart from the plain ones, such as "Q4_0" or "step 500"
     notes: tuple[str, ...] = ()  # what was guessed or done without, to be told once
     served: tuple[str, ...] = ()  # the names of all the models on its server
+    layers: int | None = None  # a server does not tell
+    heads: int | None = None  # in each layer

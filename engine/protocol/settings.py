@@ -121,6 +121,9 @@ class Settings:
     def edits(self) -> Edits:
         return Edits(self.off, self.toward, self.away, self.steer_layer, self.strength)
 
+    def with_edits(self, edits: Edits) -> Self:
+        return replace(self, **edits._asdict())
+
     def changed(self, values: Mapping[str, object]) -> Self:
         """A copy with `values` checked and applied."""
         parsed = {}

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from gpt2_play.app.ui.host import Host
 
-from . import chatting, choosing, comparing, keeping, scoring, sharing, text
+from . import chatting, choosing, comparing, edits, keeping, scoring, sharing, text
 
 Action = Callable[[Host], Awaitable[None] | None]
 
@@ -43,6 +43,7 @@ ACTIONS: dict[str, Action] = {
     "help": choosing.help,
     "palette": choosing.palette,
     "settings": choosing.settings,
+    "clear_edits": edits.clear,
     "seed": choosing.seed,
     "length": choosing.length,
     "pace": choosing.pace,

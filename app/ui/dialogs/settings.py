@@ -12,6 +12,7 @@ from textual.widgets import Checkbox, Label
 
 from gpt2_play.app.display import escaped, unescaped
 from gpt2_play.app.ui.widgets.editors import Editor, Field
+from gpt2_play.engine.protocol.edits import Edits
 from gpt2_play.engine.protocol.settings import SPECS, Settings
 
 from .dialog import Dialog
@@ -46,7 +47,9 @@ class SettingsDialog(Dialog):
         self._settings = settings
         self._accept = accept
         self._controls = {
-            name: _control(name, getattr(settings, name)) for name, spec in SPECS.items() if not spec.slider
+            name: _control(name, getattr(settings, name))
+            for name, spec in SPECS.items()
+            if not spec.slider and name not in Edits._fields
         }
 
     def body(self) -> ComposeResult:
