@@ -17,6 +17,6 @@ def reopened(session):
 def branches(tree):
     def identity(node):
         content = node.text if node.text is not None else (node.role, node.tokens, node.origin)
-        return content, node.is_bookmarked
+        return content, node.bookmark, node.made_at
 
     return [(lead, list(map(identity, run))) for lead, run in tree.outline()]

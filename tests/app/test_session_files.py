@@ -158,3 +158,12 @@ def test_a_session_that_cannot_be_saved_when_the_terminal_closes_is_saved_elsewh
     with pytest.raises(PlayError, match="saved all the same") as told:
         autosave.close()
     assert open_session(Path(str(told.value).split()[-1])).session.prompt == "words"
+
+
+def test_names_notes_and_times_are_stored():
+    session = Session.new("a")
+    session.name, session.pinned_notes, session.authors_note = "Tide", "Mara keeps\nthe light.", "Be brief."
+    session.story.tree.set_bookmark(session.story.head, "the storm")
+    again = reopened(session)
+    assert (again.name, again.pinned_notes, again.authors_note) == ("Tide", "Mara keeps\nthe light.", "Be brief.")
+    assert again.story.head.bookmark == "the storm" and again.story.head.made_at == session.story.head.made_at > 0

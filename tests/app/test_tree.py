@@ -87,7 +87,7 @@ class Editing(RuleBasedStateMachine):
     @precondition(lambda self: self.branch.nodes)
     @rule()
     def bookmark(self):
-        self.branch.head.is_bookmarked = True
+        self.branch.tree.set_bookmark(self.branch.head, "the storm")
 
     @precondition(lambda self: self.branch.nodes)
     @rule(index=places, redo=st.booleans())

@@ -10,6 +10,7 @@ from .tree import Tree
 
 EXAMPLE_PROMPT = "The lighthouse keeper opened the door and saw"
 MESSAGE = "message"  # the place of the chat's unsent message among the drafts
+PLAIN_TEXTS = ("name", "pinned_notes", "authors_note")  # the fields of a session that are stored as they are
 FEWEST_COLUMNS, MOST_COLUMNS = 2, 8
 LONGEST_TEXT = 200_000  # characters of one prompt, message or paste
 
@@ -28,6 +29,9 @@ class Session:
     drafts: dict[str, str] = field(default_factory=dict)  # typed and not yet sent or accepted, by where
     # A model that is still loading, with the one to store in its place.
     unproven: dict[ModelRef, ModelRef] = field(default_factory=dict)
+    name: str = ""
+    pinned_notes: str = ""  # they always head the model's window
+    authors_note: str = ""  # it sits near the window's end
 
     @classmethod
     def new(cls, prompt: str = EXAMPLE_PROMPT) -> "Session":

@@ -7,6 +7,7 @@ It changes only through its own methods, which keep three rules, so that every s
 - Nothing grows on a hidden node, and no branch shows one.
 """
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -38,9 +39,14 @@ class Node:
     depth: int = 0
     children: list["Node"] = field(default_factory=list)
     visited: "Node | None" = None  # the child that was last on a shown branch
-    is_bookmarked: bool = False
+    made_at: int | None = None  # in seconds since 1970; None in a session from before times were kept
+    bookmark: str | None = None  # its name, which may be empty; set through `Tree.set_bookmark`
     is_hidden: bool = False  # it or an ancestor is deleted
     is_purged: bool = False
+
+    @property
+    def is_bookmarked(self) -> bool:
+        return self.bookmark is not None
 
     @property
     def live_children(self) -> list["Node"]:
@@ -88,6 +94,7 @@ class Tree:
         self.root = Node()
         self.nodes: list[Node] = []  # without the root; parents before their children
         self.deleted: dict[Node, None] = {}  # the first node of each deletion, oldest first
+        self.bookmarks: dict[Node, str] = {}  # with their names
         self.watchers: WeakSet[Watcher] = WeakSet()
         self._last_number = 0
 
@@ -114,6 +121,7 @@ class Tree:
         self._last_number += 1
         node.number = self._last_number
         node.depth = node.parent.depth + 1
+        node.made_at = int(time.time())
         node.parent.children.append(node)
         self.nodes.append(node)
         return node
@@ -123,6 +131,14 @@ class Tree:
         if node.text is None or node.children or node.is_hidden:
             raise ValueError("only shown text that nothing follows can be retyped")
         node.text, node.tokens, node.origin = _encodable(text), tokens, None
+
+    def set_bookmark(self, node: Node, name: str | None) -> None:
+        """An empty name is a bookmark too, and None removes it."""
+        if name is None:
+            node.bookmark = None
+            self.bookmarks.pop(node, None)
+        else:
+            node.bookmark = self.bookmarks[node] = _encodable(name)
 
     # Deleting
 
@@ -158,6 +174,7 @@ class Tree:
             each = pending.pop()
             each.is_purged = True
             self.deleted.pop(each, None)
+            self.bookmarks.pop(each, None)
             pending += each.children
         self.nodes = [each for each in self.nodes if not each.is_purged]
 

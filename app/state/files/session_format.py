@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from gpt2_play.app.state.document.branch import Setup
-from gpt2_play.app.state.document.session import Session
+from gpt2_play.app.state.document.session import PLAIN_TEXTS, Session
 from gpt2_play.app.state.document.tree import Node, Origin
 from gpt2_play.engine.protocol.tokens import Token
 
@@ -98,6 +98,7 @@ class Snapshot:
             "heads": {"story": session.story.head.number, "chat": session.chat.head.number},
             "columns": [{"setup": stored(column.setup), "head": column.head.number} for column in session.columns],
         }
+        header |= {name: getattr(session, name) for name in PLAIN_TEXTS if getattr(session, name)}
         trees = {"story": session.story.tree, "chat": session.chat.tree}
         nodes = {name: list(tree.nodes) for name, tree in trees.items()}
         deleted = {name: [node.number for node in tree.deleted] for name, tree in trees.items()}
@@ -114,6 +115,8 @@ class Encoder:
     def _line(self, node: Node) -> bytes:
         assert node.parent
         content: dict[str, Any] = {"number": node.number, "parent": node.parent.number}
+        if node.made_at is not None:
+            content["at"] = node.made_at
         if node.role:
             return _dump(content | {"role": node.role})
         if node.text is not None:
@@ -131,7 +134,9 @@ class Encoder:
         if snapshot.drafts:
             parts.append(b',\n"drafts":' + _dump(snapshot.drafts))
         for name, nodes in snapshot.nodes.items():
-            marks = {"bookmarks": [node.number for node in nodes if node.is_bookmarked]}
+            marks: dict[str, Any] = {"bookmarks": [node.number for node in nodes if node.is_bookmarked]}
+            if names := {node.number: node.bookmark for node in nodes if node.bookmark}:
+                marks["names"] = names
             if snapshot.deleted[name]:
                 marks["deleted"] = snapshot.deleted[name]
             lines = [self._lines.get(node) or self._line(node) for node in nodes]

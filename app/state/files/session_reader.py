@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, get_args
 
 from gpt2_play.app.state.document.branch import Branch, Setup
-from gpt2_play.app.state.document.session import MOST_COLUMNS, Session
+from gpt2_play.app.state.document.session import MOST_COLUMNS, PLAIN_TEXTS, Session
 from gpt2_play.app.state.document.tree import Node, Origin, Tree
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.models import ModelRef
@@ -191,6 +191,7 @@ class _Reader:
             except DAMAGE:
                 self._lose_text()
             else:
+                previous.made_at = each["at"] if type(each.get("at")) is int else None
                 if type(each.get("number")) is int:
                     by_number.setdefault(each["number"], previous)
 
@@ -198,7 +199,7 @@ class _Reader:
             return [by_number[number] for number in given.get(kind, []) if by_number.get(number, tree.root).parent]
 
         for node in self._or(list[Node](), "the bookmarks are lost", marked, "bookmarks"):
-            node.is_bookmarked = True
+            tree.set_bookmark(node, str(given.get("names", {}).get(str(node.number), "")))
         for node in self._or(list[Node](), "deleted text is shown again", marked, "deleted"):
             tree.delete(node)
         return tree, by_number
@@ -228,6 +229,7 @@ class _Reader:
             self._branch(chat, lambda: chat_nodes[given["heads"]["chat"]], setup),
             self._or([], "the columns of Compare are lost, though their text is in the tree", columns),
             self._or({}, "unsent text is lost", self._drafts),
+            **{name: given[name] for name in PLAIN_TEXTS if isinstance(given.get(name), str)},
         )
 
 

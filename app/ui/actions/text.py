@@ -112,7 +112,7 @@ def redo(host: Host) -> None:
 
 
 def _toggle_bookmark(host: Host, node: Node) -> None:
-    node.is_bookmarked = not node.is_bookmarked
+    host.branch.tree.set_bookmark(node, None if node.is_bookmarked else "")
     host.playground.autosave.note_change()
 
 
