@@ -3,6 +3,8 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
+from typing import Any
 
 from gpt2_play.engine.protocol.events import Score, Timing, Usage
 from gpt2_play.engine.protocol.settings import SPECS
@@ -25,6 +27,7 @@ _ON_ONE_LINE = _SYMBOLS | {ord("\n"): "↵", ord("\t"): "⇥"}
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 _UNESCAPES = {escape: character for character, escape in _ESCAPES.items()}
 BAR_WIDTH = 20
+LONGEST_EXAMPLE = 24  # characters of one that stands for several
 
 
 def visible(text: str) -> str:
@@ -99,9 +102,21 @@ def size(count: int) -> str:
     return f"{count / 1e6:.0f} MB" if count >= 999.5e3 else f"{math.ceil(count / 1e3)} kB"
 
 
-def setting(name: str, value: object) -> str:
+def examples(texts: Sequence[str]) -> str:
+    """The start of the first, and how many more there are."""
+    if not texts:
+        return "none"
+    first = texts[0] if len(texts[0]) <= LONGEST_EXAMPLE else texts[0][: LONGEST_EXAMPLE - 1].rstrip() + "…"
+    return f"“{first}” +{len(texts) - 1}" if len(texts) > 1 else f"“{first}”"
+
+
+def setting(name: str, value: Any) -> str:
     spec = SPECS[name]
-    return f"{spec.label.lower()} {spec.show(value)}"
+    if name == "off":
+        return f"off {'+'.join(value) or 'none'}"
+    if name in ("toward", "away"):
+        return f"{name} {examples(value)}"
+    return f"{spec.label.lower()} {spec.unset if value is None else spec.show(value)}"
 
 
 def token_numbers(token: Token) -> list[str]:

@@ -30,7 +30,7 @@ def legend() -> str:
     return f"Model odds: {likely} {swatches} {unlikely}."
 
 
-def _numbers(token: Token) -> str:
+def _numbers(token: Token, edits: str) -> str:
     numbers = []
     if token.logprob is not None:
         numbers.append(f"model {percent(math.exp(token.logprob))}")
@@ -38,19 +38,24 @@ def _numbers(token: Token) -> str:
         numbers.append(f"sampled {percent(token.sampled)}")
     if token.rank:
         numbers.append(f"rank {token.rank}")
+    if edits:
+        numbers.append(edits)
     return escape(", ".join(numbers))
 
 
-def spans(tokens: Sequence[Token], are_typed: Sequence[bool] = ()) -> str:
-    """A character that several tokens spell goes with the last of them."""
+def spans(tokens: Sequence[Token], are_typed: Sequence[bool] = (), edits: Sequence[str] = ()) -> str:
+    """`edits` are in words. A character that several tokens spell goes with the last of them."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     parts = []
     for place, token in enumerate(tokens):
         text = decoder.decode(token.piece, final=place == len(tokens) - 1)
+        own_edits = edits[place] if edits else ""
         classes = f"t{PROBABILITY.level(token) or 0}"
         if are_typed and are_typed[place]:
             classes += " typed"
-        parts.append(f'<span class="{classes}" title="{_numbers(token)}">{escape(visible(text))}</span>')
+        elif own_edits:
+            classes += " edited"
+        parts.append(f'<span class="{classes}" title="{_numbers(token, own_edits)}">{escape(visible(text))}</span>')
     return "".join(parts)
 
 

@@ -73,7 +73,8 @@ class PlaygroundApp(Host):
         self._sampling = SamplingPanel()
         self._odds = OddsTable()
         self._status = StatusLine(self.keymap)
-        self._body = Container(self.view, Container(self._sampling, self._odds, id="side"), id="body")
+        self._side = Container(self._sampling, self._odds, id="side")
+        self._body = Container(self.view, self._side, id="body")
         yield self._top
         yield self._body
         yield self._status
@@ -146,6 +147,7 @@ class PlaygroundApp(Host):
         self.view.show(playground)
         self._top.show(playground)
         self._sampling.show(branch.setup, self.view.settings_title(playground))
+        self._side.set_class(branch.setup.settings.edits.has_examples, "steered")
         self._odds.show(playground.inspector.odds)
         self._status.show_state(playground, branch.outcome if self.view.shows_a_branch else Outcome())
         self._tell_news()

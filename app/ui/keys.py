@@ -44,6 +44,7 @@ COMMANDS = {
     "score": Command("f5", "Go to Score"),
     "trim_prompt": Command("f8", "Remove the space at the end of the prompt"),
     "sweep": Command("f9", "Sweep a setting, seeds, presets or models across columns"),
+    "edits": Command("ctrl+f", "Edit the model: steer it, or switch parts of it off"),
     "clear_edits": Command("f12", "Clear the model's edits, or bring them back"),
     "settings": Command("", "More settings: penalties, negative prompt, stop strings"),
     "seed": Command("", "Lock or free the seed"),

@@ -90,6 +90,7 @@ class Inks:
     faint: Style
     primary: Style
     typed: Style
+    edited: Style  # what an edited model wrote, and whatever names the edits
     accent: Style
     warning: Style
     selected: Style  # laid over another style
@@ -111,6 +112,7 @@ def _inks(no_colour: bool, *colours: str) -> Inks:
         faint=ink(color=border),
         primary=ink(color=primary),
         typed=ink(color=Color.parse(primary).blend(Color.parse(foreground), 0.35).hex6),  # legible on any tint
+        edited=ink(color=Color.parse(warning).blend(Color.parse(foreground), 0.3).hex6, italic=True),
         accent=ink(color=accent),
         warning=ink(color=warning),
         selected=Style(reverse=True) if no_colour else Style(bgcolor=panel, bold=True),

@@ -53,8 +53,12 @@ class Edits(NamedTuple):
     strength: float = 1.0
 
     @property
+    def has_examples(self) -> bool:
+        return bool(self.toward or self.away)
+
+    @property
     def steers(self) -> bool:
-        return bool((self.toward or self.away) and self.strength)
+        return self.has_examples and self.strength != 0
 
     def __bool__(self) -> bool:
         return bool(self.off) or self.steers

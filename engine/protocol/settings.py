@@ -114,7 +114,7 @@ class Settings:
         limits=(0, 9999), unset="middle")
     strength: float = _setting(
         1.0, "Strength", float, "How hard the model is steered; 0 is not at all, and below 0 is the other way.",
-        limits=(-100, 100))
+        limits=(-100, 100), slider=(-3, 3, 0.25))
     # fmt: on
 
     @property

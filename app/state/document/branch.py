@@ -4,6 +4,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from gpt2_play.engine.protocol.edits import NO_EDITS, Edits
 from gpt2_play.engine.protocol.events import Finish, Timing, Usage
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.prompts import Prompt, Role, Span, Text, Tokens, Turn
@@ -134,6 +135,14 @@ class Branch(Passage):
 
     def is_typed(self, index: int) -> bool:
         return self.owners[index].text is not None
+
+    def edits_at(self, index: int) -> Edits:
+        """Those that a token's odds were worked out under."""
+        origin = self.owners[index].origin
+        return origin.edits if origin and origin.edits else NO_EDITS
+
+    def is_edited(self, index: int) -> bool:
+        return not self.is_typed(index) and bool(self.edits_at(index))
 
     def heading(self, index: int) -> Role | None:
         return self.owners[index].role

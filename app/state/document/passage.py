@@ -23,6 +23,10 @@ class Passage:
     def is_typed(self, index: int) -> bool:
         return False
 
+    def is_edited(self, index: int) -> bool:
+        """Whether an edited model wrote it."""
+        return False
+
     def heading(self, index: int) -> Role | None:
         return None
 

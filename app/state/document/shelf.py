@@ -13,9 +13,9 @@ from .session import Session
 SHELF = "cleared "  # begins the places of these drafts
 
 
-def shelve(session: Session, edits: Edits) -> None:
+def shelve(session: Session, edits: Edits, unless: Edits = NO_EDITS) -> None:
     """It replaces an entry with the same examples, so the shelf grows only with what a person has typed."""
-    if edits == NO_EDITS:
+    if edits in (NO_EDITS, unless):
         return
     examples = json.dumps([edits.toward, edits.away])
     place = SHELF + hashlib.sha256(examples.encode()).hexdigest()[:12]

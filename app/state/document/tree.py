@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 from weakref import WeakSet
 
+from gpt2_play.engine.protocol.edits import NO_EDITS, Edits
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.prompts import Role
 from gpt2_play.engine.protocol.settings import Settings
@@ -24,6 +25,7 @@ class Origin:
     model: ModelRef
     vocabulary: str
     settings: Settings | None = None  # None for a token that a person picked, and for the scores of typed text
+    edits: Edits = NO_EDITS  # of the model whose odds these are; those of `settings`, for a generated token
 
 
 @dataclass(eq=False, slots=True, repr=False)  # a generated repr would walk the whole tree from every node

@@ -9,8 +9,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from gpt2_play.app import records
-from gpt2_play.app.display import one_line
+from gpt2_play.app import edit_labels, records
+from gpt2_play.app.display import examples, one_line, visible
 from gpt2_play.app.html import legend, spans, tint_rules
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.engine.errors import PlayError
@@ -25,6 +25,8 @@ main { display: grid; gap: 1.5rem; grid-template-columns: repeat(auto-fit, minma
 section { border: 1px solid #ddd6c8; border-radius: 10px; padding: 0 1.25rem 1rem }
 h2, h3, footer { font-size: .85rem; color: #6f6879 }
 p { white-space: pre-wrap; overflow-wrap: anywhere; margin: 0 }
+.edited { font-style: italic; color: #7a3e00 }
+pre { white-space: pre-wrap; font: inherit; font-size: .85rem; margin: 0 }
 .typed { font-weight: bold } p span:hover { outline: 1px solid } footer { margin-top: 1.5rem }
 """
 
@@ -46,10 +48,39 @@ def plain(branch: Branch) -> str:
     return "\n\n".join(f"{role.title()}: {text.strip()}" if role else text for role, text in texts)
 
 
+def _edits(branch: Branch) -> str:
+    """Which tokens the model wrote under which edits. Examples are listed once, however often the strength moved."""
+    lines: list[str] = []
+    listed: list[str] = []
+    written = (index for index in range(len(branch.tokens)) if not branch.heading(index))
+    for edits, run in groupby(written, lambda index: branch.edits_at(index) if branch.is_edited(index) else None):
+        if edits is None:
+            continue
+        indices = list(run)
+        first, last = indices[0], indices[-1]
+        place = f"Token {first + 1}" if first == last else f"Tokens {first + 1} to {last + 1}"
+        opening = examples([one_line(branch.text(first, last + 1).strip())])
+        lines.append(f"{place}, {opening}: {edit_labels.named(edits)}")
+        if edits.steers and (own := edit_labels.all_examples(edits)) != listed:
+            lines += [f"  {line}" for line in own]
+            listed = own
+    return "\n".join(lines)
+
+
+def _with_edits(branch: Branch) -> str:
+    edits = _edits(branch)
+    return f"{plain(branch)}\n\n-- Edits to the model --\n{edits}\n" if edits else plain(branch)
+
+
 def as_text(branches: Labelled) -> str:
     if len(branches) == 1:
-        return plain(branches[0][1])
-    return "\n".join(f"== {one_line(label)} ==\n{plain(branch)}\n" for label, branch in branches)
+        return _with_edits(branches[0][1])
+    return "\n".join(f"== {one_line(label)} ==\n{_with_edits(branch)}\n" for label, branch in branches)
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))  # which the text cannot close
+    return f"{fence}text\n{text}\n{fence}"
 
 
 def as_markdown(branches: Labelled) -> str:
@@ -57,11 +88,11 @@ def as_markdown(branches: Labelled) -> str:
     for label, branch in branches:
         parts.append("## " + re.sub(r"([\\`*_\[\]<>&#!|~])", r"\\\1", one_line(label)))
         for role, tokens in _turns(branch):
-            text = _turn_text(branch, tokens)
-            fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))  # which the text cannot close
             if role:
                 parts.append(f"**{role.title()}**")
-            parts.append(f"{fence}text\n{text}\n{fence}")
+            parts.append(_fenced(_turn_text(branch, tokens)))
+        if edits := _edits(branch):
+            parts += ["**Edits to the model**", _fenced(edits)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -79,6 +110,7 @@ def _stretches(branch: Branch) -> list[dict[str, Any]]:
             "text": branch.text(listed[0], listed[-1] + 1),
             "model": origin and origin.model.name,
             "settings": asdict(origin.settings) if origin and origin.settings and not is_typed else None,
+            "edits": records.edits(branch.edits_at(listed[0])),
             "tokens": [records.generated_token(branch.tokens[index]) for index in listed],
         })  # fmt: skip
     return stretches
@@ -90,7 +122,9 @@ def as_json(branches: Labelled) -> str:
 
 
 def _spans(branch: Branch, tokens: range) -> str:
-    return spans(branch.tokens[tokens.start : tokens.stop], [branch.is_typed(index) for index in tokens])
+    are_typed = [branch.is_typed(index) for index in tokens]
+    edits = [edit_labels.named(branch.edits_at(index)) for index in tokens]
+    return spans(branch.tokens[tokens.start : tokens.stop], are_typed, edits)
 
 
 def as_html(branches: Labelled) -> str:
@@ -99,6 +133,10 @@ def as_html(branches: Labelled) -> str:
         turns = [
             f"{f'<h3>{role}</h3>' if role else ''}<p>{_spans(branch, tokens)}</p>" for role, tokens in _turns(branch)
         ]
+        if edits := _edits(branch):
+            turns.append(
+                f"<h3>Edits to the model, whose words are in italics</h3><pre>{html.escape(visible(edits))}</pre>"
+            )
         sections.append(f"<section><h2>{html.escape(one_line(label))}</h2>{''.join(turns)}</section>\n")
     return (
         '<!doctype html>\n<meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'

@@ -11,12 +11,14 @@ import yaml
 from filelock import FileLock
 
 from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.edits import NO_EDITS, Edits
 from gpt2_play.engine.protocol.settings import SPECS, Settings, known_key, suggestion
 from gpt2_play.engine.storage import config_folder, read_text, write_file
 
 from . import yaml_files
 
 LONGEST_NAME = 60
+SAMPLING_SLIDERS = [name for name, spec in SPECS.items() if spec.slider and name not in Edits._fields]
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,9 @@ class Preset:
     is_own: bool = True
 
     def over(self, settings: Settings) -> Settings:
+        """Its edits take the place of all others, as a mixture would be neither."""
+        if self.values.keys() & {"off", "toward", "away"}:
+            settings = settings.with_edits(NO_EDITS)
         return replace(settings, **self.values)
 
 
@@ -92,9 +97,20 @@ class Presets:
             raise PlayError(f"There is no preset {name!r}; {suggestion(key, presets)}")
         return presets[key]
 
+    def made_by_hand(self, edits: Edits, name: str | None) -> Edits:
+        """Without those that came with the preset of this name, even if their strength or layer has moved since."""
+        try:
+            given = self.get(name).over(Settings()).edits if name else NO_EDITS
+        except PlayError:  # it has been renamed or deleted, so its edits are nowhere else
+            return edits
+        off = tuple(part for part in edits.off if part not in given.off)
+        if given.has_examples and (given.toward, given.away) == (edits.toward, edits.away):
+            return Edits(off)
+        return edits._replace(off=off)
+
     def save(self, name: str, settings: Settings) -> Preset:
         """An entry of that name keeps its description and prompt."""
-        sliders = {setting: getattr(settings, setting) for setting, spec in SPECS.items() if spec.slider}
+        sliders = {setting: getattr(settings, setting) for setting in SAMPLING_SLIDERS}
         old = parse(self._text(), self.path).get(name.strip().casefold(), Preset(name))
         new = replace(old, name=_checked(name), values=sliders | settings.differences())
         self._edit(new.name, new)

@@ -54,6 +54,8 @@ def _token(token: Token) -> dict[str, Any]:
 def _stored(made_with: Setup | Origin) -> dict[str, Any]:
     content = asdict(made_with)
     del content["model"]["may_download"]  # which no file can grant
+    if (edits := content.pop("edits", None)) and not made_with.settings:  # which would hold them
+        content["edits"] = edits._asdict()
     if made_with.settings:
         changed = made_with.settings.differences()
         content["settings"] = {

@@ -108,7 +108,8 @@ class _Reader:
 
     def _origin(self, given: dict[str, Any]) -> Origin:
         settings = self._settings(given["settings"]) if given["settings"] else None
-        return Origin(_model(given["model"]), _of(str, given["vocabulary"]), settings)
+        edits = (settings or self._settings(given.get("edits", {}))).edits
+        return Origin(_model(given["model"]), _of(str, given["vocabulary"]), settings, edits)
 
     def _setup(self, given: Any) -> Setup:
         setup = Setup(ModelRef(may_download=False))

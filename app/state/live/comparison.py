@@ -14,6 +14,7 @@ from gpt2_play.engine.protocol.settings import MAX_SEED, SPECS, Settings, known_
 
 FIRST_SWEEP = "temperature 0.5 0.9 1.3"
 USUAL_SEEDS = 4
+STEERING_ONLY = ("strength", "steer_layer")  # settings that do nothing without examples
 
 
 def _listed(text: str) -> list[str]:
@@ -22,12 +23,20 @@ def _listed(text: str) -> list[str]:
     return [value.strip() for value in values if value.strip()]
 
 
+def _listed_parts(text: str) -> list[str]:
+    """No part's name holds a space, so in `none 9.9,9.6` the comma joins two parts, as it does in `--off`."""
+    words = text.split()
+    return words if len(words) > 1 else _listed(text)
+
+
 def sweep(base: Setup, request: str, presets: Presets) -> list[Setup]:
     """One setup for each value in a request such as `top-k 5 40`, `seeds`, `presets greedy wild` or `models a b`."""
     what, _, rest = request.strip().partition(" ")
-    values = _listed(rest)
     plurals = {"seeds": "seed", "presets": "preset", "models": "model"}
     name = known_key(plurals.get(what.lower(), what), [*SPECS, "preset", "model"])
+    values = _listed_parts(rest) if name == "off" else _listed(rest)
+    if name in STEERING_ONLY and not base.settings.edits.has_examples:
+        raise PlayError("Nothing is steered yet; give examples in Play's edits first, or pick a steering preset")
     if name == "seed" and not values:
         values = [str((base.seed + offset) % (MAX_SEED + 1)) for offset in range(USUAL_SEEDS)]
     if not FEWEST_COLUMNS <= len(values) <= MOST_COLUMNS:
@@ -128,6 +137,12 @@ def _varying(setups: Sequence[Setup]) -> list[str]:
     return [name for name in names if len({getattr(setup.settings, name) for setup in setups}) > 1]
 
 
+def _titled(name: str, settings: Settings) -> str:
+    if name in STEERING_ONLY and not settings.edits.has_examples:
+        return "not steered"
+    return display.setting(name, getattr(settings, name))
+
+
 def distinctions(session: Session, with_seed: bool = False) -> list[Distinction]:
     setups = [each.setup for each in session.columns]
     with_play = [*setups, session.setup]
@@ -139,7 +154,7 @@ def distinctions(session: Session, with_seed: bool = False) -> list[Distinction]
         if _compares_presets(setups):
             settings = [setup.preset or ""]
         else:
-            settings = [display.setting(name, getattr(setup.settings, name)) for name in names]
+            settings = list(dict.fromkeys(_titled(name, setup.settings) for name in names))
         if shows_seed or not (settings or shows_model):
             settings.append(f"seed {setup.seed}")
         return Distinction(setup.model if shows_model else None, settings)

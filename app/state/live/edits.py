@@ -4,6 +4,7 @@ from gpt2_play.app.state.document import shelf
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.edits import MLP, NO_EDITS, Edits, Part
 
+from . import misfits
 from .playground import Playground
 
 
@@ -18,7 +19,7 @@ def toggle(playground: Playground, part: Part) -> bool:
     if info is None:
         raise PlayError("Wait until the model has loaded")
     if info.layers is None or info.heads is None:
-        raise PlayError("A model on a server cannot be edited; open it locally")
+        raise PlayError(f"{misfits.ON_SERVER}; open a local one")
     layer = Part(part.layer)
     its_parts = {Part(part.layer, unit) for unit in (*range(info.heads), MLP)}
     off = set(map(Part.named, settings.off))
@@ -34,6 +35,14 @@ def toggle(playground: Playground, part: Part) -> bool:
         off.add(part)
     playground.change(settings.changed({"off": [each.name for each in off]}))
     return not was_off
+
+
+def replace_all(playground: Playground, edits: Edits) -> None:
+    """Edits that are half given, or that the model cannot take, are refused."""
+    if edits.has_examples:
+        edits.check_examples()
+    misfits.check(edits._replace(strength=edits.strength or 1), playground.info)  # the slider can leave 0 at any time
+    playground.change(playground.active.setup.settings.with_edits(edits))
 
 
 def clear(playground: Playground) -> bool:

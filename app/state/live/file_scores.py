@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from gpt2_play.app import edit_labels
 from gpt2_play.app.state.document.passage import Passage
 from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.edits import NO_EDITS, Edits
 from gpt2_play.engine.protocol.events import Event, FileScored, Score
 from gpt2_play.engine.protocol.models import ModelInfo, ModelRef
 from gpt2_play.engine.protocol.requests import ScoreFile
@@ -22,15 +24,20 @@ Submit = Callable[[str, ScoreFile, Handler[FileScored]], None]
 class Reading(Passage):
     """One model's scores."""
 
-    def __init__(self, model: ModelRef, path: Path) -> None:
+    def __init__(self, model: ModelRef, path: Path, edits: Edits = NO_EDITS) -> None:
         super().__init__()
         if path.is_file() and path.stat().st_size > SIZE_LIMIT:
             raise PlayError(f"{path} is larger than {SIZE_LIMIT // MEBIBYTE} MiB; use `gpt2-play score` for it")
-        self.request = ScoreFile(model, path)
+        self.request = ScoreFile(model, path, edits=edits or NO_EDITS)
         self.cursor = 0
         self.done = 0.0
         self.score: Score | None = None
         self.info: ModelInfo | None = None
+
+    @property
+    def label(self) -> str:
+        model, edits = self.request.model, self.request.edits
+        return f"{model.label} ({edit_labels.brief(edits)})" if edits else model.label
 
     def handle(self, event: Event[FileScored]) -> None:
         if isinstance(event, FileScored):
@@ -73,17 +80,17 @@ class FileScores:
     def is_under_way(self, reading: Reading) -> bool:
         return self._jobs.is_open(CHANNELS[self.readings.index(reading)])
 
-    def open(self, model: ModelRef, path: Path) -> None:
-        reading = Reading(model, path)
+    def open(self, model: ModelRef, path: Path, edits: Edits) -> None:
+        reading = Reading(model, path, edits)
         self._jobs.cancel(CHANNELS[1])
         self.readings = [reading]
         self._differences = []
         self._start(reading)
 
     def read_again(self, model: ModelRef) -> None:
-        """Score the same file under a second model."""
+        """Score the same file under a second model, unedited. After an edited reading, that may be the same one."""
         first = self.readings[0]
-        if model == first.request.model:
+        if model == first.request.model and not first.request.edits:
             raise PlayError(f"{model.label} is the first model; choose another")
         second = Reading(model, first.request.path)
         self.readings = [first, second]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.tree import Node, Origin
+from gpt2_play.engine.protocol.edits import NO_EDITS
 from gpt2_play.engine.protocol.events import Done, Event, Failed, Inspected, Scored
 from gpt2_play.engine.protocol.models import ModelInfo
 from gpt2_play.engine.protocol.prompts import Prompt
@@ -14,6 +15,7 @@ from gpt2_play.engine.protocol.requests import Inspect, ScoreSpan
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Alternative, Token
 
+from . import misfits
 from .disclosure import Disclosure
 from .jobs import Jobs
 
@@ -151,9 +153,12 @@ class Inspector:
             self.odds = replace(odds, note=reason)
         elif token and token.top and origin and not _can_recompute(origin, info):
             recorded = Inspected(token.top, token.entropy)
-            self.odds = replace(odds, inspected=recorded, source=origin, note=f"as recorded from {origin.model.label}")
+            note = f"as recorded from {origin.model.label}{', edited' if origin.edits else ''}"
+            self.odds = replace(odds, inspected=recorded, source=origin, note=note)
         elif info is None:
             self.odds = odds
+        elif misfit := misfits.explain(question.settings.edits, info):
+            self.odds = replace(odds, note=misfit)
         elif not question.may_ask:
             self.odds = replace(odds, note=NOT_SENT)
         elif token and index == 0 and token.logprob is None and branch.is_typed(0):
@@ -164,18 +169,21 @@ class Inspector:
     def _ask(self, branch: Branch, odds: Odds, info: ModelInfo) -> None:
         def handle(event: Event[Inspected]) -> None:
             if isinstance(event, Inspected):
-                self.odds = replace(odds, inspected=event, source=Origin(info.model, info.vocabulary))
+                self.odds = replace(odds, inspected=event, source=source)
             elif isinstance(event, Failed):
                 self.odds = replace(odds, note=event.message)
 
         setup = branch.setup
+        source = Origin(info.model, info.vocabulary, edits=setup.settings.edits)
         is_same_vocabulary = odds.origin is not None and odds.origin.vocabulary == info.vocabulary
         including = odds.token.id if odds.token and is_same_vocabulary else None
         self._jobs.submit("inspect", Inspect(setup.model, odds.prompt, setup.settings, including), handle)
 
     def _score_typed(self, branch: Branch, info: ModelInfo) -> None:
+        """Under the edits in force, so that its tints agree with the odds at the cursor."""
         bos = branch.setup.settings.bos
-        origin = Origin(info.model, info.vocabulary, replace(Settings(), bos=bos) if bos else None)
+        edits = branch.setup.settings.edits or NO_EDITS
+        origin = Origin(info.model, info.vocabulary, replace(Settings(), bos=bos) if bos else None, edits)
         for node in branch.typed_nodes:
             if not node.text or node.origin == origin or not self._disclosure.allows(branch, node):
                 continue
@@ -184,7 +192,7 @@ class Inspector:
                 continue
             if self._scoring != BeingScored(node, node.text, origin) or not self._jobs.is_open("score"):
                 up_to_its_end = branch.prompt(branch.start_of(node.depth))
-                self._score(node, origin, ScoreSpan(branch.setup.model, up_to_its_end, bos))
+                self._score(node, origin, ScoreSpan(branch.setup.model, up_to_its_end, bos, edits))
             return
 
     def _score(self, node: Node, origin: Origin, request: ScoreSpan) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from gpt2_play.app import tints
+from gpt2_play.app.state.document import shelf
 from gpt2_play.app.state.document.branch import Branch, Setup
 from gpt2_play.app.state.document.editing import BranchEditor
 from gpt2_play.app.state.document.session import checked_text
@@ -19,7 +20,7 @@ from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls
 from gpt2_play.engine.worker.thread import Worker
 
-from . import comparison
+from . import comparison, misfits
 from .disclosure import Disclosure
 from .file_scores import FileScores
 from .inspector import Inspector
@@ -202,7 +203,9 @@ class Playground:
         """Flags override the preset, which overrides the session."""
         setup = self.session.setup
         before = setup.settings
-        setup.settings = (preset.over(before) if preset else before).changed(flags)
+        by_hand = self.presets.made_by_hand(before.edits, setup.preset)
+        setup.settings = (preset.over(before.with_edits(by_hand)) if preset else before).changed(flags)
+        shelf.shelve(self.session, by_hand, unless=setup.settings.edits)
         if preset:
             setup.preset = preset.name
             setup.is_edited = setup.settings != preset.over(Settings(seed=setup.settings.seed))
@@ -210,9 +213,14 @@ class Playground:
         comparison.follow_settings(self.session, before)
 
     def apply_preset(self, preset: Preset) -> None:
+        """Edits that were made by hand stay, unless it has its own."""
         setup = self.active.setup
-        self.change(preset.over(Settings(seed=setup.settings.seed)))
-        setup.preset, setup.is_edited = preset.name, False
+        plain = Settings(seed=setup.settings.seed)
+        by_hand = self.presets.made_by_hand(setup.settings.edits, setup.preset)
+        self.change(preset.over(plain.with_edits(by_hand)))
+        shelf.shelve(self.session, by_hand, unless=setup.settings.edits)
+        setup.preset = preset.name
+        setup.is_edited = setup.settings != preset.over(plain)
         if preset.prompt is not None:
             self.begin_prompt(checked_text(preset.prompt))
 
@@ -249,6 +257,8 @@ class Playground:
         self.stop()
         if self.autosave.store.is_full:
             raise PlayError(FULL_SESSION)
+        if not (branches := self._those_that_fit(branches)):
+            return
         run = self._run = LiveRun(branches, length)
         run.controls.pace = self.pace
         request = run.request()
@@ -265,6 +275,15 @@ class Playground:
 
         self.jobs.cancel("score")
         self.ask("run", request, handle, run.controls)
+
+    def misfit(self, setup: Setup) -> str:
+        return misfits.explain(setup.settings.edits, self.infos.get(setup.model))
+
+    def _those_that_fit(self, branches: Sequence[Branch]) -> list[Branch]:
+        """One column's edits would otherwise end the whole batch."""
+        reasons = [self.misfit(branch.setup) for branch in branches]
+        self.problems += dict.fromkeys(filter(None, reasons))
+        return [branch for branch, reason in zip(branches, reasons, strict=True) if not reason]
 
     def _disclose(self, run: LiveRun) -> None:
         for branch in run.branches:

@@ -1,13 +1,14 @@
-"""Words that are in the session and on no branch: what was deleted, and edits that were left unfinished."""
+"""Words that are in the session and on no branch: what was deleted, left unfinished, or cleared from the model."""
 
 import hashlib
 from dataclasses import dataclass
 
+from gpt2_play.app.state.document import shelf
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.session import MESSAGE
 from gpt2_play.app.state.document.tree import Node
 
-from . import writing
+from . import edits, writing
 from .playground import Playground
 
 EDIT = "edit"
@@ -29,6 +30,11 @@ class Recoverable:
     def words(self) -> int:
         return len(self.text.split())
 
+    @property
+    def is_shelved(self) -> bool:
+        """Whether it is the examples of a steering, and no text."""
+        return isinstance(self.source, str) and self.source.startswith(shelf.SHELF)
+
 
 def recoverable(playground: Playground) -> list[Recoverable]:
     """The latest of each kind first."""
@@ -40,6 +46,9 @@ def recoverable(playground: Playground) -> list[Recoverable]:
             found.append(Recoverable(branch, text, place))
     for branch in (session.story, session.chat):
         found += [Recoverable(branch, branch.tree.text_from(node), node) for node in reversed(branch.tree.deleted)]
+    for place, cleared in shelf.shelved(session).items():
+        if cleared.has_examples:
+            found.append(Recoverable(session.story, " ".join(cleared.toward + cleared.away), place))
     return found
 
 
@@ -47,6 +56,9 @@ def restore(playground: Playground, lost: Recoverable) -> None:
     """An edit of a story becomes a branch of it, and an edit of a chat joins the message that is being typed."""
     if isinstance(lost.source, Node):
         playground.edit(lost.branch).restore(lost.source)
+        return
+    if lost.is_shelved:
+        edits.bring_back(playground, lost.source)
         return
     if lost.branch.tree.is_chat:
         unsent = playground.session.drafts.get(MESSAGE)

@@ -65,7 +65,9 @@ class LiveRun:
         branch, info = self.branches[event.row], self._infos[event.row]
         origin = self._origins.get(event.row)
         if origin is None or origin.settings is not event.settings:
-            origin = self._origins[event.row] = Origin(info.model, info.vocabulary, event.settings)
+            origin = self._origins[event.row] = Origin(
+                info.model, info.vocabulary, event.settings, event.settings.edits
+            )
         branch.head = branch.tree.add_token(branch.head, event.token, origin)
         branch.outcome = Outcome(event.timing, event.usage)
         self.has_written = True

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from gpt2_play.app.state.document import shelf
 from gpt2_play.app.state.document.branch import Branch, Setup
 from gpt2_play.app.state.document.session import MESSAGE
 from gpt2_play.app.state.document.tree import Node
@@ -142,6 +143,8 @@ def propose(playground: Playground) -> list[Branch]:
         raise PlayError("There is nothing to continue yet")
     _check_can_continue(branch, branch.position)
     anchor = editor.anchor(branch.position)
+    if misfit := playground.misfit(branch.setup):
+        raise PlayError(misfit)
     newly_seeded = replace(branch.setup.settings, seed=None).seeded()
     setups = [replace(branch.setup, settings=newly_seeded.seeded(offset)) for offset in range(PROPOSALS)]
     proposals = [Branch(branch.tree, anchor, setup, hidden=anchor.depth) for setup in setups]
@@ -197,6 +200,8 @@ def take_column(playground: Playground, column: Branch) -> None:
     story, setup = playground.session.story, column.setup
     playground.edit(story).go_to(column.head)
     is_locked = story.setup.settings.seed is not None
+    by_hand = playground.presets.made_by_hand(story.setup.settings.edits, story.setup.preset)
+    shelf.shelve(playground.session, by_hand, unless=setup.settings.edits)
     story.setup.model = setup.model
     story.setup.settings = replace(setup.settings, seed=setup.seed if is_locked else None)
     story.setup.preset = setup.preset

@@ -43,6 +43,7 @@ ACTIONS: dict[str, Action] = {
     "help": choosing.help,
     "palette": choosing.palette,
     "settings": choosing.settings,
+    "edits": edits.change,
     "clear_edits": edits.clear,
     "seed": choosing.seed,
     "length": choosing.length,

@@ -1,7 +1,13 @@
 """Commands that edit the model."""
 
 from gpt2_play.app.state.live import edits
+from gpt2_play.app.ui.dialogs.settings import EditsDialog
 from gpt2_play.app.ui.host import Host
+
+
+def change(host: Host) -> None:
+    playground = host.playground
+    host.open(EditsDialog(playground.active.setup.settings, lambda chosen: edits.replace_all(playground, chosen.edits)))
 
 
 def clear(host: Host) -> None:

@@ -50,13 +50,16 @@ def restore(host: Host) -> None:
         listed = []
         for lost in recovery.recoverable(playground):
             kind = "unfinished edit" if isinstance(lost.source, str) else "deleted"
+            if lost.is_shelved:
+                kind = "steering"
             label = f"{kind}, {display.counted(lost.words, 'word')}"
             listed.append((entry(label, lost.text.strip()[:PREVIEW], 28), lost))
         return listed
 
     def accept(lost: Recoverable) -> None:
         recovery.restore(playground, lost)
-        host.call_later(host.go_to, "chat" if lost.branch.tree.is_chat else "play")
+        if not lost.is_shelved:
+            host.call_later(host.go_to, "chat" if lost.branch.tree.is_chat else "play")
 
     def erase(lost: Recoverable) -> None:
         twice.confirm(lost.source, "Press x again to erase that for good")

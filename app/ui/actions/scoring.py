@@ -15,7 +15,10 @@ async def score_file(host: Host) -> None:
     def accept(typed: str) -> None:
         if not (path := typed_path(typed)).is_file():
             raise PlayError(f"There is no file {path}")
-        playground.file_scores.open(playground.session.setup.model, path)
+        setup = playground.session.setup
+        if misfit := playground.misfit(setup):
+            raise PlayError(misfit)
+        playground.file_scores.open(setup.model, path, setup.settings.edits)
 
     host.open(Ask("Score a file", accept, note="The path of a text, or of a .bin token file."))
 
@@ -25,7 +28,8 @@ async def second_model(host: Host) -> None:
     scores = host.playground.file_scores
     if not scores.readings:
         raise PlayError("Open a file first")
-    pick_model(host, "Score it under a second model", scores.read_again)
+    unedited = ", with no edits" if scores.readings[0].request.edits else ""
+    pick_model(host, f"Score it under a second model{unedited}", scores.read_again)
 
 
 async def next_reading(host: Host) -> None:

@@ -191,7 +191,8 @@ def look_up(host: Host) -> None:
 
     def ask(text: str) -> None:
         prompt = (*branch.prompt(branch.position), Text(display.unescaped(text)))
-        host.playground.jobs.submit("look up", ScoreSpan(branch.setup.model, prompt, branch.setup.settings.bos), handle)
+        model, settings = branch.setup.model, branch.setup.settings
+        host.playground.jobs.submit("look up", ScoreSpan(model, prompt, settings.bos, settings.edits), handle)
 
     dialog = Ask("The odds of a continuation at the cursor", ask, " ", TYPING_NOTE, selected=False, closes=False)
     host.open(dialog)

@@ -17,6 +17,7 @@ GLOSSARY = {
     "Model odds": "What the model itself gives a token.",
     "Sampled odds": "Its chance to be drawn, after CFG, penalties, temperature, top-k, top-p and min-p in turn.",
     "Bits": "Surprisal: each bit halves the odds. Entropy is the surprisal that the model expects.",
+    "Italics": "An edited model wrote this. In the odds, ▲ and ▼ say by what factor the edits moved each token.",
     "Underline": "The text forks here. In Compare, the columns part here.",
 }
 MOVING = {"tab": "Move between the prompt, the text, the sliders and the odds"}

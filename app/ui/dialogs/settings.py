@@ -1,4 +1,4 @@
-"""The fields of the settings that have no slider."""
+"""Dialogs with a field for each of some settings: those that have no slider, and the edits."""
 
 from collections.abc import Callable
 
@@ -17,6 +17,11 @@ from gpt2_play.engine.protocol.settings import SPECS, Settings
 
 from .dialog import Dialog
 
+PLACEHOLDERS = {
+    "toward": "A few sentences of the kind that you want, one on each line.\nThe ship sailed out into the open sea.",
+    "away": "A few that are like them in all but that.\nThe man walked out into the street.",
+}
+
 
 class OnOff(Checkbox):
     """It says its state in a word, which needs no colour to be read."""
@@ -31,26 +36,25 @@ class OnOff(Checkbox):
 def _control(name: str, value: object) -> Checkbox | Editor | Field:
     if isinstance(value, bool):
         return OnOff(value=value, compact=True)
+    if name == "off" and isinstance(value, tuple):
+        return Field(", ".join(value), "nothing")
     if isinstance(value, tuple):
-        return Editor("\n".join(map(escaped, value)), "One on each line; \\n is a new line.")
+        return Editor("\n".join(map(escaped, value)), PLACEHOLDERS.get(name, "One on each line; \\n is a new line."))
     if isinstance(value, str):
         return Editor(value)
-    placeholder = "random" if name == "seed" else ""
-    return Field("" if value is None else str(value), placeholder)
+    return Field("" if value is None else str(value), SPECS[name].unset or "")
 
 
 class SettingsDialog(Dialog):
     BINDINGS = [Binding("ctrl+s,ctrl+g", "accept", show=False)]
+    HEADING = "More settings"
+    NAMES = [name for name, spec in SPECS.items() if not spec.slider and name not in Edits._fields]
 
     def __init__(self, settings: Settings, accept: Callable[[Settings], None]) -> None:
-        super().__init__("More settings", "tab moves · ctrl+s accepts")
+        super().__init__(self.HEADING, "tab moves · ctrl+s accepts")
         self._settings = settings
         self._accept = accept
-        self._controls = {
-            name: _control(name, getattr(settings, name))
-            for name, spec in SPECS.items()
-            if not spec.slider and name not in Edits._fields
-        }
+        self._controls = {name: _control(name, getattr(settings, name)) for name in self.NAMES}
 
     def body(self) -> ComposeResult:
         for name, control in self._controls.items():
@@ -75,3 +79,8 @@ class SettingsDialog(Dialog):
             value = control.text if isinstance(control, Editor) else control.value
             values[name] = [unescaped(line) for line in str(value).split("\n")] if SPECS[name].kind is tuple else value
         self.attempt(lambda: self._accept(self._settings.changed(values)))
+
+
+class EditsDialog(SettingsDialog):
+    HEADING = "Edit the model"
+    NAMES = ["toward", "away", "steer_layer", "strength", "off"]

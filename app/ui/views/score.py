@@ -31,14 +31,14 @@ def _describe_reading(reading: Reading) -> tuple[str, str | None]:
 
 
 def _describe_difference(difference: Difference) -> tuple[str, str | None]:
-    own, other = (reading.request for reading in difference.readings)
-    title = f"{own.path.name} · where {own.model.label} does worse than {other.model.label}"
+    own, other = difference.readings
+    title = f"{own.request.path.name} · where {own.label} does worse than {other.label}"
     if difference.position >= len(difference.tokens):
         return title, None
     numbers = []
     for reading in difference.readings:
         if (logprob := reading.tokens[difference.position].logprob) is not None:
-            numbers.append(f"{reading.request.model.label} {display.bits(logprob):.1f} bits")
+            numbers.append(f"{reading.label} {display.bits(logprob):.1f} bits")
     return title, " · ".join(numbers)
 
 
@@ -62,7 +62,7 @@ class ScoreView(View):
 
     def _total(self, scores: FileScores, reading: Reading) -> Parts:
         inks = inks_of(self)
-        parts = [(f" {reading.request.model.label}  ", inks.accent if reading is scores.shown else inks.text)]
+        parts = [(f" {reading.label}  ", inks.accent if reading is scores.shown else inks.text)]
         if reading.score is None or not reading.score.scored_tokens:
             return parts
         if reading.done < 1:

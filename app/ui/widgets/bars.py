@@ -6,17 +6,26 @@ from rich.cells import cell_len
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from gpt2_play.app import display
+from gpt2_play.app import display, edit_labels
 from gpt2_play.app.state.document.branch import Outcome
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.app.ui import model_names
 from gpt2_play.app.ui.keys import Keymap
 from gpt2_play.app.ui.themes import inks_of
+from gpt2_play.engine.protocol.edits import Edits
 from gpt2_play.engine.protocol.events import Finish, Progress
 
 from .lines import Line, Parts, Tab, width_of
 
 ENDINGS: dict[Finish | None, str] = {"eos": "end of text", "stop": "stop string"}
+ROOM_FOR_MODEL = 12  # cells of the top bar, which the edits leave to its name
+
+
+def _edits_label(edits: Edits, room: int) -> str:
+    if not edits:
+        return ""
+    label = f" · {edit_labels.brief(edits)}"
+    return label if len(label) <= room else f" · {edit_labels.count(edits)}"
 
 
 class TopBar(Horizontal):
@@ -24,16 +33,22 @@ class TopBar(Horizontal):
         super().__init__()
         self._tabs = {name: Tab(name, name.title()) for name in tabs}
         self._about = Line()
+        self._edits = Tab("edits", classes="edits")
 
     def compose(self) -> ComposeResult:
         yield Tab("help", "gpt2-play", classes="brand")
         yield from self._tabs.values()
         yield self._about
+        yield self._edits
 
     def show(self, playground: Playground) -> None:
         for name, tab in self._tabs.items():
             tab.set_class(name == playground.tab, "current")
-        self._about.show([], self._model(playground, self._about.size.width - 1))
+        room = self.size.width - self._about.region.x - 1
+        edits = _edits_label(playground.active.setup.settings.edits, room - ROOM_FOR_MODEL)
+        self._edits.display = bool(edits)
+        self._edits.show(edits)
+        self._about.show([], self._model(playground, room - cell_len(edits)))
 
     def _model(self, playground: Playground, width: int) -> Parts:
         """Its name, and then as many facts as there is room for."""
@@ -82,6 +97,10 @@ class StatusLine(Line):
             return
         inks = inks_of(self)
         warnings = [(f"{warning} · ", inks.warning) for warning in _warnings(playground, outcome)]
+        if playground.misfit(playground.active.setup):
+            key = self._keymap.label
+            ways_out = f"{key('edits')} changes them, {key('clear_edits')} clears them"
+            warnings.append((f"the edits cannot be used: {ways_out} · ", inks.warning))
         state = "writing" if playground.is_running else ENDINGS.get(outcome.finish, "")
         self.show([*warnings, (self._facts(playground, outcome), inks.muted)], [(state, inks.accent)])
 

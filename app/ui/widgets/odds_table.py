@@ -20,9 +20,10 @@ from gpt2_play.engine.protocol.tokens import Alternative
 from .lines import Parts, set_titles, strip_of, width_of
 
 EIGHTHS = " ▏▎▍▌▋▊▉"
-MODEL_WIDTH, GUIDANCE_WIDTH, SAMPLED_WIDTH = 7, 7, 8
-NARROWEST_LABEL, WIDEST_LABEL = 6, 16
-BESIDE_LABEL = 26  # cells for the digit, the two odds and a short bar
+MODEL_WIDTH, FACTOR_WIDTH, SAMPLED_WIDTH = 7, 6, 8
+NARROWEST_LABEL, READABLE_LABEL, WIDEST_LABEL = 5, 8, 16
+BESIDE_LABEL = 18  # cells for the digit and the two odds
+SHORT_BAR = 8
 NUMBERED = 9  # rows, which a digit picks
 
 
@@ -32,16 +33,31 @@ def _bar(share: float, width: int) -> str:
     return "█" * whole + EIGHTHS[part].strip()
 
 
-def _guidance(nats: float) -> str:
-    factor = math.exp(min(abs(nats), 6.9))  # three digits at most
+def _factor(nats: float) -> str:
     arrow = "▲" if nats > 0 else "▼"
-    return f"{arrow}{factor:.1f}×" if factor < 10 else f"{arrow}{factor:.0f}×"
+    if abs(nats) >= math.log(1000):
+        return f"{arrow}>1k×"
+    factor = math.exp(abs(nats))
+    return f"{arrow}{factor:.1f}×" if factor < 9.95 else f"{arrow}{min(factor, 999):.0f}×"
+
+
+def _moves(alternative: Alternative) -> dict[str, float]:
+    """How far the edits moved its log-probability, and then CFG, by the heading of each one's column."""
+    moves = {"moved": alternative.edited, "cfg": alternative.guidance}
+    return {heading: nats for heading, nats in moves.items() if nats is not None}
+
+
+def _label_width(first: Alternative, width: int) -> int:
+    """The bar gives way before a label grows too short to read."""
+    room = width - BESIDE_LABEL - FACTOR_WIDTH * len(_moves(first))
+    beside_bar = min(max(room - SHORT_BAR, READABLE_LABEL), WIDEST_LABEL)
+    return max(min(beside_bar, room), NARROWEST_LABEL)
 
 
 def _heading(first: Alternative, label_width: int) -> str:
-    heading = f"  {'token':<{label_width}}{'model':>{MODEL_WIDTH}}"
-    if first.guidance is not None:
-        heading += f"{'cfg':>{GUIDANCE_WIDTH}}"
+    whose = "model" if first.edited is None else "edited"
+    heading = f"  {'token':<{label_width}}{whose:>{MODEL_WIDTH}}"
+    heading += "".join(f"{name:>{FACTOR_WIDTH}}" for name in _moves(first))
     if first.sampled is not None:
         heading += f"{'sampled':>{SAMPLED_WIDTH}}"
     return heading
@@ -109,8 +125,7 @@ class OddsTable(ScrollView, can_focus=True):
         if not listed:
             lines = textwrap.wrap(display.one_line(self.odds.note), max(width, 1))
             return strip_of([(line, inks.muted) for line in lines[y : y + 1]], width, inks.text)
-        room = width - BESIDE_LABEL - (0 if listed[0].guidance is None else GUIDANCE_WIDTH)
-        label_width = min(max(room, NARROWEST_LABEL), WIDEST_LABEL)
+        label_width = _label_width(listed[0], width)
         if y == 0:
             return strip_of([(_heading(listed[0], label_width), inks.muted)], width, inks.text)
         if (row := self._row_at(y)) >= len(listed):
@@ -132,9 +147,8 @@ class OddsTable(ScrollView, can_focus=True):
         probability = math.exp(alternative.logprob)
         cells.append((set_cell_size(label, label_width), ink))
         cells.append((f"{display.percent(probability):>{MODEL_WIDTH}}", ink))
-        if alternative.guidance is not None:
-            colour = inks.accent if alternative.guidance > 0 else inks.warning
-            cells.append((f"{_guidance(alternative.guidance):>{GUIDANCE_WIDTH}}", colour))
+        for nats in _moves(alternative).values():
+            cells.append((f"{_factor(nats):>{FACTOR_WIDTH}}", inks.accent if nats > 0 else inks.warning))
         if alternative.cut:
             reason = f"  cut by {alternative.cut}"
             fits = width_of(cells) + len(reason) <= self.size.width

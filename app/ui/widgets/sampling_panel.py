@@ -1,5 +1,6 @@
 """The sliders, and the fields for the other settings."""
 
+from rich.style import Style
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -10,9 +11,10 @@ from textual.widget import Widget
 from gpt2_play.app.state.document.branch import Setup
 from gpt2_play.app.ui.messages import SettingChosen
 from gpt2_play.app.ui.themes import inks_of
+from gpt2_play.engine.protocol.edits import Edits
 from gpt2_play.engine.protocol.settings import SPECS
 
-from .lines import Chip, set_titles, strip_of
+from .lines import Chip, Parts, set_titles, strip_of
 
 LABEL_WIDTH, VALUE_WIDTH = 12, 6
 LONGEST_TYPED = 12
@@ -50,18 +52,26 @@ class Slider(Widget, can_focus=True):
     def _track(self) -> int:
         return max(self.size.width - LABEL_WIDTH - VALUE_WIDTH, 2)
 
+    def _cell(self, value: float) -> int:
+        share = (value - self._low) / (self._high - self._low)
+        return round(min(max(share, 0), 1) * (self._track - 1))
+
+    def _drawn_track(self, ink: Style, faint: Style) -> Parts:
+        """It is filled from 0 to the knob, so from the middle if it goes both ways."""
+        knob, zero = self._cell(self._value), self._cell(0)
+        first, last = sorted((knob, zero))
+        filled = "━" * (knob - first) + ("◆" if self.has_focus else "●") + "━" * (last - knob)
+        return [("─" * first, faint), (filled, ink), ("─" * (self._track - last - 1), faint)]
+
     def render_line(self, y: int) -> Strip:
         inks = inks_of(self)
         is_off = self._value == self._spec.off
-        share = (self._value - self._low) / (self._high - self._low)
-        knob = round(min(max(share, 0), 1) * (self._track - 1))
         ink = inks.muted if is_off else inks.primary
         if self.has_focus:
             ink = inks.accent
         parts = [
             (f"{self._spec.label:<{LABEL_WIDTH}}", inks.accent if self.has_focus else inks.text),
-            ("━" * knob + ("◆" if self.has_focus else "●"), ink),
-            ("─" * (self._track - knob - 1), inks.faint),
+            *self._drawn_track(ink, inks.faint),
             (f"{self._spec.show(self._value):>{VALUE_WIDTH}}", inks.muted if is_off else inks.text),
         ]
         if self._typed is not None:
@@ -87,7 +97,7 @@ class Slider(Widget, can_focus=True):
 
     def on_key(self, event: events.Key) -> None:
         typed = self._typed
-        if event.is_printable and (typed is not None or event.character in tuple("0123456789.")):
+        if event.is_printable and (typed is not None or event.character in tuple("0123456789.-+")):
             self._type(f"{typed or ''}{event.character}"[:LONGEST_TYPED])
         elif event.key == "enter":
             self._type("" if typed is None else None)
@@ -134,7 +144,8 @@ class SamplingPanel(Vertical):
         settings = setup.settings
         for slider in self._sliders:
             slider.show(setup)
-        in_sight = {"seed", "max_tokens", *(slider.id for slider in self._sliders)}
+            slider.display = slider.id not in Edits._fields or settings.edits.has_examples
+        in_sight = {"seed", "max_tokens", *Edits._fields, *(slider.id for slider in self._sliders)}
         hidden = [name for name in settings.differences() if name not in in_sight]
         self._seed.show(f"{'Seed' if settings.seed is None else 'Locked'} {setup.seed}")
         self._length.show(f"Length {settings.max_tokens}")

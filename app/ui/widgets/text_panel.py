@@ -5,12 +5,13 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.style import Style as ContentStyle
 
-from gpt2_play.app import display
+from gpt2_play.app import display, edit_labels
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.passage import Passage
 from gpt2_play.app.tints import PROBABILITY, Scale
 from gpt2_play.app.ui.keys import Keymap
 from gpt2_play.app.ui.themes import Inks, inks_of
+from gpt2_play.engine.protocol.edits import NO_EDITS, Edits
 from gpt2_play.engine.protocol.settings import SPECS
 from gpt2_play.engine.protocol.tokens import Token
 
@@ -28,8 +29,15 @@ def _provenance(branch: Branch, index: int) -> str:
         return "" if node.role else "typed"
     if (settings := node.origin.settings) is None:
         return f"picked from {node.origin.model.label}"
-    changed = [display.setting(name, value) for name, value in settings.differences().items() if SPECS[name].slider]
+    sampling = settings.with_edits(NO_EDITS).differences()
+    changed = [display.setting(name, value) for name, value in sampling.items() if SPECS[name].slider]
     return " · ".join([node.origin.model.label, f"seed {settings.seed}", *changed])
+
+
+def _edits_at_cursor(passage: Passage) -> Edits:
+    if isinstance(passage, Branch) and passage.position < len(passage.tokens):
+        return passage.edits_at(passage.position)
+    return NO_EDITS
 
 
 def _bar(token: Token) -> str:
@@ -59,9 +67,10 @@ class TextPanel(Vertical):
         yield self._detail
 
     def show(self, passage: Passage, title: str, scale: Scale, detail: str | None = None, footing: str = "") -> None:
-        """The legend stands in the lower border, unless there is a `footing` for it."""
+        """The legend stands in the lower border, unless there is a `footing`, or edits to tell of."""
         self.tokens.show(passage, scale)
         parts = ((text, ContentStyle.from_rich_style(style)) for text, style in legend(scale, inks_of(self)))
+        footing = " · ".join(edit_labels.details(_edits_at_cursor(passage))) or footing
         set_titles(self, title, footing or Content.assemble(*parts))
         self._sparkline.show(self._surprisal(passage))
         self._detail.show(*self._details(passage, detail))
@@ -100,4 +109,6 @@ class TextPanel(Vertical):
             if passage.owners[index].is_bookmarked:
                 label = f"★ {label}"
         numbers = given or " · ".join(display.token_numbers(token))
-        return [(f"{label} ", inks.accent), (numbers, inks.text)], [(f" {provenance}", inks.muted)]
+        edits = edit_labels.brief(_edits_at_cursor(passage))
+        named = [(f"{edits} ", inks.edited)] if edits else []
+        return [(f"{label} ", inks.accent), *named, (numbers, inks.text)], [(f" {provenance}", inks.muted)]

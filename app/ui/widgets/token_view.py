@@ -138,6 +138,8 @@ class TokenView(ScrollView, can_focus=True):
             return inks.muted
         token = passage.tokens[index]
         style = inks.typed if passage.is_typed(index) else inks.text
+        if passage.is_edited(index):
+            style = inks.edited
         if token.special or fragment.text == NEW_LINE:
             style = inks.accent + ITALIC if token.special else inks.muted
         if (level := self._scale.level(token)) is not None:
