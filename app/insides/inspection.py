@@ -1,28 +1,16 @@
-"""What has been found out about one token, as the answers to probes come in."""
+"""What `Model.inspect` returns: the findings under the names of the JSON, and as pictures in a notebook."""
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gpt2_play.app import records
 from gpt2_play.app.results import Alternative
 from gpt2_play.engine.protocol import insides, tokens
-from gpt2_play.engine.protocol.edits import Edits
-from gpt2_play.engine.protocol.insides import (
-    Ablated,
-    GridColumn,
-    HeadKind,
-    HeadsLabelled,
-    Insides,
-    Residuals,
-    Source,
-    TraceBegun,
-    Traced,
-)
+
+from . import page, report
+from .findings import Findings
 
 if TYPE_CHECKING:
     from gpt2_play.engine.arrays import Floats
-
-Finding = Ablated | Source | TraceBegun | Traced | GridColumn | HeadsLabelled | Residuals
 
 
 def _public(token: tokens.Alternative) -> Alternative:
@@ -46,39 +34,8 @@ class LensRow(NamedTuple):
         return {"logprob": self.logprob, "rank": self.rank, "top": list(map(_token_record, self.top))}
 
 
-@dataclass(repr=False)
-class Inspection:
-    """Attributes are named as in the JSON. One pass gives the lens, attention and parts; a sweep is empty until run."""
-
-    model: str
-    edits: Edits
-    insides: Insides
-    asked: tuple[str, ...] = ()  # the keys that the JSON and the pictures have
-    ablate: dict[str, float] = field(default_factory=dict)
-    sources: list[Source] = field(default_factory=list)  # in the order of the text
-    trace: list[list[float]] = field(default_factory=list)  # [layer][position]
-    other: TraceBegun | None = None  # the prompt that the trace runs on
-    grid: list[GridColumn] = field(default_factory=list)  # in the order of the text
-    head_kinds: dict[str, HeadKind] = field(default_factory=dict)
-    residuals: "Floats | None" = None
-
-    def take(self, finding: Finding) -> None:
-        match finding:
-            case Ablated():
-                self.ablate |= finding.changes
-            case Source():
-                self.sources.insert(0, finding)
-            case TraceBegun():
-                self.other = finding
-                self.trace = [[] for _ in self.insides.lens]
-            case Traced():
-                self.trace[finding.layer] += finding.measures.values()
-            case GridColumn():
-                self.grid.insert(0, finding)
-            case HeadsLabelled():
-                self.head_kinds = finding.kinds
-            case Residuals():
-                self.residuals = finding.rows
+class Inspection(Findings):
+    """Attributes are named as in the JSON."""
 
     @property
     def prompt_ids(self) -> list[int]:
@@ -146,3 +103,6 @@ class Inspection:
 
     def __repr__(self) -> str:
         return f"Inspection(target={self.target.text!r}, measure={self.measure:.3f}, with {', '.join(self.asked)})"
+
+    def _repr_html_(self) -> str:
+        return page.card(report.pictures(self, page.WIDTH))

@@ -15,7 +15,7 @@ from gpt2_play.engine.protocol.insides import (
 )
 from gpt2_play.engine.protocol.prompts import Prompt
 
-from .inspection import Finding
+from .findings import Finding
 
 
 class Step(NamedTuple):

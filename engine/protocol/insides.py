@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gpt2_play.engine.arrays import Floats
 
 LENS_ALTERNATIVES = 5
+LISTED_ODDS = 24
 GRID_POSITIONS = 32
 
 
@@ -49,6 +50,8 @@ class Insides:
     lens: tuple[LensRow, ...]  # by layer
     attention: "Floats"  # [layers, heads, positions], from the last token
     parts: dict[str, float]  # by name: each head and MLP, "embedding", "biases", and "steering" if there is any
+    odds: tuple[Alternative, ...]  # the likeliest tokens
+    is_like_llama: bool  # in which the lens tells little until the last layers
 
     @property
     def layers(self) -> int:

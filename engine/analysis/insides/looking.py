@@ -1,6 +1,7 @@
 """What one pass shows: the logit lens, where heads look, and the residuals themselves."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -10,8 +11,18 @@ from gpt2_play.engine.backends.base import MAX_TOKENS
 from gpt2_play.engine.generation.kv_cache import Reading
 from gpt2_play.engine.generation.language_model import LanguageModel
 from gpt2_play.engine.protocol.events import Progress
-from gpt2_play.engine.protocol.insides import CaptureResiduals, GridColumn, Insides, LensGrid, LookInside, Residuals
+from gpt2_play.engine.protocol.insides import (
+    LISTED_ODDS,
+    CaptureResiduals,
+    GridColumn,
+    Insides,
+    LensGrid,
+    LookInside,
+    Residuals,
+)
 from gpt2_play.engine.protocol.steps import Steps
+from gpt2_play.engine.protocol.tokens import Alternative
+from gpt2_play.engine.sampling.sampler import Softmax, best_ids
 from gpt2_play.engine.transformer.config import Config
 from gpt2_play.engine.transformer.taps import Site, SiteName
 
@@ -42,6 +53,7 @@ def look_inside(model: LanguageModel, probe: LookInside) -> Steps[Insides]:
     softmaxes = subject.softmaxes(outputs, subject.target)
     target = subject.alternative(subject.target, softmaxes[-1])
     against = None if subject.against is None else subject.alternative(subject.against, softmaxes[-1])
+    best = best_ids(softmaxes[-1].logits, min(LISTED_ODDS, len(model.tokenizer.pieces)))
     insides = Insides(
         ids=ids,
         pieces=tuple(model.tokenizer.spell(ids)),
@@ -52,8 +64,20 @@ def look_inside(model: LanguageModel, probe: LookInside) -> Steps[Insides]:
         lens=tuple(subject.lens_row(softmax, subject.target) for softmax in softmaxes),
         attention=patterns(config, captured, len(ids)),
         parts=parts.shares(subject, last),
+        odds=tuple(subject.alternative(token, softmaxes[-1]) for token in best),
+        is_like_llama=config.norm != "layer",
     )
+    if probe.edits:
+        for done in model.predictor.prefill([ids]):
+            yield [Progress("Reading the text", done)]
+        unedited = Softmax(model.predictor.logits([ids])[0])
+        insides = replace(insides, odds=tuple(_moved_from(unedited, token) for token in insides.odds))
     yield [insides]
+
+
+def _moved_from(unedited: Softmax, token: Alternative) -> Alternative:
+    assert token.id is not None
+    return token._replace(edited=token.logprob - unedited.logprob(token.id))
 
 
 def lens_grid(model: LanguageModel, probe: LensGrid) -> Steps[GridColumn]:

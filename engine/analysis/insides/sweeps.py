@@ -5,7 +5,7 @@ import numpy as np
 from gpt2_play.engine.analysis.offsets import Offsets
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.generation.editing import with_off
-from gpt2_play.engine.generation.kv_cache import Reading
+from gpt2_play.engine.generation.kv_cache import Ids, Reading
 from gpt2_play.engine.generation.language_model import LanguageModel
 from gpt2_play.engine.generation.prompts import encode_prompt
 from gpt2_play.engine.prefixes import common_length
@@ -13,10 +13,12 @@ from gpt2_play.engine.protocol.edits import MLP, Part
 from gpt2_play.engine.protocol.insides import Ablate, Ablated, FindSources, Source, Trace, TraceBegun, Traced
 from gpt2_play.engine.protocol.prompts import Prompt, Text
 from gpt2_play.engine.protocol.steps import Steps
+from gpt2_play.engine.tokenizing.base import Tokenizer
 
 from .readout import Subject, subject_of
 from .reruns import rerunning
 
+SHOWN_PIECES = 8
 TRACED_ROWS = 112  # in a pass. With more, too many would lie before the position that their variant changes.
 
 
@@ -74,13 +76,29 @@ def find_sources(model: LanguageModel, probe: FindSources) -> Steps[Source]:
             yield [Source(text, start, end, positions, measure - baseline, count / len(words))]
 
 
+def _unequal(tokenizer: Tokenizer, own: Ids, other: Ids) -> str:
+    """It shows how each prompt is split where the two differ, which is what one needs to mend it."""
+    start = common_length(own, other)
+    shared_end = common_length(own[start:][::-1], other[start:][::-1])
+
+    def split(ids: Ids) -> str:
+        pieces = tokenizer.spell(ids)[start : len(ids) - shared_end]
+        listed = [repr(piece.decode(errors="replace")) for piece in pieces[:SHOWN_PIECES]]
+        return " ".join([*listed, "…"] if len(pieces) > SHOWN_PIECES else listed) or "nothing"
+
+    return (
+        f"A trace needs two prompts of as many tokens; this one has {len(own):,} tokens and the other has "
+        f"{len(other):,}. Where this one has {split(own)}, the other has {split(other)}"
+    )
+
+
 def trace(model: LanguageModel, probe: Trace) -> Steps[TraceBegun | Traced]:
     subject = yield from subject_of(model, probe)
     (ids, edit), layers = subject.text, subject.config.layers
     other = encode_prompt(model.tokenizer, probe.other, probe.bos).ids
     if len(other) != subject.length:
-        counts = f"{subject.length:,} tokens and the other has {len(other):,}"
-        raise PlayError(f"A trace needs two prompts of as many tokens; this one has {counts}")
+        own = encode_prompt(model.tokenizer, probe.prompt, probe.bos).ids
+        raise PlayError(_unequal(model.tokenizer, own, other))
     other = model.window(other)
     parting = common_length(ids, other)  # before it, the two have the same residuals
     with (

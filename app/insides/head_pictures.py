@@ -1,0 +1,202 @@
+"""Maps with a cell for each head and MLP, and the picture of one of them."""
+
+import heapq
+from collections.abc import Callable, Mapping
+
+from gpt2_play.app.display import token_label
+from gpt2_play.engine.protocol.edits import MLP, Part
+
+from .cells import (
+    HOTTEST,
+    LAYER_WIDTH,
+    Cell,
+    Picture,
+    Row,
+    bar,
+    heat,
+    ink_of,
+    layer_label,
+    ramp,
+    sign_mark,
+    signed,
+    signed_legend,
+    window,
+    word,
+)
+from .findings import Findings
+
+NUMBER_WIDTH, WORD_WIDTH = 5, 6  # the least that a cell needs to hold one
+WIDEST_NUMBER, WIDEST_WORD = 6, 9
+LEAST_SCALE = 0.5  # so that a map of next to nothing stays pale
+LEAST_GAZE = 0.15  # of a head's attention, for its cell to name a word
+LOOKED_AT = 6  # tokens that are listed for a head
+KIND_MARKS = {"previous token": "←", "duplicate": "=", "induction": "→"}
+KIND_MEANINGS = {
+    "previous token": "It looks one token back.",
+    "duplicate": "It finds the same token earlier.",
+    "induction": "It finds what came next last time.",
+}
+
+
+def units(found: Findings) -> list[int | str]:
+    return [*range(found.insides.heads), MLP]
+
+
+def is_off(found: Findings, part: Part) -> bool:
+    return part.name in found.edits.off or str(part.layer) in found.edits.off
+
+
+def _of_heads(values: Mapping[str, float]) -> dict[str, float]:
+    return {name: value for name, value in values.items() if name[-1].isdigit()}
+
+
+def telling_heads(found: Findings, count: int) -> list[Part]:
+    """Those that push the target most."""
+    pushes = _of_heads(found.insides.parts)
+    return list(map(Part.named, heapq.nlargest(count, pushes, key=pushes.__getitem__)))
+
+
+def _column_names(shown: list[int | str], width: int) -> Row:
+    if width > 2:
+        names = list(map(str, shown))
+    else:  # there is room for only some of the numbers, each over several columns
+        marked = [str(unit) if isinstance(unit, int) and unit % 4 == 0 else "" for unit in shown]
+        line = "".join(name.ljust(width * 4) if name else "" for name in marked)
+        lead = next((place for place, name in enumerate(marked) if name), 0) * width
+        line = (" " * lead + line).ljust(width * len(shown))[: width * (len(shown) - (MLP in shown))]
+        return [Cell("", width=LAYER_WIDTH), Cell(line + ("M" if MLP in shown else ""), "muted")]
+    return [Cell("", width=LAYER_WIDTH), *(Cell(name, "muted", width, "center") for name in names)]
+
+
+def _map(
+    found: Findings,
+    columns: list[int | str],
+    width: int,
+    widest: int,
+    chosen: Part | None,
+    draw: Callable[[Part, int], Cell],
+) -> Picture:
+    each = min(max((width - LAYER_WIDTH) // len(columns), 1), widest)
+    place = columns.index(chosen.unit) if chosen and chosen.unit in columns else 0
+    shown = [columns[column] for column in window(len(columns), (width - LAYER_WIDTH) // each, place)]
+    rows = []
+    for layer in reversed(range(found.insides.layers)):
+        cells = [layer_label(layer, chosen is not None and layer == chosen.layer)]
+        for unit in shown:
+            part = Part(layer, unit)
+            cell = Cell("off" if each > 3 else "✕", "text", each, "center") if is_off(found, part) else draw(part, each)
+            cells.append(cell._replace(is_chosen=part == chosen, stands_for=part.name))
+        rows.append(cells)
+    chosen_row = found.insides.layers - 1 - chosen.layer if chosen else 0
+    return Picture("", "", rows, _column_names(shown, each), chosen_row=chosen_row)
+
+
+def _signed_map(found: Findings, values: Mapping[str, float], width: int, chosen: Part | None) -> Picture:
+    """The heads set the scale, as an MLP can outweigh them all."""
+    largest = max([LEAST_SCALE, *map(abs, _of_heads(values).values())])
+
+    def draw(part: Part, each: int) -> Cell:
+        if (value := values.get(part.name)) is None:
+            return Cell("", width=each)
+        level = heat(value, largest) if abs(value) >= max(0.05, largest / 25) else 0
+        has_number = level and each >= NUMBER_WIDTH
+        text = signed(value, 1 if abs(value) < 9.95 else 0) if has_number else sign_mark(value, level)
+        return Cell(
+            text, ink_of(value) if level else "faint", each, "center", level, hint=f"{part.name} {signed(value)}"
+        )
+
+    legend = signed_legend(signed(-largest, 1), signed(largest, 1))
+    return _map(found, units(found), width, WIDEST_NUMBER, chosen, draw)._replace(
+        legend=legend, notes=[_strongest(values)]
+    )
+
+
+def _strongest(values: Mapping[str, float]) -> list[Cell]:
+    heads = _of_heads(values)
+    cells = [Cell("Strongest heads:", "muted")] if heads else []
+    for name in heapq.nlargest(3, heads, key=lambda name: abs(heads[name])):
+        cells += [Cell(f"  {name} ", "text"), Cell(signed(heads[name]), ink_of(heads[name]))]
+    return cells
+
+
+def aim(found: Findings) -> str:
+    target, against = token_label(found.insides.target.piece), found.insides.against
+    return f"{target} over {token_label(against.piece)}" if against else target
+
+
+def pushes(found: Findings, width: int, chosen: Part | None = None) -> Picture:
+    parts = found.insides.parts
+    about = f"How hard each part pushes for {aim(found)} (+) or against (−). "
+    about += "A layer's heads fetch from earlier words; its MLP adds what it knows."
+    drawn = _signed_map(found, parts, width, chosen)
+    rest = ", ".join(f"{name} {signed(value)}" for name, value in parts.items() if name.isalpha())
+    total = [Cell(f"With {rest}, they add up to {signed(sum(parts.values()))}.", "muted")]
+    return drawn._replace(title="Heads and MLPs", about=about, notes=[*drawn.notes, total])
+
+
+def when_off(found: Findings, width: int, chosen: Part | None = None) -> Picture:
+    about = f"What {aim(found)} gains (+) or loses (−) with one part off. "
+    about += "Unlike a push, this counts all that later layers do about it."
+    drawn = _signed_map(found, found.ablate, width, chosen)
+    return drawn._replace(title="When off", about=about, notes=[*drawn.notes, [Cell("−0.7 halves the odds.", "muted")]])
+
+
+def gazes(found: Findings, width: int, chosen: Part | None = None) -> Picture:
+    """Position 0 is left out, as most heads rest there."""
+    pieces, beyond_first = found.insides.pieces, found.insides.attention.copy()
+    beyond_first[..., 0] = 0
+    positions, weights = beyond_first.argmax(-1).tolist(), beyond_first.max(-1).tolist()
+
+    def draw(part: Part, each: int) -> Cell:
+        assert isinstance(part.unit, int)
+        weight, piece = weights[part.layer][part.unit], pieces[positions[part.layer][part.unit]]
+        kind = found.head_kinds.get(part.name)
+        mark = KIND_MARKS[kind.name] if kind else ""
+        hint = f"{part.name} {token_label(piece)} {weight:.0%}" + (f", {kind.name}" if kind else "")
+        if weight < LEAST_GAZE:
+            return Cell(mark or "·", "muted" if mark else "faint", each, "center", hint=hint)
+        level = max(round(weight * HOTTEST), 1)
+        if each < WORD_WIDTH:
+            return Cell(mark or ("●" if level > HOTTEST // 2 else "•"), "accent", each, "center", level, hint=hint)
+        return Cell(mark + word(piece), "accent", each, "center", level, hint=hint)
+
+    about = "The word that each head looks at most. A head fetches from earlier words; a dot is one that is resting."
+    legend = [Cell("a glance ", "muted"), *ramp("accent"), Cell(" all its attention", "muted")]
+    kinds = [Cell(f"{mark} {name}   ", "muted") for name, mark in KIND_MARKS.items()]
+    drawn = _map(found, list(range(found.insides.heads)), width, WIDEST_WORD, chosen, draw)
+    return drawn._replace(title="Attention", about=about, legend=legend, notes=[kinds] if found.head_kinds else [])
+
+
+def weights_of(found: Findings, head: Part) -> list[float]:
+    assert isinstance(head.unit, int)
+    weights: list[float] = found.insides.attention[head.layer, head.unit].tolist()
+    return weights
+
+
+def part_facts(found: Findings, part: Part) -> list[tuple[str, Cell]]:
+    numbers = {"pushes": found.insides.parts[part.name], "when off": found.ablate.get(part.name)}
+    facts = [(name, Cell(signed(value), ink_of(value))) for name, value in numbers.items() if value is not None]
+    if is_off(found, part):
+        facts = [("switched", Cell("off", "hurts"))]
+    if kind := found.head_kinds.get(part.name):
+        facts.append(("kind", Cell(kind.name, "accent")))
+    return facts
+
+
+def one_part(found: Findings, width: int, part: Part) -> Picture:
+    rows: list[Row] = [[Cell(name, "muted", 10), cell] for name, cell in part_facts(found, part)]
+    if part.unit == MLP:
+        return Picture(f"MLP {part.layer}", "It looks at no other word. It adds what it knows.", rows)
+    weights = weights_of(found, part)
+    label_width = min(max(width // 2 - 2, 4), 14)
+    bar_width = min(max(width - label_width - 6, 1), 30)
+    rows += [[], [Cell("looks at", "muted")]]
+    for position in heapq.nlargest(LOOKED_AT, range(len(weights)), key=weights.__getitem__):
+        if (weight := weights[position]) >= 0.005:
+            label = token_label(found.insides.pieces[position]) if position else "(rests)"
+            share = Cell(f"{weight:.0%} ", "text" if position else "muted", 6, "right")
+            drawn = Cell(bar(weight, bar_width), "accent" if position else "faint")
+            rows.append([Cell(label, share.ink, label_width), share, drawn])
+    kind = found.head_kinds.get(part.name)
+    about = KIND_MEANINGS[kind.name] if kind else "One head, close up."
+    return Picture(f"Head {part.name}", about, rows)

@@ -1,0 +1,163 @@
+"""Pictures of how an answer forms on its way up the layers: the lens, its grid, and the trace."""
+
+import math
+
+from gpt2_play.app.display import token_label
+from gpt2_play.engine.prefixes import common_length
+from gpt2_play.engine.protocol.insides import GridColumn
+
+from .cells import HOTTEST, LAYER_WIDTH, Cell, Picture, Row, bar, heat, ink_of, layer_label, odds, ramp, signed, word
+from .findings import Findings
+
+ODDS_WIDTH, RANK_WIDTH = 7, 7
+ROOMY_LENS = 60  # cells, from which the lens has more columns
+LONGEST_BAR = 30
+GRID_COLUMN = 9
+NARROWEST_TRACED, WIDEST_TRACED = 5, 8
+LEAST_DIFFERENCE = 0.05  # in the measure, below which a trace has only rounding to show
+LLAMA = "In a Llama and its kin, this tells little until the last layers."
+
+
+def _row_of(found: Findings, layer: int | None) -> int:
+    """The last layer is drawn on top."""
+    return 0 if layer is None else found.insides.layers - 1 - layer
+
+
+def lens(found: Findings, width: int, chosen: int | None = None) -> Picture:
+    insides = found.insides
+    target, is_roomy = token_label(insides.target.piece), width >= ROOMY_LENS
+    against = insides.against if is_roomy else None
+    guess_width = 14 if is_roomy else 9
+    beside_bar = LAYER_WIDTH + guess_width + 1 + ODDS_WIDTH + RANK_WIDTH + (12 if against else 0)
+    bar_width = min(max(width - beside_bar, 1), LONGEST_BAR)
+    highest = max(row.logprob for row in insides.lens)
+
+    header = [Cell("", width=LAYER_WIDTH), Cell("guess", "muted", guess_width + 1)]
+    header += [Cell(target, "accent", bar_width + ODDS_WIDTH), Cell("rank", "muted", RANK_WIDTH, "right")]
+    if against:
+        header.append(Cell(token_label(against.piece), "hurts", 12, "right"))
+    rows = []
+    for layer, row in reversed(list(enumerate(insides.lens))):
+        leads = row.rank == 1
+        others = ", ".join(f"{token_label(each.piece)} {odds(each.logprob)}" for each in row.top)
+        cells = [
+            layer_label(layer, layer == chosen),
+            Cell(token_label(row.top[0].piece), "accent" if leads else "text", guess_width, hint=others),
+            Cell(" "),
+            Cell(bar(math.exp(row.logprob - max(highest, -4)), bar_width), "accent" if leads else "helps", bar_width),
+            Cell(odds(row.logprob), "text" if row.rank <= 10 else "muted", ODDS_WIDTH, "right"),
+            Cell(f"{row.rank:,}", "accent" if leads else "muted", RANK_WIDTH, "right"),
+        ]
+        if against and row.against is not None:
+            cells.append(Cell(odds(row.against), "muted", 12, "right"))
+        rows.append(cells)
+    about = "Its best guess after each layer. "
+    about += "A Llama tells little until late." if insides.is_like_llama else "The answer forms from the bottom up."
+    return Picture("Layers", about, rows, header, notes=[_when_it_leads(found)], chosen_row=_row_of(found, chosen))
+
+
+def _when_it_leads(found: Findings) -> Row:
+    ranks = [row.rank for row in found.insides.lens]
+    target = Cell(token_label(found.insides.target.piece), "accent")
+    if ranks[-1] > 1:
+        return [target, Cell(f" ends at rank {ranks[-1]:,}.", "muted")]
+    since = max((layer + 1 for layer, rank in enumerate(ranks) if rank > 1), default=0)
+    return [target, Cell(f" leads from layer {since} on.", "muted")]
+
+
+def _guess(column: GridColumn, layer: int) -> Cell:
+    best = column.lens[layer].top[0]
+    level = max(heat(math.exp(best.logprob), 1), 1)
+    hint = f"{token_label(best.piece)} {odds(best.logprob)}"
+    if best.id == column.following:
+        return Cell(f"✓{word(best.piece)}", "accent", GRID_COLUMN, heat=max(level, 3), hint=hint)
+    return Cell(f" {word(best.piece)}", "helps", GRID_COLUMN, heat=(level + 1) // 2, hint=hint)
+
+
+def grid_columns(width: int) -> int:
+    return max((width - LAYER_WIDTH) // GRID_COLUMN, 1)
+
+
+def grid(found: Findings, width: int, chosen: int | None = None, back: int = 0) -> Picture:
+    """`back` is how many of the last positions lie beyond its right edge."""
+    insides, known = found.insides, {column.position: column for column in found.grid}
+    count = min(grid_columns(width), len(insides.ids))
+    end = max(len(insides.ids) - back, count)
+    positions = range(end - count, end)
+    header = [
+        Cell("", width=LAYER_WIDTH),
+        *(Cell(f" {word(insides.pieces[at])}", "text", GRID_COLUMN) for at in positions),
+    ]
+    waiting = Cell(" ·", "faint", GRID_COLUMN)
+    rows = [
+        [
+            layer_label(layer, layer == chosen),
+            *(_guess(known[at], layer) if at in known else waiting for at in positions),
+        ]
+        for layer in reversed(range(insides.layers))
+    ]
+    about = "The same guess after earlier words. Each column is what the model expects after the word at its top."
+    if insides.is_like_llama:
+        about += f" {LLAMA}"
+    legend = [Cell("unsure ", "muted"), *ramp("helps")[: HOTTEST // 2], Cell(" sure", "muted")]
+    note = [Cell("✓", "accent"), Cell(" marks a guess that came true.", "muted")]
+    return Picture("Layers by position", about, rows, header, legend, [note], _row_of(found, chosen))
+
+
+def _traced(found: Findings, layer: int, position: int, width: int) -> Cell:
+    assert found.other
+    if position >= len(found.trace[layer]):
+        return Cell("", width=width)
+    measure = found.trace[layer][position]
+    difference = found.insides.measure - found.other.measure
+    share = (measure - found.other.measure) / math.copysign(max(abs(difference), LEAST_DIFFERENCE), difference)
+    hint = f"layer {layer}, position {position}: {signed(measure)}"
+    if abs(share) < 0.025:
+        return Cell("·", "faint", width, "center", hint=hint)
+    text = f"{share:.0%}".replace("-", "−")
+    return Cell(text, ink_of(share), width, "center", max(heat(share, 1), 1), hint=hint)
+
+
+def trace_start(found: Findings) -> int:
+    """Nothing differs before the prompts part, so the picture begins just before that."""
+    return max(common_length(found.insides.pieces, found.other.pieces) - 1, 0) if found.other else 0
+
+
+def trace(found: Findings, width: int, chosen: int | None = None, onward: int = 0) -> Picture:
+    """`onward` is how many positions it is moved along by."""
+    title = "Trace"
+    about = "Where the difference between two prompts travels. "
+    about += "A cell is how much of this answer comes back when only that spot is copied into the other prompt."
+    if found.other is None:
+        return Picture(title, about)
+    insides, other = found.insides, found.other
+    widths: dict[int, int] = {}  # by position
+    room, first = width - LAYER_WIDTH, min(trace_start(found) + onward, len(insides.ids) - 1)
+    for position in [*range(first, len(insides.ids)), *reversed(range(first))]:
+        needed = min(max(len(word(insides.pieces[position])) + 1, NARROWEST_TRACED), WIDEST_TRACED)
+        if (room := room - needed) < 0:
+            break
+        widths[position] = needed
+    columns = sorted(widths.items())
+    header = [Cell("", width=LAYER_WIDTH)]
+    for position, cells in columns:
+        differs = insides.pieces[position] != other.pieces[position]
+        header.append(Cell(word(insides.pieces[position]), "accent" if differs else "text", cells, "center"))
+    rows = [
+        [layer_label(layer, layer == chosen), *(_traced(found, layer, position, cells) for position, cells in columns)]
+        for layer in reversed(range(insides.layers))
+    ]
+    swaps = [
+        f"{word(its)} for {word(own)}" for own, its in zip(insides.pieces, other.pieces, strict=True) if own != its
+    ]
+    title += (
+        f" · the other has {', '.join(swaps[:3])}{', …' if swaps[3:] else ''}" if swaps else " · the two are the same"
+    )
+    if beyond := len(insides.ids) - 1 - max(widths, default=first):
+        title += f" · {beyond:,} more to the right"
+    ends = (
+        f"0% is the other prompt's score, {signed(other.measure)}, and 100% is this one's, {signed(insides.measure)}."
+    )
+    if abs(insides.measure - other.measure) < LEAST_DIFFERENCE:
+        ends = "The two prompts give the target the same score, so there is little to trace."
+    return Picture(title, about, rows, header, notes=[[Cell(ends, "muted")]], chosen_row=_row_of(found, chosen))

@@ -1,0 +1,116 @@
+"""Pictures of words: the tints of the text, the words that matter, and the odds of the next token."""
+
+import codecs
+import math
+from typing import NamedTuple
+
+from gpt2_play.app.display import token_label, visible
+from gpt2_play.engine.protocol.edits import MLP, Part
+
+from .cells import Cell, Ink, Picture, Row, bar, heat, ink_of, odds, ramp, signed, signed_legend
+from .findings import Findings
+from .head_pictures import aim, weights_of
+
+LEAST_ATTENTION = 0.2  # that the strongest tint stands for
+LEAST_CHANGE = 0.5  # the same, in the measure
+LONGEST_BAR = 30
+
+
+class Tints(NamedTuple):
+    cells: dict[int, Cell]  # by position, without their text
+    legend: Row = ()
+    without_colour: str = ""  # in place of the legend
+
+
+NO_TINTS = Tints({})
+
+
+def by_attention(found: Findings, head: Part) -> Tints:
+    if head.unit == MLP:
+        return NO_TINTS
+    resting, *weights = weights_of(found, head)
+    largest = max([LEAST_ATTENTION, *weights])
+    cells = {0: Cell("", "muted", hint=f"{resting:.0%}")}  # most heads rest there
+    for position, weight in enumerate(weights, 1):
+        if level := heat(weight, largest):
+            cells[position] = Cell("", "accent", heat=level, hint=f"{weight:.0%}")
+    meaning = f"where head {head.name} looks"
+    return Tints(cells, [Cell(f"{meaning} ", "muted"), *ramp("accent")], f"underlined: {meaning}")
+
+
+def _largest_change(found: Findings) -> float:
+    return max([LEAST_CHANGE, *(abs(source.change) for source in found.sources)])
+
+
+def by_need(found: Findings) -> Tints:
+    """A word helps if the target does worse without it. Those that have not been tried yet are dim."""
+    largest = _largest_change(found)
+    first_tried = found.sources[0].positions.start if found.sources else len(found.insides.ids)
+    cells = dict.fromkeys(range(first_tried), Cell("", "muted"))
+    for source in found.sources:
+        level = heat(source.change, largest)
+        cell = Cell("", ink_of(-source.change) if level else "text", heat=level, hint=signed(source.change))
+        cells |= dict.fromkeys(source.positions, cell)
+    return Tints(cells, signed_legend("in its way", "needed"), "underlined: needed, italic: in its way")
+
+
+def headline(found: Findings) -> str:
+    insides = found.insides
+    facts = [f"Why {token_label(insides.target.piece)}?", odds(insides.target.logprob)]
+    if insides.against:
+        facts[0] = f"Why {token_label(insides.target.piece)} and not {token_label(insides.against.piece)}?"
+        facts[1] += f" to {odds(insides.against.logprob)}"
+    facts.append(f"rank {insides.lens[-1].rank:,}")
+    if dropped := insides.length - len(insides.ids):
+        facts.append(f"first {dropped:,} tokens out of context")
+    return f"{facts[0]} {' · '.join(facts[1:])}"
+
+
+def text(found: Findings, title: str, about: str, tints: Tints = NO_TINTS) -> Picture:
+    """A character that several tokens spell goes with the last of them."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    cells = []
+    for position, piece in enumerate(found.insides.pieces):
+        letters = visible(decoder.decode(piece, final=position == len(found.insides.pieces) - 1))
+        cells.append(tints.cells.get(position, Cell(""))._replace(text=letters.replace("\n", "↵\n")))
+    cells.append(Cell(f"[{token_label(found.insides.target.piece)}]", "accent"))
+    return Picture(title, about, [cells], legend=tints.legend, flows=True)
+
+
+def needed_words(found: Findings, width: int, most: int | None = None) -> Picture:
+    largest = _largest_change(found)
+    bar_width = min(max(width - 40, 1), LONGEST_BAR)
+    ranked = sorted(enumerate(reversed(found.sources), 1), key=lambda each: -abs(each[1].change))
+    rows = []
+    for distance, source in ranked[:most]:
+        ink = ink_of(-source.change)
+        rows.append([
+            Cell(token_label(source.text.encode(errors="replace")), "text", 16),
+            Cell(f"{distance:,}", "muted", 5, "right"),
+            Cell(signed(source.change), ink, 12, "right"),
+            Cell(" " + bar(abs(source.change) / largest, bar_width), ink),
+        ])  # fmt: skip
+    header = [Cell("word", "muted", 16), Cell("back", "muted", 5, "right"), Cell("without it", "muted", 12, "right")]
+    about = f"What {aim(found)} loses (−) or gains (+) when one word is left out. "
+    about += "The nearest words are tried first, and those that matter most are listed first."
+    return Picture("Why this word", about, rows, header, notes=[[Cell("−0.7 halves the odds.", "muted")]])
+
+
+def next_tokens(found: Findings, width: int, most: int | None = None) -> Picture:
+    insides = found.insides
+    highest = insides.odds[0].logprob
+    bar_width = min(max(width - 22 - (11 if found.edits else 0), 1), LONGEST_BAR)
+    rows = []
+    for token in insides.odds[:most]:
+        mark = " "
+        ink: Ink = "text"
+        if token.id == insides.target.id:
+            mark, ink = "▸", "accent"
+        elif insides.against and token.id == insides.against.id:
+            mark, ink = "✕", "hurts"
+        cells = [Cell(f"{mark} {token_label(token.piece)}", ink, 14), Cell(odds(token.logprob), ink, 7, "right")]
+        if token.edited is not None:
+            cells.append(Cell(f" was {odds(token.logprob - token.edited)}", "muted", 11))
+        cells.append(Cell(" " + bar(math.exp(token.logprob - highest), bar_width), "helps" if ink == "text" else ink))
+        rows.append([cell._replace(stands_for=token.id) for cell in cells])
+    return Picture("What it expects here", "", rows)
