@@ -20,7 +20,7 @@ from gpt2_play.engine.protocol.insides import (
     LookInside,
 )
 from gpt2_play.engine.protocol.models import MOST_THREADS, ModelInfo, ModelRef, Options
-from gpt2_play.engine.protocol.prompts import Prompt, Text
+from gpt2_play.engine.protocol.prompts import Notes, Prompt, Text, with_notes
 from gpt2_play.engine.protocol.requests import (
     MAX_ROWS,
     Item,
@@ -33,6 +33,7 @@ from gpt2_play.engine.protocol.requests import (
 )
 from gpt2_play.engine.protocol.settings import Settings, known_key, suggestion
 from gpt2_play.engine.protocol.tokens import MOST_ALTERNATIVES, RECORDED_ALTERNATIVES
+from gpt2_play.engine.protocol.windows import ShowWindow, Window
 from gpt2_play.engine.worker import pool
 from gpt2_play.engine.worker.interface import Runner
 from gpt2_play.engine.worker.shared import SharedRunner, as_play_errors
@@ -40,7 +41,7 @@ from gpt2_play.engine.worker.shared import SharedRunner, as_play_errors
 if TYPE_CHECKING:
     from gpt2_play.engine.arrays import Floats
 
-__all__ = ["Inspection", "Model", "PlayError", "Result", "Sample", "Scores", "Stream", "Token", "load"]
+__all__ = ["Inspection", "Model", "PlayError", "Result", "Sample", "Scores", "Stream", "Token", "Window", "load"]
 
 Setting = float | str | Sequence[str] | None  # the value of any of `docs/sampling.md`'s, such as temperature=0.7
 
@@ -134,11 +135,20 @@ class Model:
         top: int = RECORDED_ALTERNATIVES,
         preset: str | None = None,
         continuation_ids: Iterable[int] | None = None,
+        notes: str = "",
+        authors_note: str = "",
         **settings: Setting,
     ) -> Result:
         """Continue a text or a list of token ids. Sample i has seed + i, and each token lists `top` alternatives."""
         stream = self.stream(
-            prompt, samples=samples, top=top, preset=preset, continuation_ids=continuation_ids, **settings
+            prompt,
+            samples=samples,
+            top=top,
+            preset=preset,
+            continuation_ids=continuation_ids,
+            notes=notes,
+            authors_note=authors_note,
+            **settings,
         )
         for _ in stream:
             pass
@@ -165,10 +175,12 @@ class Model:
         top: int = RECORDED_ALTERNATIVES,
         preset: str | None = None,
         continuation_ids: Iterable[int] | None = None,
+        notes: str = "",
+        authors_note: str = "",
         **settings: Setting,
     ) -> Stream:
         """As `generate`, or as `chat` if it is given messages, but a token at a time."""
-        spans = prompt_of(prompt)
+        spans = _noted(prompt, notes, authors_note)
         if continuation_ids is not None:
             spans = (*spans, token_ids(continuation_ids))
         rows, collector = self._plan([spans], samples, top, _settings(preset, settings))
@@ -181,6 +193,8 @@ class Model:
         samples: int = 1,
         top: int = RECORDED_ALTERNATIVES,
         preset: str | None = None,
+        notes: str = "",
+        authors_note: str = "",
         **settings: Setting,
     ) -> Iterator[Result]:
         """What `generate` gives for each prompt, in order. They share passes, and so take far less time."""
@@ -189,7 +203,7 @@ class Model:
         _check_count("samples", samples, 1, MAX_ROWS)
         chosen, pending = _settings(preset, settings), iter(prompts)
         while together := list(islice(pending, prompts_at_once(samples))):
-            yield from self._run([prompt_of(prompt) for prompt in together], samples, top, chosen)
+            yield from self._run([_noted(prompt, notes, authors_note) for prompt in together], samples, top, chosen)
 
     def _plan(self, prompts: list[Prompt], samples: int, top: int, settings: Settings) -> tuple[list[Row], Collector]:
         named = self.info.model
@@ -238,8 +252,20 @@ class Model:
         (spelt,) = self._shared.answer(Spell(self.info.model, token_ids(ids).ids))
         return b"".join(spelt.pieces).decode(errors="replace")
 
+    def window(self, prompt: GivenPrompt = "", *, notes: str = "", authors_note: str = "", bos: bool = False) -> Window:
+        """Exactly what the model reads to predict the next token: its `text`, its `ids`, and its `parts`."""
+        (window,) = self._shared.answer(ShowWindow(self.info.model, _noted(prompt, notes, authors_note), bos))
+        return window
+
     def logprobs(
-        self, prompt: GivenPrompt = "", *, bos: bool = False, every: bool = False, **edits: Setting
+        self,
+        prompt: GivenPrompt = "",
+        *,
+        bos: bool = False,
+        every: bool = False,
+        notes: str = "",
+        authors_note: str = "",
+        **edits: Setting,
     ) -> "Floats":
         """The log-probabilities of the next token, in nats: a NumPy array over the vocabulary.
 
@@ -248,7 +274,7 @@ class Model:
         self._refuse_on_server("logprobs")
         with ProgressLine(self._quiet) as progress:
             (predicted,) = self._shared.answer(
-                Predict(self.info.model, prompt_of(prompt), bos, every, _edits(edits)), progress
+                Predict(self.info.model, _noted(prompt, notes, authors_note), bos, every, _edits(edits)), progress
             )
         return predicted.logprobs
 
@@ -357,6 +383,10 @@ class Model:
 
 def prompts_at_once(samples: int) -> int:
     return max(ROWS_AT_ONCE // samples, 1)
+
+
+def _noted(prompt: GivenPrompt, notes: str, authors_note: str) -> Prompt:
+    return with_notes(prompt_of(prompt), Notes(notes, authors_note))
 
 
 def _edits(given: dict[str, Setting]) -> Edits:

@@ -103,6 +103,10 @@ def generate(
     chat: Annotated[bool, typer.Option("--chat", help="Reply to the prompt, through the model's template.")] = False,
     system: Annotated[str | None, typer.Option(metavar="TEXT", help="The system prompt of a chat.")] = None,
     messages: Annotated[Path | None, typer.Option(metavar="FILE", help="Reply to a chat in a JSON file.")] = None,
+    notes: Annotated[
+        str, typer.Option(metavar="TEXT", help="Pinned notes, which always head the model's window.")
+    ] = "",
+    authors_note: Annotated[str, typer.Option(metavar="TEXT", help="A note that stays near the window's end.")] = "",
     prompts: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Many prompts: one on each line, or a table of them.")
     ] = None,
@@ -124,6 +128,7 @@ def generate(
     chosen = Presets(presets).get(preset) if preset else Preset("")
     settings = chosen.over(Settings()).changed(flags)
     framing = _Framing(chat or system is not None, system)
+    noted: dict[str, Any] = {name: text for name, text in (("notes", notes), ("authors_note", authors_note)) if text}
     ways = {"the text": prompt, "--file": file, "--prompt-ids": prompt_ids, "--messages": messages}
     _refuse_two(ways | {"--prompts": prompts})
     _refuse_two({"--prompt-ids": prompt_ids, "--chat": framing.is_chat or None})
@@ -145,7 +150,7 @@ def generate(
             assert path
             table = prompts_in(path, terminal.name_of(prompts), column)
             model = model_flags.load(model_flags.model, quiet)
-            Batch(model, table, settings, samples, framing, framing.to_dict()).run(output, force, as_json, quiet)
+            Batch(model, table, settings, samples, framing, framing.to_dict(), noted).run(output, force, as_json, quiet)
         return
 
     if output or column:
@@ -159,10 +164,12 @@ def generate(
     listed = RECORDED_ALTERNATIVES if top is None else top
     with log.open("ab", buffering=0) if log else nullcontext() as log_file:  # opened first, so a bad path costs no run
         model = model_flags.load(model_flags.model, quiet)
-        stream = model.stream(given, samples=samples, top=listed, continuation_ids=continuation, **asdict(settings))
+        stream = model.stream(
+            given, samples=samples, top=listed, continuation_ids=continuation, **noted, **asdict(settings)
+        )
         failure = generate_stream.follow(stream, not as_json, echo)
         if log_file or as_json:
-            line = records.dumps(stream.result.to_dict() | ({"error": str(failure)} if failure else {})) + "\n"
+            line = records.dumps(stream.result.to_dict() | noted | ({"error": str(failure)} if failure else {})) + "\n"
         if log_file:
             log_file.write(line.encode())
     if as_json:

@@ -54,10 +54,13 @@ class Batch:
     samples: int
     as_prompt: Callable[[Any], GivenPrompt]  # from a cell
     chat: Record  # how a cell is made into a chat, for the records to say
+    notes: dict[str, Any]  # those that every prompt is given, by their keywords
 
     def __post_init__(self) -> None:
         info = self.model.info
-        about = {"model": info.model.name} | ({"variant": info.variant} if info.variant else {}) | self.chat
+        about = (
+            {"model": info.model.name} | ({"variant": info.variant} if info.variant else {}) | self.chat | self.notes
+        )
         self._records = SampleTable(self.table, self.table.wanted[0], self.settings, about)
 
     def _generate(self, tasks: list[_Task], settings: Settings) -> list[Result]:
@@ -65,7 +68,9 @@ class Batch:
         if not all(cells):
             raise PlayError("it has no prompt")
         return list(
-            self.model.generate_many(map(self.as_prompt, cells), samples=self.samples, top=0, **asdict(settings))
+            self.model.generate_many(
+                map(self.as_prompt, cells), samples=self.samples, top=0, **self.notes, **asdict(settings)
+            )
         )
 
     def _alone(self, task: _Task) -> Result | PlayError:
@@ -84,7 +89,7 @@ class Batch:
             return list(self._generate(tasks, self.settings))
         except PlayError:
             # If even this fails, the fault is the model's or its server's, and no row is to blame.
-            self.model.generate(self.as_prompt("Hello"), **asdict(replace(self.settings, max_tokens=1)))
+            self.model.generate(self.as_prompt("Hello"), **self.notes, **asdict(replace(self.settings, max_tokens=1)))
             return [self._alone(task) for task in tasks]
 
     def _tasks(self, begun: dict[int, Begun], bad_rows: table_output.BadRows) -> Iterator[_Task]:

@@ -8,7 +8,8 @@ from gpt2_play.engine.arrays import Floats
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.generation.kv_cache import Reading
 from gpt2_play.engine.generation.language_model import LanguageModel
-from gpt2_play.engine.generation.prompts import dropped, encode_prompt
+from gpt2_play.engine.generation.notes import NO_NOTE_IDS
+from gpt2_play.engine.generation.prompts import encode_prompt, framing
 from gpt2_play.engine.prefixes import common_length
 from gpt2_play.engine.protocol.events import Inspected, Predicted, Progress, Scored, Spelt, Tokenized
 from gpt2_play.engine.protocol.requests import Inspect, Predict, ScoreSpan, Spell, Tokenize
@@ -54,6 +55,8 @@ def predict(model: LanguageModel, query: Predict) -> Steps[Predicted]:
         (prediction,) = yield from model.predict([(text, Settings(**query.edits._asdict()))])
         yield [Predicted(logprobs_of(prediction.softmax.logits))]
         return
+    if text.notes.cost:
+        raise PlayError("The odds after every token are unavailable with notes; ask for one position at a time")
     if len(text.ids) > model.context:
         raise PlayError(f"The text has {len(text.ids):,} tokens, and this model reads at most {model.context:,}")
     table = np.empty((len(text.ids), size), np.float32)
@@ -82,15 +85,16 @@ class SpanScorer:
     def __init__(self, model: LanguageModel) -> None:
         self._model = model
         self._last = Reading(())
+        self._notes = NO_NOTE_IDS
         self._tokens: dict[int, Token] = {}  # by position
 
     def score(self, query: ScoreSpan) -> Steps[Scored]:
         model, text = self._model, encode_prompt(self._model.tokenizer, query.prompt, query.bos)
         ids, first = text.ids, text.last_span
         edit = model.edit(query.edits)
-        shared = common_length(self._last.ids, ids) if edit == self._last.edit else 0
+        shared = common_length(self._last.ids, ids) if (edit, text.notes) == (self._last.edit, self._notes) else 0
         known = {position: token for position, token in self._tokens.items() if position < shared}
-        self._last, self._tokens = Reading(ids, edit), known
+        self._last, self._notes, self._tokens = Reading(ids, edit), text.notes, known
         bare = list(model.bare(ids[first:], ids[first - 1] if first else None))
 
         def so_far() -> Scored:
@@ -99,9 +103,10 @@ class SpanScorer:
         yield [so_far()]
         end = min(len(ids), first + MOST_SCORED)
         position = next((at for at in range(max(first, 1), end) if at not in known), end)
-        for cut, run in groupby(range(position, end), key=lambda at: dropped(at, model.context)):
+        for _, run in groupby(range(position, end), key=lambda at: framing(at, model.context, text.notes)):
             *_, last = run
-            for chunk in model.predictor.logits_over((*model.window(ids[:last]), ids[last]), position - cut, edit):
+            seen = model.window(ids[:last], text.notes)
+            for chunk in model.predictor.logits_over((*seen, ids[last]), len(seen) - (last - position), edit):
                 for logits in chunk:
                     known[position] = model.scored(logits, ids[position], ids[position - 1])
                     position += 1

@@ -17,6 +17,7 @@ from gpt2_play.engine.transformer.taps import UNEDITED, Edit
 
 from .editing import EditMaker
 from .kv_cache import Ids
+from .notes import NO_NOTE_IDS, NoteIds
 from .predictor import Predictor
 from .prompts import Encoded, encode_prompt, window
 
@@ -39,8 +40,8 @@ class LanguageModel:
             return None
         return _negative_ids(self.tokenizer, settings.negative, settings.bos) + text.ids[text.continuation :]
 
-    def window(self, ids: Ids) -> Ids:
-        return window(ids, self.context, self.tokenizer)
+    def window(self, ids: Ids, notes: NoteIds = NO_NOTE_IDS) -> Ids:
+        return window(ids, self.context, self.tokenizer, notes)
 
     @functools.cached_property
     def _editor(self) -> EditMaker:
@@ -67,9 +68,11 @@ class LanguageModel:
     def _rows(self, texts: Sequence[tuple[Encoded, Settings]]) -> tuple[list[Ids], list[Edit]]:
         windows, edits = [], []
         for text, settings in texts:
-            for ids in filter(None, (text.ids, self.negative_text(text, settings))):
-                windows.append(self.window(ids))
-                edits.append(self.edit(settings.edits))
+            own = [self.window(text.ids, text.notes)]
+            if negative := self.negative_text(text, settings):
+                own.append(self.window(negative))  # without the notes, so guidance strengthens them
+            windows += own
+            edits += [self.edit(settings.edits)] * len(own)
         return windows, edits
 
     def scored(self, logits: Floats, token: int, previous: int | None) -> Token:

@@ -26,7 +26,7 @@ class _Lane:
 def _begin(model: LanguageModel, number: int, row: Row, asked_at: float) -> _Lane:
     text = encode_prompt(model.tokenizer, row.prompt, row.settings.bos)
     earlier = b"".join(model.tokenizer.spell(text.ids[text.continuation :], text.ids[text.continuation - 1]))
-    cached = model.predictor.cache.held(Reading(model.window(text.ids), model.edit(row.settings.edits)))
+    cached = model.predictor.cache.held(Reading(model.window(text.ids, text.notes), model.edit(row.settings.edits)))
     return _Lane(
         number, text, row.settings, StopFilter(number, asked_at, earlier, text.stops), cached, row.alternatives
     )
@@ -50,10 +50,11 @@ def _goes_on(model: LanguageModel, lane: _Lane) -> bool:
 
 def _record(model: LanguageModel, lane: _Lane, prediction: Prediction) -> list[Generation]:
     length = len(lane.text.ids) - 1  # of the text that the token was drawn after
-    cut = dropped(length, model.context)
+    notes = lane.text.notes
+    cut = dropped(length, notes.room(model.context))
     negative = model.negative_text(lane.text, lane.settings)
     cut_of_negative = dropped(len(negative) - 1, model.context) if negative else 0
-    usage = Usage(min(length - cut + 1, model.context), lane.cached, cut, cut_of_negative)
+    usage = Usage(min(notes.cost + length - cut + 1, model.context), lane.cached, cut, cut_of_negative, notes.cost)
     return lane.stop_filter.push(prediction.token(lane.text.ids[-1], lane.alternatives), lane.settings, usage)
 
 

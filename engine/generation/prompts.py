@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.prompts import Prompt, Role, Span, Text, Tokens, Turn, messages
+from gpt2_play.engine.protocol.prompts import Prompt, Role, Span, Text, Tokens, messages, split_notes
+from gpt2_play.engine.protocol.windows import PartKind
 from gpt2_play.engine.tokenizing.base import Tokenizer
 
 from .kv_cache import Ids
+from .notes import NO_NOTE_IDS, NoteIds, encode_notes, latest_place, place_of_note
 
 
 class Encoded(NamedTuple):
@@ -14,6 +16,7 @@ class Encoded(NamedTuple):
     continuation: int  # where the prompt proper ends; CFG's negative row also gets what follows
     last_span: int  # where that begins
     stops: tuple[str, ...] = ()  # of the chat format
+    notes: NoteIds = NO_NOTE_IDS  # which are not among `ids`, and join them only in the window
 
 
 def _has_own_ids(tokenizer: Tokenizer, span: Span) -> bool:
@@ -21,7 +24,7 @@ def _has_own_ids(tokenizer: Tokenizer, span: Span) -> bool:
 
 
 def _span_ids(tokenizer: Tokenizer, span: Span, specials: bool, opening: bool) -> list[int]:
-    assert not isinstance(span, Turn)
+    assert isinstance(span, Text | Tokens)
     if isinstance(span, Tokens) and _has_own_ids(tokenizer, span):
         tokenizer.check(span.ids)
         return list(span.ids)
@@ -48,6 +51,7 @@ def _chat_opening(
 def encode_prompt(tokenizer: Tokenizer, prompt: Prompt, bos: bool) -> Encoded:
     """A chat's last turn is the reply, which is left open."""
     rest: list[Span]
+    notes, prompt = split_notes(prompt)
     if turns := messages(prompt):
         *history, (_, reply) = turns
         (ids, stops), rest = _chat_opening(tokenizer, history), list(reply)
@@ -64,7 +68,7 @@ def encode_prompt(tokenizer: Tokenizer, prompt: Prompt, bos: bool) -> Encoded:
     for span in rest:
         last_span = len(ids)
         ids += _span_ids(tokenizer, span, not turns, ids == [tokenizer.start])
-    return Encoded(tuple(ids), continuation, last_span, stops)
+    return Encoded(tuple(ids), continuation, last_span, stops, encode_notes(tokenizer, notes))
 
 
 def dropped(length: int, context: int) -> int:
@@ -77,8 +81,32 @@ def dropped(length: int, context: int) -> int:
     return max(0, -((context - length) // quarter) * quarter)
 
 
-def window(ids: Ids, context: int, tokenizer: Tokenizer) -> Ids:
-    cut = dropped(len(ids), context)
-    if cut and tokenizer.adds_start and context > 1:  # such a model has never seen a text without its start token
-        return (tokenizer.start, *ids[cut + 1 :])
-    return ids[cut:]
+def framing(length: int, context: int, notes: NoteIds) -> tuple[int, int]:
+    """While this stays the same as a text grows, its window only grows at the end."""
+    room = notes.room(context)
+    return dropped(length, room), latest_place(length, room) if notes.author else 0
+
+
+def window_parts(ids: Ids, context: int, tokenizer: Tokenizer, notes: NoteIds) -> list[tuple[PartKind, Ids]]:
+    room = notes.room(context)
+    cut = dropped(len(ids), room)
+    has_start = ids[0] == tokenizer.start and (tokenizer.adds_start or ids[0] in tokenizer.special_ids)
+    if cut:  # a model that adds a start token has never seen a text without it
+        has_start = tokenizer.adds_start and context > 1
+    first = place = cut + has_start
+    author: Ids = ()
+    if notes.author:
+        place, begins_line = place_of_note(tokenizer.pieces, ids, first, room)
+        author = notes.author_as_line(begins_line)
+    parts: list[tuple[PartKind, Ids]] = [
+        ("start", (tokenizer.start,) * has_start),
+        ("pinned", notes.pinned),
+        ("text", ids[first:place]),
+        ("author", author),
+        ("text", ids[place:]),
+    ]
+    return [(kind, part) for kind, part in parts if part]
+
+
+def window(ids: Ids, context: int, tokenizer: Tokenizer, notes: NoteIds = NO_NOTE_IDS) -> Ids:
+    return sum((part for _, part in window_parts(ids, context, tokenizer, notes)), ())

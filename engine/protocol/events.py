@@ -47,6 +47,7 @@ class Usage(NamedTuple):
     cached: int  # of the prompt, which needed no prefill
     dropped: int = 0  # from the start of the text, which the model no longer sees
     dropped_negative: int = 0
+    notes: int = 0  # of those that are seen
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,39 @@ class Turn:
     role: Role
 
 
-Span = Text | Tokens | Turn
+@dataclass(frozen=True)
+class Notes:
+    """What the model is given beside a story, and is no part of it. It goes before a prompt's other spans."""
+
+    pinned: str = ""  # always at the head of the window
+    author: str = ""  # near its end
+
+    def __post_init__(self) -> None:
+        for note in (self.pinned, self.author):
+            if not isinstance(note, str):
+                raise PlayError(f"A note is a text, not {type(note).__name__}")
+            Text(note)
+
+    def __bool__(self) -> bool:
+        return bool(self.pinned.strip() or self.author.strip())
+
+
+NO_NOTES = Notes()
+Span = Text | Tokens | Turn | Notes
 Prompt = tuple[Span, ...]
+
+
+def with_notes(prompt: Prompt, notes: Notes) -> Prompt:
+    return (notes, *prompt) if notes else prompt
+
+
+def split_notes(prompt: Prompt) -> tuple[Notes, Prompt]:
+    notes, rest = prompt[0], prompt[1:]
+    if not isinstance(notes, Notes):
+        return NO_NOTES, prompt
+    if notes and messages(rest):
+        raise PlayError("Notes go with a story; in a chat, put them in the system prompt")
+    return notes, rest
 
 
 def messages(prompt: Prompt) -> list[tuple[Role, list[Text | Tokens]]]:
@@ -45,6 +76,6 @@ def messages(prompt: Prompt) -> list[tuple[Role, list[Text | Tokens]]]:
     for span in prompt:
         if isinstance(span, Turn):
             turns.append((span.role, []))
-        elif turns:
+        elif turns and not isinstance(span, Notes):
             turns[-1][1].append(span)
     return turns

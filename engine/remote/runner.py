@@ -10,15 +10,16 @@ from gpt2_play.engine.generation.stop_filter import StopFilter
 from gpt2_play.engine.protocol.events import Generation, Scored, Started, Usage
 from gpt2_play.engine.protocol.insides import Probe
 from gpt2_play.engine.protocol.models import ModelInfo, ModelRef
-from gpt2_play.engine.protocol.prompts import Prompt, Text, Turn
+from gpt2_play.engine.protocol.prompts import Prompt, Text, Turn, split_notes
 from gpt2_play.engine.protocol.requests import Inspect, Query, Row, ScoreFile, ScoreItems, ScoreSpan
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls, Steps
 from gpt2_play.engine.protocol.tokens import Token
+from gpt2_play.engine.protocol.windows import ShowWindow, Window, WindowPart
 
 from . import kinds, queries
 from .client import Client
-from .server import Facts, Server, plain_text
+from .server import Facts, Server, as_sent, chat_messages, pinned_text, plain_text
 from .streams import Arrival, Inbox, Stream, arrivals
 
 VOCABULARY = "server"
@@ -35,6 +36,13 @@ class _Lane:
     counted: int = 0  # tokens that the server says it has made for the open stream
     is_count_exact: bool = True
     fault: str | None = None  # raised once the tokens that came with it are out
+
+
+def _parts_sent(prompt: Prompt) -> tuple[WindowPart, ...]:
+    """A chat is sent as messages, which the server puts in its own template."""
+    turns = [f"{message['role']}: {message['content']}" for message in chat_messages(prompt)]
+    parts = WindowPart("pinned", pinned_text(prompt)), WindowPart("text", "\n".join(turns) or plain_text(prompt))
+    return tuple(part for part in parts if part.text)
 
 
 class RemoteRunner:
@@ -100,9 +108,10 @@ class RemoteRunner:
 
         try:
             for number, row in rows.items():
-                reply = max(place for place, span in enumerate(row.prompt) if not place or isinstance(span, Turn)) + 1
-                earlier = plain_text(row.prompt[reply:]).encode()
-                request(_Lane(number, row.prompt, row.settings, StopFilter(number, asked_at, earlier)))
+                _, spans = split_notes(row.prompt)
+                reply = max(place for place, span in enumerate(spans) if not place or isinstance(span, Turn)) + 1
+                earlier = plain_text(spans[reply:]).encode()
+                request(_Lane(number, as_sent(row.prompt), row.settings, StopFilter(number, asked_at, earlier)))
             yield [Started(number, self.info, (), plain_text(row.prompt)) for number, row in rows.items()]
             arriving = arrivals(inbox)
             while lanes:
@@ -160,9 +169,11 @@ class RemoteRunner:
                 "A server shows only what a model concludes; to look inside one or edit it, open it locally"
             )
         if isinstance(query, Inspect):
-            yield from queries.inspect(self._server, query.prompt)
+            yield from queries.inspect(self._server, as_sent(query.prompt))
+        elif isinstance(query, ShowWindow):
+            yield [Window(_parts_sent(query.prompt), 0, self.info.context)]
         elif isinstance(query, ScoreSpan):
-            tokens = yield from queries.score_span(self._server, query.prompt)
+            tokens = yield from queries.score_span(self._server, as_sent(query.prompt))
             yield [Scored(tuple(tokens), self.info)]
         elif isinstance(query, ScoreItems):
             yield from queries.score_items(self._server, query)

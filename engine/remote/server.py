@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple
 
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.prompts import Prompt, Text, Tokens, Turn, messages
+from gpt2_play.engine.protocol.prompts import Prompt, Text, Tokens, messages, split_notes
 from gpt2_play.engine.protocol.settings import MAX_SEED, SPECS, Settings, suggestion
 
 from .client import Client
@@ -85,7 +85,21 @@ def llama_cpp_seed(seed: int | None) -> int | None:
 
 
 def plain_text(prompt: Prompt) -> str:
-    return "".join(span.text for span in prompt if not isinstance(span, Turn))
+    return "".join(span.text for span in prompt if isinstance(span, Text | Tokens))
+
+
+def pinned_text(prompt: Prompt) -> str:
+    """What a server is sent before the text."""
+    notes, _ = split_notes(prompt)
+    if notes.author.strip():
+        raise PlayError("An author's note is unavailable on a server, which cannot move it as the text grows; clear it")
+    return notes.pinned.strip() + "\n\n" if notes else ""
+
+
+def as_sent(prompt: Prompt) -> Prompt:
+    pinned = pinned_text(prompt)
+    _, rest = split_notes(prompt)
+    return (Text(pinned), *rest) if pinned else rest
 
 
 def text_or_ids(prompt: Prompt) -> str | list[int]:

@@ -7,6 +7,7 @@ from typing import Any
 from gpt2_play.engine.analysis.inspection import SpanScorer, inspect, predict, spell, tokenize
 from gpt2_play.engine.analysis.items import score_items
 from gpt2_play.engine.analysis.scoring import score_file
+from gpt2_play.engine.analysis.windows import show_window
 from gpt2_play.engine.backends.base import Backend
 from gpt2_play.engine.checkpoints.digest import Fingerprint
 from gpt2_play.engine.errors import Report
@@ -31,6 +32,7 @@ from gpt2_play.engine.protocol.requests import (
 )
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls, Steps
+from gpt2_play.engine.protocol.windows import ShowWindow
 
 
 class LocalRunner:
@@ -84,6 +86,8 @@ class LocalRunner:
             return score_items(self.model, query)
         if isinstance(query, ScoreSpan):
             return self._span_scorer.score(query)
+        if isinstance(query, ShowWindow):
+            return show_window(self.model, query)
         if isinstance(query, Spell):
             return spell(self.model, query)
         if isinstance(query, Tokenize):

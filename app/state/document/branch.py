@@ -168,7 +168,7 @@ class Branch(Passage):
     @property
     def unseen(self) -> int:
         usage = self.outcome.usage
-        return len(self.tokens) - usage.seen if usage and usage.dropped else 0
+        return len(self.tokens) - (usage.seen - usage.notes) if usage and usage.dropped else 0
 
     def turn_at(self, index: int) -> Node | None:
         """The chat turn that a token, or the end, lies in."""

@@ -97,11 +97,11 @@ def subject_of(model: LanguageModel, probe: Probe[object]) -> Generator[list[Pro
     tokenizer = model.tokenizer
     target = None if probe.target is None else _one_token(tokenizer, probe.target, "target")
     against = None if probe.against is None else _one_token(tokenizer, probe.against, "token to set it against")
-    ids = encode_prompt(tokenizer, probe.prompt, probe.bos).ids
-    text = Reading(model.window(ids), model.edit(probe.edits))
+    encoded = encode_prompt(tokenizer, probe.prompt, probe.bos)
+    text = Reading(model.window(encoded.ids, encoded.notes), model.edit(probe.edits))
     for done in model.predictor.prefill([text.ids], [text.edit]):
         yield [Progress("Reading the text", done)]
     if target is None:
         (logits,) = model.predictor.logits([text.ids], [text.edit])
         (target,) = best_ids(logits, 1)
-    return Subject(model, text, len(ids), target, against)
+    return Subject(model, text, len(encoded.ids) + encoded.notes.cost, target, against)

@@ -96,10 +96,10 @@ def trace(model: LanguageModel, probe: Trace) -> Steps[TraceBegun | Traced]:
     subject = yield from subject_of(model, probe)
     (ids, edit), layers = subject.text, subject.config.layers
     other = encode_prompt(model.tokenizer, probe.other, probe.bos).ids
-    if len(other) != subject.length:
-        own = encode_prompt(model.tokenizer, probe.prompt, probe.bos).ids
-        raise PlayError(_unequal(model.tokenizer, own, other))
-    other = model.window(other)
+    own = encode_prompt(model.tokenizer, probe.prompt, probe.bos)
+    if len(other) != len(own.ids):
+        raise PlayError(_unequal(model.tokenizer, own.ids, other))
+    other = model.window(other, own.notes)
     parting = common_length(ids, other)  # before it, the two have the same residuals
     with (
         rerunning(model.predictor, subject.text, has_variants=False) as of_prompt,
