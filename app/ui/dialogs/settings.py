@@ -18,8 +18,8 @@ from gpt2_play.engine.protocol.settings import SPECS, Settings
 from .dialog import Dialog
 
 PLACEHOLDERS = {
-    "toward": "A few sentences of the kind that you want, one on each line.\nThe ship sailed out into the open sea.",
-    "away": "A few that are like them in all but that.\nThe man walked out into the street.",
+    "toward": "A few sentences of the kind that you want, one on each line.\nSay: The ship sailed out into the open sea.",
+    "away": "A few sentences that lack what those have.\nSay: The man walked out into the street.",
 }
 
 

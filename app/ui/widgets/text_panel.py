@@ -110,5 +110,5 @@ class TextPanel(Vertical):
                 label = f"★ {label}"
         numbers = given or " · ".join(display.token_numbers(token))
         edits = edit_labels.brief(_edits_at_cursor(passage))
-        named = [(f"{edits} ", inks.edited)] if edits else []
+        named = [(edits, inks.edited), (" · ", inks.text)] if edits else []
         return [(f"{label} ", inks.accent), *named, (numbers, inks.text)], [(f" {provenance}", inks.muted)]
