@@ -7,7 +7,7 @@ from itertools import pairwise
 from gpt2_play.engine.protocol.edits import NO_EDITS, Edits
 from gpt2_play.engine.protocol.events import Finish, Timing, Usage
 from gpt2_play.engine.protocol.models import ModelRef
-from gpt2_play.engine.protocol.prompts import Prompt, Role, Span, Text, Tokens, Turn
+from gpt2_play.engine.protocol.prompts import Prompt, Role, Span, Text, Tokens, Turn, with_notes
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Token
 
@@ -193,7 +193,7 @@ class Branch(Passage):
             if start >= end and not is_empty_at_end:
                 break
             spans.append(self._span(self.nodes[place], start, min(stop, end), is_cut=stop > end))
-        return tuple(spans) or (Text(""),)
+        return with_notes(tuple(spans) or (Text(""),), self.tree.notes)
 
     def _span(self, first: Node, start: int, stop: int, is_cut: bool) -> Span:
         if first.role:

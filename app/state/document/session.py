@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.protocol.prompts import Notes
 
 from .branch import Branch, Setup
 from .tree import Tree
@@ -32,6 +33,14 @@ class Session:
     name: str = ""
     pinned_notes: str = ""  # they always head the model's window
     authors_note: str = ""  # it sits near the window's end
+
+    def __post_init__(self) -> None:
+        self.set_notes(Notes(self.pinned_notes, self.authors_note))
+
+    def set_notes(self, notes: Notes) -> None:
+        """They go with the story and its columns. A chat has its system prompt."""
+        self.pinned_notes, self.authors_note = notes.pinned, notes.author
+        self.story.tree.notes = notes
 
     @classmethod
     def new(cls, prompt: str = EXAMPLE_PROMPT) -> "Session":

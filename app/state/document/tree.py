@@ -15,7 +15,7 @@ from weakref import WeakSet
 
 from gpt2_play.engine.protocol.edits import NO_EDITS, Edits
 from gpt2_play.engine.protocol.models import ModelRef
-from gpt2_play.engine.protocol.prompts import Role
+from gpt2_play.engine.protocol.prompts import NO_NOTES, Notes, Role
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Token
 
@@ -26,6 +26,7 @@ class Origin:
     vocabulary: str
     settings: Settings | None = None  # None for a token that a person picked, and for the scores of typed text
     edits: Edits = NO_EDITS  # of the model whose odds these are; those of `settings`, for a generated token
+    notes: Notes = NO_NOTES  # that it was given
 
 
 @dataclass(eq=False, slots=True, repr=False)  # a generated repr would walk the whole tree from every node
@@ -97,6 +98,7 @@ class Tree:
         self.nodes: list[Node] = []  # without the root; parents before their children
         self.deleted: dict[Node, None] = {}  # the first node of each deletion, oldest first
         self.bookmarks: dict[Node, str] = {}  # with their names
+        self.notes = NO_NOTES  # given to the model with every branch; set through `Session.set_notes`
         self.watchers: WeakSet[Watcher] = WeakSet()
         self._last_number = 0
 

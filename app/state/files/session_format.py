@@ -56,6 +56,8 @@ def _stored(made_with: Setup | Origin) -> dict[str, Any]:
     del content["model"]["may_download"]  # which no file can grant
     if (edits := content.pop("edits", None)) and not made_with.settings:  # which would hold them
         content["edits"] = edits._asdict()
+    if isinstance(made_with, Origin) and not made_with.notes:
+        del content["notes"]
     if made_with.settings:
         changed = made_with.settings.differences()
         content["settings"] = {

@@ -10,7 +10,7 @@ from gpt2_play.app.state.document.session import MOST_COLUMNS, PLAIN_TEXTS, Sess
 from gpt2_play.app.state.document.tree import Node, Origin, Tree
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.models import ModelRef
-from gpt2_play.engine.protocol.prompts import Role
+from gpt2_play.engine.protocol.prompts import Notes, Role
 from gpt2_play.engine.protocol.settings import SPECS, Settings
 from gpt2_play.engine.protocol.tokens import Alternative, Token
 
@@ -109,7 +109,8 @@ class _Reader:
     def _origin(self, given: dict[str, Any]) -> Origin:
         settings = self._settings(given["settings"]) if given["settings"] else None
         edits = (settings or self._settings(given.get("edits", {}))).edits
-        return Origin(_model(given["model"]), _of(str, given["vocabulary"]), settings, edits)
+        notes = Notes(**given.get("notes", {}))
+        return Origin(_model(given["model"]), _of(str, given["vocabulary"]), settings, edits, notes)
 
     def _setup(self, given: Any) -> Setup:
         setup = Setup(ModelRef(may_download=False))

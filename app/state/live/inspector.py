@@ -10,7 +10,7 @@ from gpt2_play.app.state.document.tree import Node, Origin
 from gpt2_play.engine.protocol.edits import NO_EDITS
 from gpt2_play.engine.protocol.events import Done, Event, Failed, Inspected, Scored
 from gpt2_play.engine.protocol.models import ModelInfo
-from gpt2_play.engine.protocol.prompts import Prompt
+from gpt2_play.engine.protocol.prompts import Notes, Prompt
 from gpt2_play.engine.protocol.requests import Inspect, ScoreSpan
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Alternative, Token
@@ -51,6 +51,7 @@ class Question(NamedTuple):
     settings: Settings
     info: ModelInfo | None
     may_ask: bool  # not a server, about text that it has not been sent
+    notes: Notes
 
 
 class BeingScored(NamedTuple):
@@ -137,7 +138,9 @@ class Inspector:
         token = branch.tokens[index] if index < len(branch.tokens) else None
         owner = branch.owners[index] if token else branch.head
         may_ask = self._disclosure.allows(branch, owner)
-        return Question(owner, owner.text, owner.origin, index, token, branch.setup.settings, info, may_ask)
+        return Question(
+            owner, owner.text, owner.origin, index, token, branch.setup.settings, info, may_ask, branch.tree.notes
+        )
 
     def _is_too_soon(self, question: Question) -> bool:
         last = self._asked
@@ -174,7 +177,7 @@ class Inspector:
                 self.odds = replace(odds, note=event.message)
 
         setup = branch.setup
-        source = Origin(info.model, info.vocabulary, edits=setup.settings.edits)
+        source = Origin(info.model, info.vocabulary, edits=setup.settings.edits, notes=branch.tree.notes)
         is_same_vocabulary = odds.origin is not None and odds.origin.vocabulary == info.vocabulary
         including = odds.token.id if odds.token and is_same_vocabulary else None
         self._jobs.submit("inspect", Inspect(setup.model, odds.prompt, setup.settings, including), handle)
@@ -183,7 +186,9 @@ class Inspector:
         """Under the edits in force, so that its tints agree with the odds at the cursor."""
         bos = branch.setup.settings.bos
         edits = branch.setup.settings.edits or NO_EDITS
-        origin = Origin(info.model, info.vocabulary, replace(Settings(), bos=bos) if bos else None, edits)
+        origin = Origin(
+            info.model, info.vocabulary, replace(Settings(), bos=bos) if bos else None, edits, branch.tree.notes
+        )
         for node in branch.typed_nodes:
             if not node.text or node.origin == origin or not self._disclosure.allows(branch, node):
                 continue

@@ -8,7 +8,7 @@ from gpt2_play.app.state.document.tree import Origin
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.events import Tokenized
 from gpt2_play.engine.protocol.models import ModelRef, Options
-from gpt2_play.engine.protocol.prompts import Prompt, Text
+from gpt2_play.engine.protocol.prompts import Prompt, Text, split_notes, with_notes
 from gpt2_play.engine.protocol.settings import Settings, flag
 
 
@@ -23,7 +23,7 @@ class Stretch:
     @property
     def typed_prompt(self) -> str | None:
         """The prompt, where text alone says it exactly, and is safe to paste into a shell."""
-        first, *rest = self.prompt
+        _, (first, *rest) = split_notes(self.prompt)
         if rest or not isinstance(first, Text):
             return None
         is_plain = first.text != "-" and first.text.replace("\n", "").isprintable()
@@ -48,7 +48,8 @@ def stretch_at_cursor(branch: Branch) -> Stretch:
     length = end - start
     if branch.tokens[end - 1].clipped:  # it is clipped again only once the whole stop string has come
         length += max((len(stop.encode()) for stop in origin.settings.stop), default=0)
-    return Stretch(origin.model, branch.prompt(start), replace(origin.settings, max_tokens=length))
+    _, text = split_notes(branch.prompt(start))  # the notes may have changed since
+    return Stretch(origin.model, with_notes(text, origin.notes), replace(origin.settings, max_tokens=length))
 
 
 def _flags(setting: str, value: object) -> list[str]:
@@ -73,6 +74,12 @@ def command(stretch: Stretch, ids: Tokenized | None, options: Options) -> str:
         settings = replace(settings, bos=False)  # the ids begin with it
     for name, value in settings.differences().items():
         words += _flags(name, value)
+    notes, _ = split_notes(stretch.prompt)
+    for name, note in (("--notes", notes.pinned.strip()), ("--authors-note", notes.author.strip())):
+        if not note.replace("\n", "").replace("\t", "").isprintable():
+            raise PlayError("The notes have a character that is not safe to paste into a shell")
+        if note:
+            words.append(f"{name}={note}")
     if ids is None:
         return shlex.join([*words, "--", stretch.typed_prompt or ""])
     words.append(f"--prompt-ids={','.join(map(str, ids.prompt_ids))}")

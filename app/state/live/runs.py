@@ -66,7 +66,7 @@ class LiveRun:
         origin = self._origins.get(event.row)
         if origin is None or origin.settings is not event.settings:
             origin = self._origins[event.row] = Origin(
-                info.model, info.vocabulary, event.settings, event.settings.edits
+                info.model, info.vocabulary, event.settings, event.settings.edits, branch.tree.notes
             )
         branch.head = branch.tree.add_token(branch.head, event.token, origin)
         branch.outcome = Outcome(event.timing, event.usage)
