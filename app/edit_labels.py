@@ -7,10 +7,6 @@ from .display import counted, escaped, examples
 MOST_NAMED = 3  # parts, where room is short
 
 
-def count(edits: Edits) -> str:
-    return counted(len(edits.off) + edits.steers, "edit")
-
-
 def brief(edits: Edits, most_named: int = MOST_NAMED) -> str:
     """As in "steered +1.5, off 9.6+9.9". It is empty for edits that change nothing."""
     words = []
@@ -21,6 +17,12 @@ def brief(edits: Edits, most_named: int = MOST_NAMED) -> str:
     elif edits.off:
         words.append(f"off {'+'.join(edits.off)}")
     return ", ".join(words)
+
+
+def fitted(edits: Edits, room: int) -> str:
+    """A count, where `brief` would be cut short and so name other parts."""
+    words = brief(edits)
+    return words if len(words) <= room else counted(len(edits.off) + edits.steers, "edit")
 
 
 def _layer(edits: Edits) -> str:

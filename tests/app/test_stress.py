@@ -37,6 +37,14 @@ PHRASES = [
     *(f"{move} {key}" for move in ("home", "left", "end") for key in ("x", "2", "ctrl+r", "i h i enter", "ctrl+n 1")),
     *("u", "u", "u u", "U", "U", "p", "C", "ctrl+t ctrl+t", "ctrl+g", "left_square_bracket"),
     *("e a b ctrl+s", "e f7 backspace ctrl+s", "e a b escape", "shift+tab f7 backspace", "shift+tab a b c"),
+    *(
+        "ctrl+f a b tab b a ctrl+s",
+        "ctrl+f a ctrl+s escape",
+        "ctrl+f shift+tab 1 . 2 enter",
+        "ctrl+f shift+tab 7 enter",
+    ),
+    *("f12", "f12 f12", "ctrl+l end enter ctrl+g", "ctrl+g tab tab tab tab tab tab left left"),
+    *("f9 o f f space n o n e space 1 space 5 enter", "f9 s t r e n g t h space 0 space 2 enter"),
 ]
 
 

@@ -279,6 +279,11 @@ class Playground:
     def misfit(self, setup: Setup) -> str:
         return misfits.explain(setup.settings.edits, self.infos.get(setup.model))
 
+    def check_edits(self, setup: Setup) -> None:
+        """For a command that would change something before its run was refused."""
+        if misfit := self.misfit(setup):
+            raise PlayError(misfit)
+
     def _those_that_fit(self, branches: Sequence[Branch]) -> list[Branch]:
         """One column's edits would otherwise end the whole batch."""
         reasons = [self.misfit(branch.setup) for branch in branches]

@@ -19,6 +19,7 @@ class Stretch:
     model: ModelRef
     prompt: Prompt
     settings: Settings
+    tokens: range  # in the branch
 
     @property
     def typed_prompt(self) -> str | None:
@@ -49,7 +50,9 @@ def stretch_at_cursor(branch: Branch) -> Stretch:
     if branch.tokens[end - 1].clipped:  # it is clipped again only once the whole stop string has come
         length += max((len(stop.encode()) for stop in origin.settings.stop), default=0)
     _, text = split_notes(branch.prompt(start))  # the notes may have changed since
-    return Stretch(origin.model, with_notes(text, origin.notes), replace(origin.settings, max_tokens=length))
+    return Stretch(
+        origin.model, with_notes(text, origin.notes), replace(origin.settings, max_tokens=length), range(start, end)
+    )
 
 
 def _flags(setting: str, value: object) -> list[str]:

@@ -54,6 +54,7 @@ def _seed(node: Node) -> int | None:
 def another(playground: Playground) -> None:
     """Sample again with a new seed, from the cursor or else from where the last seed began."""
     branch, editor = playground.active, playground.edit()
+    playground.check_edits(branch.setup)
     if branch.cursor is not None and not branch.is_typed(branch.cursor):
         _check_can_continue(branch, branch.cursor)
         editor.go_to(editor.anchor(branch.cursor))
@@ -142,9 +143,8 @@ def propose(playground: Playground) -> list[Branch]:
     if not branch.nodes:
         raise PlayError("There is nothing to continue yet")
     _check_can_continue(branch, branch.position)
+    playground.check_edits(branch.setup)
     anchor = editor.anchor(branch.position)
-    if misfit := playground.misfit(branch.setup):
-        raise PlayError(misfit)
     newly_seeded = replace(branch.setup.settings, seed=None).seeded()
     setups = [replace(branch.setup, settings=newly_seeded.seeded(offset)) for offset in range(PROPOSALS)]
     proposals = [Branch(branch.tree, anchor, setup, hidden=anchor.depth) for setup in setups]
@@ -159,6 +159,7 @@ def accept_proposal(playground: Playground, branch: Branch, proposal: Branch) ->
 
 
 def send(playground: Playground, message: str) -> None:
+    playground.check_edits(playground.session.setup)
     editor = playground.edit(playground.session.chat)
     editor.mark_undo()
     editor.begin_turn("user", message)

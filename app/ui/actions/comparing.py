@@ -12,10 +12,10 @@ from gpt2_play.engine.errors import PlayError
 
 from .sharing import ask_where_to_export
 
-SWEEPS = (
-    *("top-k 5 40 200", "cfg 1 1.5 3", "seeds", "seeds 1 2 3", "presets greedy story wild", "models gpt2 distilgpt2"),
-    *("off none 9.9 9.9+9.6", "strength -2 0 2", "steer-layer 3 6 9"),
-)
+SWEEP_NOTE = """From Play's settings. Also:
+top-k 5 40 200 · cfg 1 1.5 3 · seeds · seeds 1 2 3
+presets greedy story wild · models gpt2 distilgpt2
+off none 9.9 9.9+9.6 · strength -2 0 2 · steer-layer 3 6 9"""
 
 
 def generate(host: Host) -> None:
@@ -43,7 +43,7 @@ async def sweep(host: Host) -> None:
         writing.set_columns(playground, comparison.sweep(playground.session.setup, request, playground.presets))
         writing.compare(playground)
 
-    host.open(Ask("Sweep", accept, comparison.FIRST_SWEEP, f"From Play's settings. Also: {' · '.join(SWEEPS)}"))
+    host.open(Ask("Sweep", accept, comparison.FIRST_SWEEP, SWEEP_NOTE))
 
 
 def _column(host: Host) -> Branch:

@@ -16,8 +16,7 @@ async def score_file(host: Host) -> None:
         if not (path := typed_path(typed)).is_file():
             raise PlayError(f"There is no file {path}")
         setup = playground.session.setup
-        if misfit := playground.misfit(setup):
-            raise PlayError(misfit)
+        playground.check_edits(setup)
         playground.file_scores.open(setup.model, path, setup.settings.edits)
 
     host.open(Ask("Score a file", accept, note="The path of a text, or of a .bin token file."))

@@ -50,7 +50,11 @@ def copy_command(host: Host) -> None:
     def handle(event: Event[Tokenized] | None) -> None:
         if event is None or isinstance(event, Tokenized):
             command = reproducing.command(stretch, event, host.playground.options)
-            _copy(host, command, command[:200])
+            _copy(
+                host,
+                command,
+                f"the command for tokens {stretch.tokens.start + 1} to {stretch.tokens.stop}: {command[:200]}",
+            )
 
     if stretch.typed_prompt is None:
         host.playground.ask("sharing", Tokenize(stretch.model, stretch.prompt, stretch.settings.bos), handle)

@@ -18,7 +18,7 @@ from gpt2_play.engine.protocol.settings import SPECS, Settings
 from .dialog import Dialog
 
 PLACEHOLDERS = {
-    "toward": "A few sentences of the kind that you want, one on each line.\nSay: The ship sailed out into the open sea.",
+    "toward": "A few sentences of the kind you want, a line each.\nSay: The ship sailed out into the open sea.",
     "away": "A few sentences that lack what those have.\nSay: The man walked out into the street.",
 }
 

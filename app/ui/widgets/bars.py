@@ -12,20 +12,12 @@ from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.app.ui import model_names
 from gpt2_play.app.ui.keys import Keymap
 from gpt2_play.app.ui.themes import inks_of
-from gpt2_play.engine.protocol.edits import Edits
 from gpt2_play.engine.protocol.events import Finish, Progress
 
 from .lines import Line, Parts, Tab, width_of
 
 ENDINGS: dict[Finish | None, str] = {"eos": "end of text", "stop": "stop string"}
-ROOM_FOR_MODEL = 12  # cells of the top bar, which the edits leave to its name
-
-
-def _edits_label(edits: Edits, room: int) -> str:
-    if not edits:
-        return ""
-    label = f" · {edit_labels.brief(edits)}"
-    return label if len(label) <= room else f" · {edit_labels.count(edits)}"
+ROOM_FOR_MODEL = 15  # cells of the top bar, which the edits leave to its name
 
 
 class TopBar(Horizontal):
@@ -45,10 +37,11 @@ class TopBar(Horizontal):
         for name, tab in self._tabs.items():
             tab.set_class(name == playground.tab, "current")
         room = self.size.width - self._about.region.x - 1
-        edits = _edits_label(playground.active.setup.settings.edits, room - ROOM_FOR_MODEL)
-        self._edits.display = bool(edits)
-        self._edits.show(edits)
-        self._about.show([], self._model(playground, room - cell_len(edits)))
+        edits = playground.active.setup.settings.edits
+        label = f" · {edit_labels.fitted(edits, room - ROOM_FOR_MODEL)}" if edits else ""
+        self._edits.display = bool(label)
+        self._edits.show(label)
+        self._about.show([], self._model(playground, room - cell_len(label)))
 
     def _model(self, playground: Playground, width: int) -> Parts:
         """Its name, and then as many facts as there is room for."""
@@ -99,8 +92,7 @@ class StatusLine(Line):
         warnings = [(f"{warning} · ", inks.warning) for warning in _warnings(playground, outcome)]
         if playground.misfit(playground.active.setup):
             key = self._keymap.label
-            ways_out = f"{key('edits')} changes them, {key('clear_edits')} clears them"
-            warnings.append((f"the edits cannot be used: {ways_out} · ", inks.warning))
+            warnings.append((f"unusable edits: {key('edits')} changes, {key('clear_edits')} clears · ", inks.warning))
         state = "writing" if playground.is_running else ENDINGS.get(outcome.finish, "")
         self.show([*warnings, (self._facts(playground, outcome), inks.muted)], [(state, inks.accent)])
 

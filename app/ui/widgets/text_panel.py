@@ -15,7 +15,7 @@ from gpt2_play.engine.protocol.edits import NO_EDITS, Edits
 from gpt2_play.engine.protocol.settings import SPECS
 from gpt2_play.engine.protocol.tokens import Token
 
-from .lines import Line, Parts, set_titles
+from .lines import Line, Parts, set_titles, width_of
 from .token_view import TokenView
 
 BARS = "▁▂▃▄▅▆▇█"
@@ -109,6 +109,8 @@ class TextPanel(Vertical):
             if passage.owners[index].is_bookmarked:
                 label = f"★ {label}"
         numbers = given or " · ".join(display.token_numbers(token))
-        edits = edit_labels.brief(_edits_at_cursor(passage))
-        named = [(edits, inks.edited), (" · ", inks.text)] if edits else []
-        return [(f"{label} ", inks.accent), *named, (numbers, inks.text)], [(f" {provenance}", inks.muted)]
+        parts = [(f"{label} ", inks.accent)]
+        if edits := _edits_at_cursor(passage):
+            parts.append((edit_labels.fitted(edits, self._detail.size.width - width_of(parts)), inks.edited))
+            numbers = numbers and f" · {numbers}"
+        return [*parts, (numbers, inks.text)], [(f" {provenance}", inks.muted)]
