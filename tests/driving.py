@@ -62,7 +62,9 @@ class Driver:
 
     async def settle(self):
         await self.pilot.pause()
-        await self.until(lambda: self.app.input.is_idle and self.playground.jobs.is_idle)
+        await self.until(
+            lambda: self.app.input.is_idle and self.playground.jobs.is_idle and not self.playground.inside.is_waiting
+        )
         await self.pilot.pause()
 
     async def press(self, *keys):

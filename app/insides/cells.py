@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 from gpt2_play.app.display import percent, token_label
 
 HOTTEST = 6
-EIGHTHS = " ▏▎▍▌▋▊▉"
 LAYER_WIDTH = 3  # cells for the number at the start of a row
 
 Ink = Literal["text", "muted", "faint", "accent", "helps", "hurts"]
@@ -71,8 +70,8 @@ def word(piece: bytes) -> str:
 
 
 def bar(share: float, width: int) -> str:
-    whole, part = divmod(round(share * width * 8), 8)
-    return "█" * whole + EIGHTHS[part].strip()
+    whole, half = divmod(round(share * width * 2), 2)
+    return "━" * whole + "╸" * half
 
 
 def layer_label(layer: int, is_chosen: bool = False) -> Cell:

@@ -59,3 +59,5 @@ class Findings:
     def forget(self, sweep: str) -> None:
         """Before a sweep that was stopped begins again."""
         getattr(self, sweep).clear()
+        if sweep == "trace":
+            self.other = None

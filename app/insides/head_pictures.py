@@ -28,7 +28,7 @@ from .findings import Findings
 NUMBER_WIDTH, WORD_WIDTH = 5, 6  # the least that a cell needs to hold one
 WIDEST_NUMBER, WIDEST_WORD = 6, 9
 LEAST_SCALE = 0.5  # so that a map of next to nothing stays pale
-LEAST_GAZE = 0.15  # of a head's attention, for its cell to name a word
+LEAST_GAZE = 0.2  # of a head's attention, for its cell to name a word
 LOOKED_AT = 6  # tokens that are listed for a head
 KIND_MARKS = {"previous token": "←", "duplicate": "=", "induction": "→"}
 KIND_MEANINGS = {
@@ -98,7 +98,7 @@ def _signed_map(found: Findings, values: Mapping[str, float], width: int, chosen
     def draw(part: Part, each: int) -> Cell:
         if (value := values.get(part.name)) is None:
             return Cell("", width=each)
-        level = heat(value, largest) if abs(value) >= max(0.05, largest / 25) else 0
+        level = heat(value, largest) if abs(value) >= max(0.05, largest / 16) else 0
         has_number = level and each >= NUMBER_WIDTH
         text = signed(value, 1 if abs(value) < 9.95 else 0) if has_number else sign_mark(value, level)
         return Cell(
@@ -198,5 +198,5 @@ def one_part(found: Findings, width: int, part: Part) -> Picture:
             drawn = Cell(bar(weight, bar_width), "accent" if position else "faint")
             rows.append([Cell(label, share.ink, label_width), share, drawn])
     kind = found.head_kinds.get(part.name)
-    about = KIND_MEANINGS[kind.name] if kind else "One head, close up."
+    about = KIND_MEANINGS[kind.name] if kind else "What this one head does for the target, and where it looks."
     return Picture(f"Head {part.name}", about, rows)

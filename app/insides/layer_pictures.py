@@ -6,14 +6,14 @@ from gpt2_play.app.display import token_label
 from gpt2_play.engine.prefixes import common_length
 from gpt2_play.engine.protocol.insides import GridColumn
 
-from .cells import HOTTEST, LAYER_WIDTH, Cell, Picture, Row, bar, heat, ink_of, layer_label, odds, ramp, signed, word
+from .cells import HOTTEST, LAYER_WIDTH, Cell, Picture, bar, heat, ink_of, layer_label, odds, ramp, signed, word
 from .findings import Findings
 
 ODDS_WIDTH, RANK_WIDTH = 7, 7
 ROOMY_LENS = 60  # cells, from which the lens has more columns
 LONGEST_BAR = 30
-GRID_COLUMN = 9
-NARROWEST_TRACED, WIDEST_TRACED = 5, 8
+NARROWEST_GUESS, WIDEST_GUESS = 8, 11
+NARROWEST_TRACED, WIDEST_TRACED = 6, 8
 LEAST_DIFFERENCE = 0.05  # in the measure, below which a trace has only rounding to show
 LLAMA = "In a Llama and its kin, this tells little until the last layers."
 
@@ -52,51 +52,39 @@ def lens(found: Findings, width: int, chosen: int | None = None) -> Picture:
             cells.append(Cell(odds(row.against), "muted", 12, "right"))
         rows.append(cells)
     about = "Its best guess after each layer. "
-    about += "A Llama tells little until late." if insides.is_like_llama else "The answer forms from the bottom up."
-    return Picture("Layers", about, rows, header, notes=[_when_it_leads(found)], chosen_row=_row_of(found, chosen))
+    about += "A Llama tells little until late." if insides.is_like_llama else "Read it from the bottom up."
+    return Picture("Layers", about, rows, header, chosen_row=_row_of(found, chosen))
 
 
-def _when_it_leads(found: Findings) -> Row:
-    ranks = [row.rank for row in found.insides.lens]
-    target = Cell(token_label(found.insides.target.piece), "accent")
-    if ranks[-1] > 1:
-        return [target, Cell(f" ends at rank {ranks[-1]:,}.", "muted")]
-    since = max((layer + 1 for layer, rank in enumerate(ranks) if rank > 1), default=0)
-    return [target, Cell(f" leads from layer {since} on.", "muted")]
-
-
-def _guess(column: GridColumn, layer: int) -> Cell:
+def _guess(column: GridColumn, layer: int, width: int) -> Cell:
     best = column.lens[layer].top[0]
     level = max(heat(math.exp(best.logprob), 1), 1)
     hint = f"{token_label(best.piece)} {odds(best.logprob)}"
     if best.id == column.following:
-        return Cell(f"✓{word(best.piece)}", "accent", GRID_COLUMN, heat=max(level, 3), hint=hint)
-    return Cell(f" {word(best.piece)}", "helps", GRID_COLUMN, heat=(level + 1) // 2, hint=hint)
-
-
-def grid_columns(width: int) -> int:
-    return max((width - LAYER_WIDTH) // GRID_COLUMN, 1)
+        return Cell(f"✓{word(best.piece)}", "accent", width, heat=max(level, 3), hint=hint)
+    return Cell(f" {word(best.piece)}", "helps", width, heat=(level + 1) // 2, hint=hint)
 
 
 def grid(found: Findings, width: int, chosen: int | None = None, back: int = 0) -> Picture:
     """`back` is how many of the last positions lie beyond its right edge."""
     insides, known = found.insides, {column.position: column for column in found.grid}
-    count = min(grid_columns(width), len(insides.ids))
+    count = min(max((width - LAYER_WIDTH) // NARROWEST_GUESS, 1), len(insides.ids))
+    each = min(max((width - LAYER_WIDTH) // count, 1), WIDEST_GUESS)
     end = max(len(insides.ids) - back, count)
     positions = range(end - count, end)
     header = [
         Cell("", width=LAYER_WIDTH),
-        *(Cell(f" {word(insides.pieces[at])}", "text", GRID_COLUMN) for at in positions),
+        *(Cell(f" {word(insides.pieces[at])}", "text", each) for at in positions),
     ]
-    waiting = Cell(" ·", "faint", GRID_COLUMN)
+    waiting = Cell(" ·", "faint", each)
     rows = [
         [
             layer_label(layer, layer == chosen),
-            *(_guess(known[at], layer) if at in known else waiting for at in positions),
+            *(_guess(known[at], layer, each) if at in known else waiting for at in positions),
         ]
         for layer in reversed(range(insides.layers))
     ]
-    about = "The same guess after earlier words. Each column is what the model expects after the word at its top."
+    about = "The same, after each earlier word. A column has the guesses at what follows the word above it."
     if insides.is_like_llama:
         about += f" {LLAMA}"
     legend = [Cell("unsure ", "muted"), *ramp("helps")[: HOTTEST // 2], Cell(" sure", "muted")]

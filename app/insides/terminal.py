@@ -47,14 +47,15 @@ def _without_colour(ink: Ink, heat: int) -> Style:
 @functools.cache
 def style_of(palette: Palette, ink: Ink, heat: int = 0, is_chosen: bool = False) -> Style:
     if not palette.has_colour:
-        return _without_colour(ink, heat) + Style(reverse=is_chosen)
+        ground = Style(color=palette.text, bgcolor=palette.background) if palette.is_own_ground else Style()
+        return ground + _without_colour(ink, heat) + Style(reverse=is_chosen)
     if is_chosen:
         return Style(color=palette.background, bgcolor=palette.text, bold=True)
     colour = getattr(palette, ink)
     if heat:
-        ground, full = (Color.parse(each).get_truecolor() for each in (palette.background, colour))
+        empty, full = (Color.parse(each).get_truecolor() for each in (palette.background, colour))
         letters = palette.background if heat >= INVERTED_FROM else palette.text
-        return Style(color=letters, bgcolor=blend_rgb(ground, full, FILLS[heat]).hex, bold=heat == HOTTEST)
+        return Style(color=letters, bgcolor=blend_rgb(empty, full, FILLS[heat]).hex, bold=heat == HOTTEST)
     if palette.is_own_ground:
         return Style(color=colour, bgcolor=palette.background)
     return Style(color=None if ink == "text" else colour)
@@ -71,7 +72,15 @@ def _fitted(cell: Cell) -> str:
 
 
 def segments(row: Row, palette: Palette) -> list[Segment]:
-    return [Segment(_fitted(cell), style_of(palette, cell.ink, cell.heat, cell.is_chosen)) for cell in row]
+    drawn = []
+    for cell in row:
+        style = style_of(palette, cell.ink, cell.heat, cell.is_chosen)
+        if cell.width and not palette.has_colour:  # a map's cells tell their sign and size themselves
+            style += Style(underline=False, italic=False)
+        elif cell.width and cell.heat == 1 and not cell.is_chosen:  # and the least of them recede
+            style += Style(color=palette.muted)
+        drawn.append(Segment(_fitted(cell), style))
+    return drawn
 
 
 def footnotes(picture: Picture, palette: Palette) -> list[Row]:

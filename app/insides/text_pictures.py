@@ -7,13 +7,14 @@ from typing import NamedTuple
 from gpt2_play.app.display import token_label, visible
 from gpt2_play.engine.protocol.edits import MLP, Part
 
-from .cells import Cell, Ink, Picture, Row, bar, heat, ink_of, odds, ramp, signed, signed_legend
+from .cells import HOTTEST, Cell, Ink, Picture, Row, bar, heat, ink_of, odds, ramp, signed, signed_legend
 from .findings import Findings
-from .head_pictures import aim, weights_of
+from .head_pictures import aim, telling_heads, weights_of
 
 LEAST_ATTENTION = 0.2  # that the strongest tint stands for
 LEAST_CHANGE = 0.5  # the same, in the measure
 LONGEST_BAR = 30
+NEXT_TOKENS = "What it expects here"
 
 
 class Tints(NamedTuple):
@@ -54,6 +55,15 @@ def by_need(found: Findings) -> Tints:
     return Tints(cells, signed_legend("in its way", "needed"), "underlined: needed, italic: in its way")
 
 
+def by_difference(found: Findings) -> Tints:
+    if found.other is None:
+        return NO_TINTS
+    pairs = enumerate(zip(found.insides.pieces, found.other.pieces, strict=True))
+    mark, meaning = Cell("", "accent", heat=HOTTEST - 2), "where the other prompt differs"
+    cells = {position: mark for position, (own, its) in pairs if own != its}
+    return Tints(cells, [Cell(f"{meaning} ", "muted"), mark._replace(text="  ")], f"underlined: {meaning}")
+
+
 def headline(found: Findings) -> str:
     insides = found.insides
     facts = [f"Why {token_label(insides.target.piece)}?", odds(insides.target.logprob)]
@@ -64,6 +74,23 @@ def headline(found: Findings) -> str:
     if dropped := insides.length - len(insides.ids):
         facts.append(f"first {dropped:,} tokens out of context")
     return f"{facts[0]} {' · '.join(facts[1:])}"
+
+
+def in_short(found: Findings) -> Row:
+    """What one pass shows, in a sentence or two."""
+    insides, (head,) = found.insides, telling_heads(found, 1)
+    ranks = [row.rank for row in insides.lens]
+    leads_from = max((layer + 1 for layer, rank in enumerate(ranks) if rank > 1), default=0)
+    standing = f"leads from layer {leads_from} on" if ranks[-1] == 1 else "is not its first choice"
+    cells = [Cell(token_label(insides.target.piece), "accent"), Cell(f" {standing}.", "muted")]
+    if insides.parts[head.name] <= 0:
+        return cells
+    weights = weights_of(found, head)
+    position = weights.index(max(weights))
+    cells += [Cell(" Of the heads, ", "muted"), Cell(head.name, "helps"), Cell(" pushes it most", "muted")]
+    if position:
+        cells += [Cell(", and looks at ", "muted"), Cell(token_label(insides.pieces[position]), "accent")]
+    return [*cells, Cell(".", "muted")]
 
 
 def text(found: Findings, title: str, about: str, tints: Tints = NO_TINTS) -> Picture:
@@ -113,4 +140,4 @@ def next_tokens(found: Findings, width: int, most: int | None = None) -> Picture
             cells.append(Cell(f" was {odds(token.logprob - token.edited)}", "muted", 11))
         cells.append(Cell(" " + bar(math.exp(token.logprob - highest), bar_width), "helps" if ink == "text" else ink))
         rows.append([cell._replace(stands_for=token.id) for cell in cells])
-    return Picture("What it expects here", "", rows)
+    return Picture(NEXT_TOKENS, "", rows)

@@ -108,12 +108,22 @@ class PlaygroundApp(Host):
             return False
         if playground.is_running:
             return playground.is_running_briefly and not playground.pace
+        if playground.tab == "inside":
+            return self._needs_insides(event.key)
         if isinstance(focused, OddsTable):
             return playground.inspector.is_behind
         if isinstance(focused, TokenView):
             needs_odds = event.key.isdigit() or event.key in self.keymap.keys("surprise")
             return playground.inspector.is_behind if needs_odds else playground.inspector.is_splitting
         return False
+
+    def _needs_insides(self, key: str) -> bool:
+        inside = self.playground.inside
+        if self.playground.inspector.is_splitting:
+            return True
+        if any(key in self.keymap.keys(name) for name in keys.NEED_INSIDES):
+            return inside.is_behind
+        return inside.is_lagging and key not in ("left", "right")  # only these do not go by what is on show
 
     def _is_urgent(self, event: events.Event) -> bool:
         """Leaving and stopping never wait for a model that is loading."""
@@ -201,6 +211,22 @@ class PlaygroundApp(Host):
         with self.acting():
             self.playground.choose_column(message.number)
 
+    def on_walked(self, message: messages.Walked) -> None:
+        with self.acting():
+            self.playground.inside.walk(self.playground.active, message.tokens)
+
+    def on_jumped(self, message: messages.Jumped) -> None:
+        with self.acting():
+            self.playground.inside.jump(self.playground.active, message.position)
+
+    def on_moved_in_panel(self, message: messages.MovedInPanel) -> None:
+        with self.acting():
+            self.playground.inside.move(message.across, message.up)
+
+    def on_cell_clicked(self, message: messages.CellClicked) -> None:
+        with self.acting():
+            self.playground.inside.point_at(message.stands_for)
+
     def on_refused(self, message: messages.Refused) -> None:
         self.say(message.reason, is_problem=True)
 
@@ -227,7 +253,7 @@ class PlaygroundApp(Host):
 
         if len(self.screen_stack) == 1 or name == "quit":
             with self.acting():
-                result = action_for(name, self.playground.tab)(self)
+                result = action_for(name, self.playground.tab, self.playground.text_tab)(self)
                 if inspect.isawaitable(result):
                     await result
 

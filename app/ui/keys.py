@@ -11,12 +11,13 @@ from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.settings import known_key
 from gpt2_play.engine.storage import config_folder, read_text
 
-Scope = Literal["anywhere", "text", "column", "score"]
+Scope = Literal["anywhere", "text", "column", "score", "inside"]
 SCOPE_TITLES: dict[Scope, str] = {
     "anywhere": "Keys",
     "text": "In the text",
     "column": "In a column",
     "score": "In a scored file",
+    "inside": "In Inside",
 }
 
 
@@ -42,6 +43,7 @@ COMMANDS = {
     "compare": Command("f3", "Go to Compare"),
     "chat": Command("f4", "Go to Chat"),
     "score": Command("f5", "Go to Score"),
+    "inside": Command("f6", "Go to Inside, for the token at the cursor"),
     "trim_prompt": Command("f8", "Remove the space at the end of the prompt"),
     "sweep": Command("f9", "Sweep a setting, seeds, presets or models across columns"),
     "edits": Command("ctrl+f", "Edit the model: steer it, or switch parts of it off"),
@@ -77,12 +79,24 @@ COMMANDS = {
     "surprise": Command("s", "Jump to the most surprising token, then the next", "text"),
     "tint": Command("v", "Tint by probability, rank or entropy", "text"),
     "look_up": Command("l", "Look up the odds of any continuation", "text"),
+    "why": Command("w", "Why this word: tint the words that it needs", "text"),
     "copy": Command("c", "Copy the text", "text"),
     "copy_command": Command("C", "Copy the command that reproduces this run", "text"),
     "take_column": Command("p", "Take this column into Play", "column"),
     "remove_column": Command("minus", "Remove this column", "column"),
     "next_reading": Command("m", "Switch between the two models and their difference", "score"),
+    "inside_layers": Command("1", "Layers: the model's guess after each", "inside"),
+    "inside_attention": Command("2", "Attention: where each head looks", "inside"),
+    "inside_parts": Command("3", "Heads and MLPs: how hard each pushes the target", "inside"),
+    "inside_off": Command("4", "When off: what happens without each head or MLP", "inside"),
+    "inside_why": Command("5", "Why this word: what happens without each word", "inside"),
+    "inside_trace": Command("6", "Trace the difference from a second prompt", "inside"),
+    "target": Command("enter", "Pick the token to explain", "inside"),
+    "against": Command("a", "Pick a token to set the target against", "inside"),
+    "switch_off": Command("space", "Switch the chosen head or MLP off, or on", "inside"),
+    "switch_layer": Command("L", "Switch the chosen layer off, or on", "inside"),
 }
+NEED_INSIDES = ("inside_trace", "target", "against", "switch_off", "switch_layer")  # their keys wait for the model
 MODIFIERS = {"ctrl", "alt", "shift", "meta", "super"}
 KEY_NAMES = (
     {key.value for key in Keys} | set(KEY_ALIASES) | {key for each in COMMANDS.values() for key in each.keys.split(",")}
@@ -97,7 +111,7 @@ def bindings(scope: Scope) -> list[BindingType]:
             f"app.command('{name}')",
             each.footer,
             show=bool(each.footer),
-            priority=name == "quit",  # so that it works in a dialog too
+            priority=name in ("quit", "inside"),  # to work in a dialog too, and before an editor's own f6
             id=name,
         )
         for name, each in COMMANDS.items()

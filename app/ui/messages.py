@@ -38,3 +38,26 @@ class CursorMoved(Message):
 @dataclass
 class ColumnChosen(Message):
     number: int
+
+
+@dataclass
+class Walked(Message):
+    """In the text of Inside, as are the next."""
+
+    tokens: int
+
+
+@dataclass
+class Jumped(Message):
+    position: int | None
+
+
+@dataclass
+class MovedInPanel(Message):
+    across: int
+    up: int
+
+
+@dataclass
+class CellClicked(Message):
+    stands_for: str | int  # a part's name or a token's id

@@ -60,7 +60,7 @@ class BeingScored(NamedTuple):
     origin: Origin
 
 
-def _why_no_odds(branch: Branch, index: int) -> str | None:
+def why_no_odds(branch: Branch, index: int) -> str | None:
     is_end = index == len(branch.tokens)
     if branch.is_inside_character(index) and branch.owners[index].origin is None:
         return "Reading the text…"
@@ -115,12 +115,14 @@ class Inspector:
         self._asked = None
         self.problem = ""
 
-    def follow(self, branch: Branch, info: ModelInfo | None, is_running: bool) -> None:
+    def follow(self, branch: Branch, info: ModelInfo | None, is_running: bool, wants_odds: bool = True) -> None:
         """One question is out at a time, so a held key or a dragged slider never builds a queue."""
         if is_running:
             self._jobs.cancel("score")  # it would take turns with the tokens that people are waiting for
         elif info:
             self._score_typed(branch, info)
+        if not wants_odds:
+            return
         follows_stream = is_running and branch.cursor is None
         question = self._question(branch, info, follows_stream)
         if question == self._asked or self._jobs.is_open("inspect"):
@@ -152,7 +154,7 @@ class Inspector:
         index, token, info = question.position, question.token, question.info
         origin = question.origin if token else None
         odds = Odds(index, token, origin, prompt=branch.prompt(index))
-        if reason := _why_no_odds(branch, index):
+        if reason := why_no_odds(branch, index):
             self.odds = replace(odds, note=reason)
         elif token and token.top and origin and not _can_recompute(origin, info):
             recorded = Inspected(token.top, token.entropy)

@@ -23,6 +23,7 @@ from gpt2_play.engine.worker.thread import Worker
 from . import comparison, misfits
 from .disclosure import Disclosure
 from .file_scores import FileScores
+from .inside import Inside
 from .inspector import Inspector
 from .jobs import Handler, Jobs
 from .runs import LiveRun
@@ -40,10 +41,12 @@ class Playground:
         self.file_scores = FileScores(self.jobs, self.ask)
         self.preferences = Preferences.load()
         self.tab = "play"
+        self.text_tab = "play"  # the one whose text is active: Inside has none of its own
         self.scale = tints.PROBABILITY
         self._chosen_column = 0
         self.infos: dict[ModelRef, ModelInfo] = {}
         self.problems: list[str] = []  # not shown yet
+        self.inside = Inside(self.jobs, self.problems.append)
         self.notes: list[str] = []  # the same, of what is no fault
         self.to_download: list[ModelRef] = []  # that the session names, and nobody has asked for yet
         self.was_saved_elsewhere = False
@@ -58,7 +61,9 @@ class Playground:
         self._editors: dict[Branch, BranchEditor] = {}
         if opened.notice:
             self.problems.append(opened.notice)
-        self.go_to(self.tab)
+        tab = self.tab
+        self.go_to(self.text_tab)
+        self.go_to(tab)
 
     def switch_session(self, opened: Opened) -> None:
         self.stop_everything()
@@ -78,6 +83,9 @@ class Playground:
     def go_to(self, tab: str) -> None:
         if tab == "compare" and not self.session.columns:
             comparison.suggest(self.session, self.presets)
+        if tab != "inside":
+            self.inside.leave()
+            self.text_tab = "play" if tab == "score" else tab
         self.tab = tab
 
     def choose_column(self, number: int) -> None:
@@ -90,9 +98,9 @@ class Playground:
     @property
     def active(self) -> Branch:
         """The branch that the sliders, the odds and the text commands are about."""
-        if self.tab == "compare":
+        if self.text_tab == "compare":
             return self.session.columns[self.chosen_column]
-        return self.session.chat if self.tab == "chat" else self.session.story
+        return self.session.chat if self.text_tab == "chat" else self.session.story
 
     # Editing
 
@@ -321,7 +329,9 @@ class Playground:
         if self.tab == "compare":
             comparison.mark_parting(self.session.columns)
         self.file_scores.sync()
-        self.inspector.follow(self.active, self.info, self.is_running)
+        self.inspector.follow(self.active, self.info, self.is_running, wants_odds=self.tab != "inside")
+        if self.tab == "inside":
+            has_news |= self.inside.follow(self.active, self.info, self.is_running)
         return has_news or has_saving_news
 
     def _keep_saved(self) -> bool:
@@ -337,7 +347,7 @@ class Playground:
 
     @property
     def is_at_rest(self) -> bool:
-        return self.jobs.is_idle and self.autosave.is_at_rest
+        return self.jobs.is_idle and self.autosave.is_at_rest and not self.inside.is_waiting
 
     def close(self) -> None:
         try:

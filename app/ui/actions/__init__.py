@@ -1,10 +1,11 @@
 """What each command of `keys.py` does."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from gpt2_play.app.ui.host import Host
 
-from . import chatting, choosing, comparing, edits, keeping, scoring, sharing, text
+from . import chatting, choosing, comparing, edits, keeping, looking, scoring, sharing, text
 
 Action = Callable[[Host], Awaitable[None] | None]
 
@@ -18,6 +19,7 @@ ACTIONS: dict[str, Action] = {
     "compare": _go_to("compare"),
     "chat": _go_to("chat"),
     "score": _go_to("score"),
+    "inside": _go_to("inside"),
     "generate": text.generate,
     "another": text.another,
     "step": text.step,
@@ -68,6 +70,17 @@ ACTIONS: dict[str, Action] = {
     "score_file": scoring.score_file,
     "second_model": scoring.second_model,
     "next_reading": scoring.next_reading,
+    "why": looking.why,
+    "inside_layers": partial(looking.show, "layers"),
+    "inside_attention": partial(looking.show, "attention"),
+    "inside_parts": partial(looking.show, "parts"),
+    "inside_off": partial(looking.show, "off"),
+    "inside_why": partial(looking.show, "why"),
+    "inside_trace": looking.trace,
+    "target": looking.target,
+    "against": looking.against,
+    "switch_off": looking.switch_off,
+    "switch_layer": looking.switch_layer,
 }
 
 # Commands to which a tab gives a meaning of its own.
@@ -85,8 +98,11 @@ IN_TAB: dict[str, dict[str, Action]] = {
         "step": scoring.score_file,
         "export": scoring.export,
     },
+    "inside": {"alternatives": looking.target, "surprise": looking.surprise, "export": looking.export},
 }
 
 
-def action_for(command: str, tab: str) -> Action:
-    return IN_TAB.get(tab, {}).get(command, ACTIONS[command])
+def action_for(command: str, tab: str, text_tab: str) -> Action:
+    """In Inside, the model goes on writing as it would in the tab that the text is from."""
+    own = IN_TAB.get(text_tab, {}) | IN_TAB.get(tab, {})
+    return own.get(command, ACTIONS[command])

@@ -1,6 +1,9 @@
 """Commands that share: exports, the clipboard and compressed codes."""
 
+from collections.abc import Callable, Collection
 from datetime import datetime
+from functools import partial
+from pathlib import Path
 
 from gpt2_play.app import display
 from gpt2_play.app.state.files import exports
@@ -19,19 +22,23 @@ def export(host: Host) -> None:
 
 
 def ask_where_to_export(host: Host, branches: exports.Labelled) -> None:
+    ask_where_to_write(host, partial(exports.export, branches), exports.FORMATS)
+
+
+def ask_where_to_write(host: Host, write: Callable[[Path], None], endings: Collection[str]) -> None:
     twice = Twice()
 
     def accept(typed: str) -> None:
         path = typed_path(typed)
         if path.resolve() == host.playground.autosave.store.path:
             raise PlayError(f"{path} is this session's own file; choose another name")
-        if path.exists() and path.suffix.lower() in exports.FORMATS:
+        if path.exists() and path.suffix.lower() in endings:
             twice.confirm(path, f"{path} is there already; press enter again to replace it")
-        exports.export(branches, path)
+        write(path)
         host.say(f"Exported to {path}")
 
     name = f"gpt2-play-{datetime.now():%Y%m%d-%H%M%S}.html"
-    note = f"The ending chooses the format: {', '.join(exports.FORMATS)}"
+    note = f"The ending chooses the format: {', '.join(endings)}"
     host.open(Ask("Export", accept, name, note, selected=False))
 
 

@@ -2,6 +2,7 @@
 
 from .chat import ChatView
 from .compare import CompareView
+from .inside import InsideView
 from .play import PlayView
 from .score import ScoreView
 from .view import View
@@ -11,4 +12,5 @@ VIEWS: dict[str, type[View]] = {
     "compare": CompareView,
     "chat": ChatView,
     "score": ScoreView,
+    "inside": InsideView,
 }
