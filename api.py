@@ -7,7 +7,15 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self, get_args, get_type_hints
 
-from gpt2_play.app.given_prompts import GivenPrompt, Message, conversation, one_token, prompt_of, token_ids
+from gpt2_play.app.given_prompts import (
+    GivenPrompt,
+    Message,
+    conversation,
+    one_token,
+    prompt_of,
+    token_ids,
+    with_contexts,
+)
 from gpt2_play.app.insides.inspection import Inspection
 from gpt2_play.app.insides.probing import steps_for
 from gpt2_play.app.progress import ProgressLine, note, tell_notes
@@ -291,24 +299,18 @@ class Model:
 
         Each text is read by itself, after the start token and its context. One context serves them all.
         """
-        texts = [texts] if isinstance(texts, str) else texts
-        if not isinstance(texts, Iterable):
-            raise PlayError(f"score takes a text or a list of texts, not {type(texts).__name__}")
-        texts = list(texts)
-        contexts = [context or ""] * len(texts) if context is None or isinstance(context, str) else list(context)
-        if len(contexts) != len(texts):
-            raise PlayError(f"There are {len(texts):,} texts and {len(contexts):,} contexts")
+        items = with_contexts(texts, context)
 
-        def reporting(items: Iterator[ScoredItem]) -> Iterator[ScoredItem]:
+        def reporting(scored: Iterator[ScoredItem]) -> Iterator[ScoredItem]:
             with ProgressLine(self._quiet) as progress:
-                for number, item in enumerate(items):
+                for number, item in enumerate(scored):
                     if item.problem:
                         progress.clear()
                         note(f"Item {number} is not scored: {item.problem}")
-                    progress("Scoring", (number + 1) / len(texts))
+                    progress("Scoring", (number + 1) / len(items))
                     yield item
 
-        return Scores.of(reporting(self.score_lazily(zip(texts, contexts, strict=True), by, bos, **edits)), by)
+        return Scores.of(reporting(self.score_lazily(items, by, bos, **edits)), by)
 
     def score_lazily(
         self, items: Iterable[tuple[str, str]], by: Unit = "item", bos: bool = True, **edits: Setting

@@ -1,5 +1,6 @@
 """A prompt as a program gives it: text, token ids, or the messages of a chat."""
 
+import math
 import operator
 from collections.abc import Iterable, Mapping
 from typing import Any, cast, get_args
@@ -69,3 +70,25 @@ def prompt_of(given: GivenPrompt) -> Prompt:
         raise PlayError(f"A prompt is one text, a list of token ids, or a list of messages, not {type(given).__name__}")
     listed: list[Any] = list(given)
     return conversation(listed) if listed and isinstance(listed[0], Mapping) else (token_ids(listed),)
+
+
+def _texts(given: object, name: str) -> list[Any]:
+    """Iterating a mapping or a data frame would give its keys, which would be scored without a word."""
+    if isinstance(given, bytes | Mapping) or hasattr(given, "columns") or not isinstance(given, Iterable):
+        raise PlayError(f"{name} must be a text, or a list or column of texts, not {type(given).__name__}")
+    return list(given)
+
+
+def with_contexts(texts: str | Iterable[str], context: str | Iterable[str] | None) -> list[tuple[str, str]]:
+    listed = [texts] if isinstance(texts, str) else _texts(texts, "What is scored")
+    if context is None or isinstance(context, str):
+        return [(text, context or "") for text in listed]
+    contexts = _texts(context, "The context")
+    if len(contexts) != len(listed):
+        raise PlayError(f"There are {len(listed):,} texts and {len(contexts):,} contexts")
+    return [(text, "" if _is_missing(each) else each) for text, each in zip(listed, contexts, strict=True)]
+
+
+def _is_missing(cell: object) -> bool:
+    """pandas reads an empty cell as NaN."""
+    return cell is None or (isinstance(cell, float) and math.isnan(cell))

@@ -30,6 +30,7 @@ from .options import (
     PresetsFile,
     Quiet,
     parse_ids,
+    tell_idle_steering,
     with_model_flags,
     with_settings,
 )
@@ -135,6 +136,7 @@ def generate(
     _refuse_two({"--continuation-ids": continuation_ids, "--prompts": prompts})
     if settings.cfg == 1:
         _tell_unused({"The negative prompt": settings.negative}, "while --cfg is 1")
+    tell_idle_steering(flags, settings.edits)
     if not preset:
         _tell_unused({"--presets": presets}, "without --preset")
     if as_json:

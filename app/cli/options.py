@@ -150,7 +150,17 @@ with_edits = _spreading("edit_flags", _setting_flags(Edits._fields), _those_give
 
 def edits_of(flags: dict[str, object], preset: str | None = None, presets: Path | None = None) -> Edits:
     chosen = Presets(presets).get(preset) if preset else Preset("")
-    return chosen.over(Settings()).changed(flags).edits
+    edits = chosen.over(Settings()).changed(flags).edits
+    if preset and not chosen.values.keys() & set(Edits._fields):
+        note("--preset does nothing here: it has no edits, and nothing is sampled")
+    tell_idle_steering(flags, edits)
+    return edits
+
+
+def tell_idle_steering(flags: dict[str, object], edits: Edits) -> None:
+    for name in ("strength", "steer_layer"):
+        if name in flags and not (edits.toward or edits.away):
+            note(f"{flag(name)} does nothing without --toward and --away")
 
 
 def parse_ids(text: str) -> tuple[int, ...]:

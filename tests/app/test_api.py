@@ -1,3 +1,4 @@
+import io
 import json
 import random
 import re
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas
 import pytest
 import support
 from support import PROSE
@@ -93,6 +95,11 @@ def test_many_prompts_give_what_each_gives_alone(small):
     assert together == [timeless(small.generate(prompt, **settings).to_dict()) for prompt in prompts]
 
 
+def test_columns_of_pandas_are_taken_with_their_empty_cells(small):
+    table = pandas.read_csv(io.StringIO("before,text\n,a b\nso,c\n"))
+    assert small.score(table.text, context=table.before) == small.score(["a b", "c"], context=["", "so"])
+
+
 def work(model, number):
     text = PROSE[20 * number : 23 * number + 5]
     made = model.generate(text, seed=number, max_tokens=12, samples=2)
@@ -153,6 +160,7 @@ def test_closing_frees_the_model(tiny):
         (lambda m: m.chat([{"role": "tool", "content": "a"}]), "role 'tool'"),
         (lambda m: m.score(["a"], by="words"), "did you mean word"),
         (lambda m: m.score(["a", "b"], context=["c"]), "2 texts and 1 contexts"),
+        (lambda m: m.score(pandas.DataFrame({"text": ["a"]})), "column of texts, not DataFrame"),
         (lambda m: m.logprobs("a" * 97, every=True), "at most 96"),
         (lambda m: list(m.score_file("absent")), "absent"),
         (lambda m: gpt2_play.load("./absent"), "no file or folder"),
