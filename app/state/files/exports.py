@@ -23,10 +23,10 @@ body { margin: 2rem auto; padding: 0 1.5rem; max-width: 90rem; background: #fffd
        font: 16px/1.7 ui-monospace, Menlo, Consolas, monospace }
 main { display: grid; gap: 1.5rem; grid-template-columns: repeat(auto-fit, minmax(20rem, 1fr)) }
 section { border: 1px solid #ddd6c8; border-radius: 10px; padding: 0 1.25rem 1rem }
-h2, h3, footer { font-size: .85rem; color: #6f6879 }
+h2, h3, details, footer { font-size: .85rem; color: #6f6879 }
 p { white-space: pre-wrap; overflow-wrap: anywhere; margin: 0 }
 .edited { font-style: italic; color: #7a3e00 }
-pre { white-space: pre-wrap; font: inherit; font-size: .85rem; margin: 0 }
+details { margin-top: .75rem } summary { cursor: pointer } pre { white-space: pre-wrap; font: inherit; margin: 0 }
 .typed { font-weight: bold } p span:hover { outline: 1px solid } footer { margin-top: 1.5rem }
 """
 
@@ -133,10 +133,8 @@ def as_html(branches: Labelled) -> str:
         turns = [
             f"{f'<h3>{role}</h3>' if role else ''}<p>{_spans(branch, tokens)}</p>" for role, tokens in _turns(branch)
         ]
-        if edits := _edits(branch):
-            turns.append(
-                f"<h3>Edits to the model, whose words are in italics</h3><pre>{html.escape(visible(edits))}</pre>"
-            )
+        if edits := html.escape(visible(_edits(branch))):
+            turns.append(f"<details><summary>Italics are by an edited model</summary><pre>{edits}</pre></details>")
         sections.append(f"<section><h2>{html.escape(one_line(label))}</h2>{''.join(turns)}</section>\n")
     return (
         '<!doctype html>\n<meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'

@@ -43,6 +43,9 @@ def _remark(session: Session) -> str:
     first = session.columns[0]
     if len(first.nodes) > 1 and first.nodes[:1] != session.story.nodes[:1]:
         return "made from an earlier prompt"
+    have_finished = all(column.outcome.finish for column in session.columns)
+    if have_finished and first.marked is None and len({column.text() for column in session.columns}) == 1:
+        return "they wrote the same text"
     return "" if first.marked is None else f"they part at token {first.marked - first.first_shown + 1}"
 
 
