@@ -302,6 +302,8 @@ async def test_a_look_up_and_a_scored_file_are_edited_and_the_second_reading_is_
         assert re.search(rf"all together.* {bits:.1f} bits", d.screen)
         await d.burst("escape", "f5", "ctrl+g", "a.txt", "enter")
         d.playground.file_scores.read_again(d.session.setup.model)
+        d.app.changed()
+        await d.settle()
         await d.press("m")
         assert f"(off 0)  {edited.bits_per_byte:.4f}" in d.screen and "(off 0) does worse than" in d.screen
         assert f"{tiny.name}  {plain.bits_per_byte:.4f}" in d.screen and plain.loss != edited.loss
