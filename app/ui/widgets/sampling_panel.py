@@ -145,6 +145,8 @@ class SamplingPanel(Vertical):
         for slider in self._sliders:
             slider.show(setup)
             slider.display = slider.id not in Edits._fields or settings.edits.has_examples
+            if not slider.display and self.screen.focused is slider:  # or it would take keys until the next layout
+                self.screen.set_focus(self._seed)
         in_sight = {"seed", "max_tokens", *Edits._fields, *(slider.id for slider in self._sliders)}
         hidden = [name for name in settings.differences() if name not in in_sight]
         self._seed.show(f"{'Seed' if settings.seed is None else 'Locked'} {setup.seed}")
