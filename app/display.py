@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from gpt2_play.engine.protocol.events import Score, Timing, Usage
@@ -80,6 +81,16 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def when(timestamp: float | None) -> str:
+    """As short as it can be: the time today, the day this year, and else the month."""
+    if timestamp is None or not 0 <= timestamp < 1e11:  # a file can say anything
+        return ""
+    then, now = datetime.fromtimestamp(timestamp), datetime.now()
+    if then.date() == now.date():
+        return f"{then:%H:%M}"
+    return f"{then.day} {then:%b}" if then.year == now.year else f"{then:%b %Y}"
 
 
 def counted(count: int, thing: str) -> str:

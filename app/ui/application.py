@@ -9,7 +9,7 @@ from textual.actions import ActionParseResult
 from textual.app import ComposeResult
 from textual.containers import Container
 from textual.dom import DOMNode
-from textual.widgets import Footer, TextArea
+from textual.widgets import TextArea
 
 from gpt2_play.app.state.document.branch import Outcome
 from gpt2_play.app.state.document.session import MESSAGE
@@ -25,6 +25,7 @@ from .input_queue import InputQueue
 from .leaving import call_when_told_to_leave
 from .views import VIEWS
 from .widgets.bars import StatusLine, TopBar
+from .widgets.key_bar import KeyBar
 from .widgets.odds_table import OddsTable
 from .widgets.sampling_panel import SamplingPanel
 from .widgets.token_view import TokenView
@@ -78,7 +79,7 @@ class PlaygroundApp(Host):
         yield self._top
         yield self._body
         yield self._status
-        yield Footer(compact=True)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         self.set_keymap(self.keymap.own)

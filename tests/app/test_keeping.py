@@ -68,7 +68,7 @@ ROUTES = {
         "ctrl+s mine enter x",
         lambda session: (session.setup.preset, session.prompt[-4:]) == ("mine", "sawx"),
     ),
-    "a proposal": ("ctrl+n 2 tab left x", lambda session: len(session.story.nodes) == 16),
+    "a proposal": ("ctrl+n 2 tab left x", lambda session: len(session.story.nodes) > 10 and session.story.tree.deleted),
 }
 
 

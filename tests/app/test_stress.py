@@ -35,6 +35,17 @@ SIZES = [(80, 24), (140, 40), (20, 6), (60, 15), (1, 1)]
 PHRASES = [
     *(f"t {move} x escape" for move in ("home", "down", "end", "up")),
     *(f"{move} {key}" for move in ("home", "left", "end") for key in ("x", "2", "ctrl+r", "i h i enter", "ctrl+n 1")),
+    *(
+        "n a b tab c ctrl+s",
+        "n f7 backspace ctrl+s ctrl+t",
+        "n a escape",
+        "g c escape",
+        "r ctrl+g end r",
+        "ctrl+n ctrl+n left 2",
+    ),
+    *("slash e enter", "slash a down down enter x", "B a enter", "b b", "t up B b enter enter", "t down b x u enter"),
+    *("ctrl+p n a m e space t h enter a enter", "ctrl+p s e s s i o n s enter f2 b enter escape"),
+    *("ctrl+p s e s s i o n s enter f8 tab enter", "ctrl+p t r a s h enter f8 f8 escape"),
     *("u", "u", "u u", "U", "U", "p", "C", "ctrl+t ctrl+t", "ctrl+g", "left_square_bracket"),
     *("e a b ctrl+s", "e f7 backspace ctrl+s", "e a b escape", "shift+tab f7 backspace", "shift+tab a b c"),
     *(
@@ -84,7 +95,7 @@ def contents(session):
     """Every word that a person can get to, and where each tab stands."""
 
     def spelt(nodes):
-        return [(node.role, node.piece, node.is_bookmarked) for node in nodes]
+        return [(node.role, node.piece, node.bookmark) for node in nodes]
 
     trees = [session.story.tree, session.chat.tree]
     return {
@@ -92,6 +103,7 @@ def contents(session):
         "trees": [[(lead, spelt(run)) for lead, run in tree.outline()] for tree in trees],
         "deleted": [[tree.text_from(node) for node in tree.deleted] for tree in trees],
         "drafts": session.drafts,
+        "name and notes": (session.name, session.story.tree.notes),
     }
 
 

@@ -74,6 +74,10 @@ class Branch(Passage):
         tree.watchers.add(self)
         self.follow_deletions()
 
+    @property
+    def hidden(self) -> int:
+        return self._hidden
+
     def __contains__(self, node: Node) -> bool:
         return self.nodes[node.depth - 1 : node.depth] == [node]
 

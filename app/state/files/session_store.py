@@ -163,6 +163,11 @@ def _recover(path: Path) -> tuple[Session, list[str]]:
     return spare.session, [f"this is its last good copy, of {saved_at:%Y-%m-%d %H:%M:%S}", *spare.repairs]
 
 
+def read_session(path: Path) -> Session:
+    """Only to look at, so it takes no lock and changes no file."""
+    return _recover(path)[0]
+
+
 def open_session(path: Path, prompt: str = EXAMPLE_PROMPT) -> Opened:
     """The session in a file, or a new one with this prompt that will be saved there."""
     store = SessionStore(path)

@@ -261,13 +261,13 @@ class Playground:
             return run.length or 0
         return 0
 
-    def start(self, branches: Sequence[Branch], length: int | None = None) -> None:
+    def start(self, branches: Sequence[Branch], length: int | None = None, kind: type[LiveRun] = LiveRun) -> None:
         self.stop()
         if self.autosave.store.is_full:
             raise PlayError(FULL_SESSION)
         if not (branches := self._those_that_fit(branches)):
             return
-        run = self._run = LiveRun(branches, length)
+        run = self._run = kind(branches, length)
         run.controls.pace = self.pace
         request = run.request()
         self._disclose(run)

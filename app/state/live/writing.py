@@ -13,8 +13,9 @@ from gpt2_play.engine.protocol.tokens import INSPECTED_ALTERNATIVES, RECORDED_AL
 
 from . import comparison
 from .playground import Playground
+from .whole_words import WholeWordsRun
 
-PROPOSALS, PROPOSAL_LENGTH = 4, 16
+PROPOSALS, PROPOSAL_LENGTH = 4, 18
 
 
 def _check_can_continue(branch: Branch, index: int) -> None:
@@ -144,11 +145,19 @@ def propose(playground: Playground) -> list[Branch]:
         raise PlayError("There is nothing to continue yet")
     _check_can_continue(branch, branch.position)
     playground.check_edits(branch.setup)
-    anchor = editor.anchor(branch.position)
+    return _propose_after(playground, branch, editor.anchor(branch.position))
+
+
+def propose_more(playground: Playground, earlier: Branch) -> list[Branch]:
+    """Others, from where an earlier proposal began."""
+    return _propose_after(playground, earlier, earlier.nodes[earlier.hidden - 1])
+
+
+def _propose_after(playground: Playground, branch: Branch, anchor: Node) -> list[Branch]:
     newly_seeded = replace(branch.setup.settings, seed=None).seeded()
     setups = [replace(branch.setup, settings=newly_seeded.seeded(offset)) for offset in range(PROPOSALS)]
     proposals = [Branch(branch.tree, anchor, setup, hidden=anchor.depth) for setup in setups]
-    playground.start(proposals, PROPOSAL_LENGTH)
+    playground.start(proposals, PROPOSAL_LENGTH, WholeWordsRun)
     return proposals
 
 

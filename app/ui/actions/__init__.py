@@ -5,7 +5,7 @@ from functools import partial
 
 from gpt2_play.app.ui.host import Host
 
-from . import chatting, choosing, comparing, edits, keeping, looking, scoring, sharing, text
+from . import chatting, choosing, comparing, edits, finding, keeping, looking, reading, scoring, sharing, text
 
 Action = Callable[[Host], Awaitable[None] | None]
 
@@ -31,8 +31,13 @@ ACTIONS: dict[str, Action] = {
     "next_sibling": text.next_sibling,
     "type_here": text.type_here,
     "edit": text.edit,
-    "tree": text.tree,
-    "bookmark": text.bookmark,
+    "tree": finding.tree,
+    "find": finding.find,
+    "bookmark": finding.bookmark,
+    "name_bookmark": finding.name_bookmark,
+    "read": reading.read,
+    "notes": reading.notes,
+    "window": reading.window,
     "delete": text.delete,
     "undo": text.undo,
     "redo": text.redo,
@@ -52,7 +57,9 @@ ACTIONS: dict[str, Action] = {
     "pace": choosing.pace,
     "chat_model": choosing.chat_model,
     "theme": choosing.theme,
-    "sessions": keeping.sessions,
+    "sessions": finding.sessions,
+    "name_session": finding.name_session,
+    "trash": finding.trash,
     "new_session": keeping.new_session,
     "restore": keeping.restore,
     "save_elsewhere": keeping.save_elsewhere,

@@ -1,17 +1,16 @@
 """Commands that keep words from being lost: sessions, what was deleted, and leaving."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from textual.content import Content
 
 from gpt2_play.app import display
-from gpt2_play.app.state.document.session import Session
-from gpt2_play.app.state.files.session_store import Opened, SessionStore, listed_sessions, new_name, open_session
+from gpt2_play.app.state.files.session_store import new_name
 from gpt2_play.app.state.live import recovery
 from gpt2_play.app.state.live.recovery import Recoverable
+from gpt2_play.app.state.live.session_list import SessionList
 from gpt2_play.app.ui.dialogs.dialog import Ask, Twice
-from gpt2_play.app.ui.dialogs.lists import Choose, Search, entry
+from gpt2_play.app.ui.dialogs.lists import Choose, entry
 from gpt2_play.app.ui.host import Host
 from gpt2_play.engine.errors import PlayError, describe
 from gpt2_play.engine.storage import typed_path
@@ -19,27 +18,8 @@ from gpt2_play.engine.storage import typed_path
 PREVIEW = 200  # characters
 
 
-def sessions(host: Host) -> None:
-    playground = host.playground
-    playground.autosave.save_now()
-    rows = [(entry(f"{each.saved_at:%Y-%m-%d %H:%M}", each.title, 17), each.path) for each in listed_sessions()]
-    own_path = playground.autosave.store.path
-
-    def is_open(path: Path) -> bool:
-        return path.name == own_path.name and path.resolve() == own_path
-
-    def accept(path: Path) -> None:
-        if not is_open(path):
-            playground.switch_session(open_session(path))
-
-    host.open(Search("Sessions", rows, accept, is_open, note=f"This one saves to {own_path}"))
-
-
 def new_session(host: Host) -> None:
-    old = host.playground.session
-    session = Session.new("")
-    session.setup.model = old.unproven.get(old.setup.model, old.setup.model)
-    host.playground.switch_session(Opened(session, SessionStore()))
+    SessionList(host.playground).begin_new()
 
 
 def restore(host: Host) -> None:

@@ -2,15 +2,11 @@
 
 from functools import partial
 
-from textual.content import Content
-
 from gpt2_play.app import display, tints
 from gpt2_play.app.state.document.branch import Branch
-from gpt2_play.app.state.document.editing import BranchEditor
 from gpt2_play.app.state.document.tree import Node
 from gpt2_play.app.state.live import recovery, writing
 from gpt2_play.app.ui.dialogs.dialog import Ask, Write
-from gpt2_play.app.ui.dialogs.lists import Choose
 from gpt2_play.app.ui.dialogs.proposals import Proposals
 from gpt2_play.app.ui.host import Host
 from gpt2_play.app.ui.widgets.odds_table import OddsTable
@@ -20,8 +16,6 @@ from gpt2_play.engine.protocol.prompts import Text
 from gpt2_play.engine.protocol.requests import ScoreSpan
 from gpt2_play.engine.protocol.tokens import Token
 
-PREVIEW = 60  # tokens of a branch in the tree
-DEEPEST_INDENT = 40
 LOOKED_UP = 12  # tokens that are listed one by one
 TYPING_NOTE = "Most words begin with a space. \\n is a new line."
 
@@ -61,10 +55,12 @@ def pick(host: Host, row: int) -> None:
 def propose(host: Host) -> None:
     branch = host.branch
     accept = partial(writing.accept_proposal, host.playground, branch)
-    host.open(Proposals(writing.propose(host.playground), host.playground.scale, accept))
+    first = writing.propose(host.playground)
+    more = partial(writing.propose_more, host.playground, first[0])
+    host.open(Proposals(first, host.playground.scale, accept, more, host.keymap.label("propose")))
 
 
-def _hold_still(host: Host) -> Branch:
+def hold_still(host: Host) -> Branch:
     """The branch, with the model stopped, so that its tokens are the same when a dialog closes."""
     branch = host.branch
     host.playground.stop()
@@ -75,12 +71,12 @@ def type_here(host: Host) -> None:
     def accept(typed: str) -> None:
         writing.type_here(host.playground, display.unescaped(typed))
 
-    _hold_still(host)
+    hold_still(host)
     host.open(Ask("Type your own", accept, " ", TYPING_NOTE, selected=False))
 
 
 def edit(host: Host) -> None:
-    branch = _hold_still(host)
+    branch = hold_still(host)
     turn = writing.turn_to_edit(branch)
     text = branch.text(*writing.editable(branch, turn))
     accept = partial(writing.rewrite, host.playground, branch, turn)
@@ -111,22 +107,7 @@ def redo(host: Host) -> None:
         host.say("There is nothing to redo")
 
 
-def _toggle_bookmark(host: Host, node: Node) -> None:
-    host.branch.tree.set_bookmark(node, None if node.is_bookmarked else "")
-    host.playground.autosave.note_change()
-
-
-def bookmark(host: Host) -> None:
-    branch = host.branch
-    if branch.nodes:
-        node = branch.node_at_cursor
-        _toggle_bookmark(host, node)
-        host.say(
-            f"Bookmarked; {host.keymap.label('tree')} shows the tree" if node.is_bookmarked else "Bookmark removed"
-        )
-
-
-def _delete(host: Host, branch: Branch, node: Node) -> None:
+def delete_from(host: Host, branch: Branch, node: Node) -> None:
     words = display.counted(len(branch.tree.text_from(node).split()), "word")
     host.playground.edit(branch).delete(node)
     host.say(
@@ -138,33 +119,7 @@ def delete(host: Host) -> None:
     branch = host.branch
     if (node := host.playground.edit(branch).deletable()) is None:
         raise PlayError("Put the cursor where the text should end; a whole prompt is deleted in the tree")
-    _delete(host, branch, node)
-
-
-def _tree_line(lead: str, run: list[Node], is_shown: bool) -> Content:
-    pieces = (f"‹{node.role}› ".encode() if node.role else node.piece[: 4 * PREVIEW] for node in run[:PREVIEW])
-    text = display.one_line(b"".join(pieces).decode(errors="replace")).strip() or "(empty)"
-    if len(lead) > DEEPEST_INDENT:
-        lead = "…" + lead[-DEEPEST_INDENT + 1 :]
-    star = "★ " if run[0].is_bookmarked else ""
-    return Content.assemble((lead, "dim"), (star, "$warning"), (text, "bold" if is_shown else ""))
-
-
-def tree(host: Host) -> None:
-    branch = _hold_still(host)
-
-    def rows() -> list[tuple[Content, list[Node]]]:
-        return [(_tree_line(lead, run, run[0] in branch), run) for lead, run in branch.tree.outline()]
-
-    def editor() -> BranchEditor:
-        return host.playground.edit(branch)
-
-    others = {
-        "b": ("bookmarks", lambda run: _toggle_bookmark(host, run[0])),
-        "x": ("deletes", lambda run: _delete(host, branch, run[0])),
-        "u": ("undoes", lambda run: editor().undo()),
-    }
-    host.open(Choose("Tree", rows, lambda run: editor().show(run[0]), others, lambda run: run[0] in branch))
+    delete_from(host, branch, node)
 
 
 def surprise(host: Host) -> None:
@@ -178,7 +133,7 @@ def tint(host: Host) -> None:
 
 
 def look_up(host: Host) -> None:
-    branch = _hold_still(host)
+    branch = hold_still(host)
 
     def handle(event: Event[Scored]) -> None:
         if isinstance(event, Failed):

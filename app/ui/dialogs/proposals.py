@@ -22,15 +22,31 @@ class Proposal(TokenView, can_focus=False, inherit_bindings=False):
 
 
 class Proposals(Dialog):
-    BINDINGS = [Binding(str(digit), f"accept({digit - 1})", show=False) for digit in range(1, 5)]
+    BINDINGS = [
+        *(Binding(str(digit), f"accept({digit - 1})", show=False) for digit in range(1, 5)),
+        Binding("ctrl+n", "more", show=False, id="propose"),
+        Binding("left", "turn(-1)", show=False),
+        Binding("right", "turn(1)", show=False),
+    ]
 
-    def __init__(self, branches: list[Branch], scale: Scale, accept: Callable[[Branch], None]) -> None:
+    def __init__(
+        self,
+        branches: list[Branch],
+        scale: Scale,
+        accept: Callable[[Branch], None],
+        more: Callable[[], list[Branch]],
+        more_key: str,
+    ) -> None:
         start = branches[0].first_shown
         before = one_line(branches[0].text(max(start - LEAD_IN, 0), start))
-        super().__init__(f"…{before[-LEAD_IN:]}", "1-4 accepts")
+        if len(before) > LEAD_IN:
+            before = "…" + before[-LEAD_IN:].split(" ", 1)[-1]
+        super().__init__(before, f"1-4 accepts · {more_key} four more")
+        self._pages = [branches]
         self._branches = branches
         self._scale = scale
         self._accept = accept
+        self._more = more
         self._views = [Proposal("…", keeps_lines=False) for _ in branches]
 
     def body(self) -> ComposeResult:
@@ -44,6 +60,18 @@ class Proposals(Dialog):
     def show(self) -> None:
         for view, branch in zip(self._views, self._branches, strict=True):
             view.show(branch, self._scale)
+
+    def action_more(self) -> None:
+        if self.attempt(lambda: self._pages.append(self._more()), closes=False):
+            self.action_turn(len(self._pages))
+
+    def action_turn(self, pages: int) -> None:
+        page = max(min(self._pages.index(self._branches) + pages, len(self._pages) - 1), 0)
+        self._branches = self._pages[page]
+        if len(self._pages) > 1:
+            title, keys = self._titles
+            set_titles(self.query_one(".dialog"), title, f"←/→ {page + 1} of {len(self._pages)} · {keys}")
+        self.show()
 
     def action_accept(self, number: int) -> None:
         self.attempt(lambda: self._accept(self._branches[number]))

@@ -79,11 +79,11 @@ class OddsTable(ScrollView, can_focus=True):
     ALLOW_SELECT = False
     FOCUS_ON_CLICK = False  # which would unpin the row under the mouse
     BINDINGS = [
-        Binding("up", "move(-1)", show=False),
+        Binding("up", "move(-1)", "Choose", key_display="↑↓"),
         Binding("down", "move(1)", show=False),
         Binding("pageup", "move(-10)", show=False),
         Binding("pagedown", "move(10)", show=False),
-        Binding("enter", "pick", show=False),
+        Binding("enter", "pick", "Branch", key_display="enter"),
         *(Binding(str(digit), f"app.pick({digit - 1})", show=False) for digit in range(1, 10)),
     ]
 

@@ -23,13 +23,13 @@ LONGEST_TYPED = 12
 class Slider(Widget, can_focus=True):
     ALLOW_SELECT = False
     BINDINGS = [
-        Binding("left", "nudge(-1)", show=False),
+        Binding("left", "nudge(-1)", "Adjust", key_display="←→"),
         Binding("right", "nudge(1)", show=False),
-        Binding("shift+left,pagedown", "nudge(-5)", show=False),
+        Binding("shift+left,pagedown", "nudge(-5)", "By five", key_display="shift+←→"),
         Binding("shift+right,pageup", "nudge(5)", show=False),
         Binding("home", "slide(0)", show=False),
         Binding("end", "slide(1)", show=False),
-        Binding("up", "app.focus_previous", show=False),
+        Binding("up", "app.focus_previous", "Setting", key_display="↑↓"),
         Binding("down", "app.focus_next", show=False),
     ]
 
