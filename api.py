@@ -362,6 +362,8 @@ class Model:
         sources: bool = False,
         trace: GivenPrompt | None = None,
         residuals: bool = False,
+        notes: str = "",
+        authors_note: str = "",
         bos: bool = False,
         **edits: Setting,
     ) -> Inspection:
@@ -369,7 +371,8 @@ class Model:
         views = {"lens": lens, "grid": grid, "attention": attention, "head_kinds": attention, "parts": parts}
         views |= {"ablate": ablate, "sources": sources, "trace": trace is not None}
         asked = tuple(view for view, is_asked in views.items() if is_asked) or ("lens", "parts")
-        look = LookInside(self.info.model, prompt_of(prompt), bos, _edits(edits), one_token(target), one_token(against))
+        spans = _noted(prompt, notes, authors_note)
+        look = LookInside(self.info.model, spans, bos, _edits(edits), one_token(target), one_token(against))
         with ProgressLine(self._quiet) as progress:
             (insides,) = self._shared.answer(look, progress)
             found = Inspection(self.info.model.name, look.edits, insides, asked)

@@ -194,8 +194,8 @@ async def test_notes_change_the_odds_outlast_a_restart_and_stay_out_of_exports(t
     async with playing(tiny, opened=open_latest()) as d:
         assert d.session.story.tree.notes == Notes("Adam", "grim")
         await d.burst("tab", "C")
-        again = cli("generate", "--json", *shlex.split(d.app.clipboard)[2:]).json
-        assert [token["id"] for token in again["samples"][0]["tokens"]] == written
+    again = cli("generate", "--json", *shlex.split(d.app.clipboard)[2:]).json
+    assert [token["id"] for token in again["samples"][0]["tokens"]] == written
 
 
 async def test_notes_that_do_not_fit_are_refused_and_kept(tiny):

@@ -109,6 +109,7 @@ def test_python_and_the_command_line_take_notes(tiny, cli, tmp_path):
     with gpt2_play.load(tiny, device="cpu") as model:
         window = model.window(PROSE[:200], **noted)
         assert (model.logprobs(PROSE[:200], **noted) == model.logprobs(window.ids)).all()
+        assert list(model.inspect(PROSE[:200], lens=True, **noted).prompt_ids) == window.ids
         expected = model.generate("Once", seed=3, max_tokens=9, **noted).text
         assert expected != model.generate("Once", seed=3, max_tokens=9).text
     flags = [

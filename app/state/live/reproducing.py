@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import dataclass, replace
 
+from gpt2_play.app.display import visible
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.tree import Origin
 from gpt2_play.engine.errors import PlayError
@@ -79,7 +80,7 @@ def command(stretch: Stretch, ids: Tokenized | None, options: Options) -> str:
         words += _flags(name, value)
     notes, _ = split_notes(stretch.prompt)
     for name, note in (("--notes", notes.pinned.strip()), ("--authors-note", notes.author.strip())):
-        if not note.replace("\n", "").replace("\t", "").isprintable():
+        if visible(note) != note:
             raise PlayError("The notes have a character that is not safe to paste into a shell")
         if note:
             words.append(f"{name}={note}")

@@ -100,7 +100,8 @@ class StatusLine(Line):
         info = playground.info
         facts = display.speeds(outcome.timing) if outcome.timing else []
         if (usage := outcome.usage) and info and info.context:
-            facts += [f"{usage.seen}/{info.context} context", f"{usage.cached} cached"]
+            of_notes = f" ({usage.notes} notes)" if usage.notes else ""
+            facts += [f"{usage.seen}/{info.context} context{of_notes}", f"{usage.cached} cached"]
         if facts:
             return " · ".join(facts)
         if info:
