@@ -23,9 +23,11 @@ from .generate_batch import Batch, prompts_in
 from .options import (
     RUNNING_FLAGS,
     AsJson,
+    AuthorsNote,
     FromFile,
     ModelFlags,
     Output,
+    PinnedNotes,
     PresetName,
     PresetsFile,
     Quiet,
@@ -104,10 +106,8 @@ def generate(
     chat: Annotated[bool, typer.Option("--chat", help="Reply to the prompt, through the model's template.")] = False,
     system: Annotated[str | None, typer.Option(metavar="TEXT", help="The system prompt of a chat.")] = None,
     messages: Annotated[Path | None, typer.Option(metavar="FILE", help="Reply to a chat in a JSON file.")] = None,
-    notes: Annotated[
-        str, typer.Option(metavar="TEXT", help="Pinned notes, which always head the model's window.")
-    ] = "",
-    authors_note: Annotated[str, typer.Option(metavar="TEXT", help="A note that stays near the window's end.")] = "",
+    notes: PinnedNotes = "",
+    authors_note: AuthorsNote = "",
     prompts: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Many prompts: one on each line, or a table of them.")
     ] = None,

@@ -13,8 +13,10 @@ from gpt2_play.engine.protocol.edits import Part
 from . import terminal
 from .options import (
     AsJson,
+    AuthorsNote,
     FromFile,
     ModelFlags,
+    PinnedNotes,
     PresetName,
     PresetsFile,
     Quiet,
@@ -102,6 +104,8 @@ def inspect(
         Path | None, typer.Option("--output", "-o", metavar="FILE.html", help="Write the pictures to a page.")
     ] = None,
     as_json: AsJson = False,
+    notes: PinnedNotes = "",
+    authors_note: AuthorsNote = "",
     quiet: Quiet = False,
 ) -> None:
     """Look inside a model, to see why it chooses the token after a prompt."""
@@ -114,7 +118,17 @@ def inspect(
     views = {"lens": lens, "grid": grid, "parts": parts, "ablate": ablate, "sources": sources}
     views["attention"] = attention or bool(head)
     model = model_flags.load(model_flags.model, quiet)
-    found = model.inspect(text, target=target, against=against, trace=trace, bos=bos, **views, **edits._asdict())
+    found = model.inspect(
+        text,
+        target=target,
+        against=against,
+        trace=trace,
+        bos=bos,
+        notes=notes,
+        authors_note=authors_note,
+        **views,
+        **edits._asdict(),
+    )
     heads = [report.head_named(found, name) for names in head or () for name in names.split(",")]
     _note_missing_space("--target", target, found)
     _note_missing_space("--against", against, found)

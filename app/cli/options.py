@@ -27,6 +27,8 @@ ModelArgument = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="A 
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="OUT", help="Write the table to a .csv, .tsv or .jsonl file.")
 ]
+PinnedNotes = Annotated[str, typer.Option(metavar="TEXT", help="Pinned notes, which always head the model's window.")]
+AuthorsNote = Annotated[str, typer.Option(metavar="TEXT", help="A note that stays near the window's end.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress and no timing.")]
 PresetName = Annotated[str | None, typer.Option("--preset", metavar="NAME", help="Start from a preset.")]
 PresetsFile = Annotated[

@@ -62,8 +62,9 @@ def test_search_finds_what_any_branch_has_and_goes_there(growths, data):
     session = Session.new("")
     story = session.story
     for place, text in growths:  # a byte a token, and only whole characters are followed
-        ends = [node for node in story.tree.nodes if b"\xef\xbf\xbd" not in text_up_to(node).encode()]
+        ends = [node for node in story.tree.nodes if "�" not in text_up_to(node)]
         story.move_to(grow(session, ends[place % len(ends)], [bytes([byte]) for byte in text.encode()]))
+    story.move_to(data.draw(st.sampled_from([node for node in story.nodes if "�" not in text_up_to(node)])))
     query = data.draw(st.text("abÉ你", min_size=1, max_size=3))
     hits = searching.search(story, outline(story), query)
     assert bool(hits) == any(query.lower() in text_up_to(node).lower() for node in story.tree.nodes)

@@ -125,6 +125,7 @@ def test_python_and_the_command_line_take_notes(tiny, cli, tmp_path):
     ]
     printed = cli("generate", "Once", *flags).json
     assert printed["samples"][0]["text"] == expected and printed.items() >= noted.items()
+    assert cli("inspect", PROSE[:200], "-m", tiny, *flags[4:]).json["prompt_ids"] == window.ids
     (tmp_path / "prompts.txt").write_text("Once\n")
     (record,) = cli("generate", "--prompts=prompts.txt", *flags).json
     assert record["text"] == expected and record.items() >= noted.items()

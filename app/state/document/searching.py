@@ -41,10 +41,13 @@ class Hit(NamedTuple):
     bookmark: str | None = None  # if that is what was found
 
     def excerpt(self, around: int = AROUND) -> Excerpt:
-        stretch, length = self.stretch, self.end - self.start
-        before = stretch.before(around + length)
-        text, shift = before + stretch.text + stretch.after(around), len(before) - stretch.start
-        return Excerpt.of(text, self.start + shift, self.end + shift, around)
+        stretch = self.stretch
+        start, end = self.start - stretch.start, self.end - stretch.start  # the first may lie before it
+        before = stretch.before(around - start) if start < around else ""
+        after = stretch.after(around) if end + around > len(stretch.text) else ""
+        first = max(start - around, 0)
+        text, shift = before + stretch.text[first : end + around] + after, len(before) - first
+        return Excerpt.of(text, start + shift, end + shift, around)
 
 
 def _lengths(pieces: Iterator[bytes], unfinished: bytes = b"") -> Iterator[int]:
@@ -66,20 +69,28 @@ def offset_of_cursor(branch: Branch) -> int:
     return max(islice(_token_ends(branch), branch.position + 1), default=0)
 
 
+def _node_ends(stretch: Stretch) -> Iterator[tuple[Node, int]]:
+    lengths = _lengths(map(spelling, stretch.nodes), stretch.parent.unfinished if stretch.parent else b"")
+    return ((node, stretch.start + length) for node, length in zip(stretch.nodes, lengths, strict=True))
+
+
 def _last_node(hit: Hit) -> Node:
-    stretch = hit.stretch
-    ends = _lengths(map(spelling, stretch.nodes), stretch.parent.unfinished if stretch.parent else b"")
-    reaching = (node for node, end in zip(stretch.nodes, ends, strict=True) if stretch.start + end >= hit.end)
-    return next(reaching, stretch.nodes[-1])
+    return next((node for node, end in _node_ends(hit.stretch) if end >= hit.end), hit.stretch.nodes[-1])
 
 
-def _hits_in(stretch: Stretch, sought: re.Pattern[str], shown_length: int) -> Iterator[Hit]:
+def _shown_until(branch: Branch, stretch: Stretch) -> int:
+    """A branch can end in the middle of a stretch."""
+    if stretch.nodes[-1] in branch:
+        return stretch.start + len(stretch.text)
+    return next(end for node, end in _node_ends(stretch) if node is branch.head) if stretch.is_shown else 0
+
+
+def _hits_in(branch: Branch, stretch: Stretch, sought: re.Pattern[str]) -> Iterator[Hit]:
     before = stretch.before(2 * len(sought.pattern))  # a phrase can lie across a fork
-    shift = stretch.start - len(before)
+    shift, shown_until = stretch.start - len(before), _shown_until(branch, stretch)
     for found in sought.finditer(before + stretch.text):
         if found.end() > len(before):
-            end = shift + found.end()
-            yield Hit(stretch, shift + found.start(), end, stretch.is_shown and end <= shown_length)
+            yield Hit(stretch, shift + found.start(), shift + found.end(), shift + found.end() <= shown_until)
 
 
 def _bookmarks(stretches: list[Stretch], sought: re.Pattern[str] | None) -> Iterator[Hit]:
@@ -97,13 +108,13 @@ def search(branch: Branch, stretches: list[Stretch], query: str) -> list[Hit]:
     hits = list(_bookmarks(stretches, sought))
     if sought is None:
         return hits
-    shown_length = max(_token_ends(branch), default=0)
-    in_order = sorted(
-        stretches, key=lambda stretch: (not stretch.is_shown, 0 if stretch.is_shown else -stretch.nodes[-1].number)
-    )
-    found = (hit for stretch in in_order for hit in _hits_in(stretch, sought, shown_length))
+    shown = [stretch for stretch in stretches if stretch.is_shown]
+    others = sorted((each for each in stretches if not each.is_shown), key=lambda each: -each.nodes[-1].number)
+    found = (hit for stretch in shown + others for hit in _hits_in(branch, stretch, sought))
     seen: set[Excerpt] = set()
-    for hit in islice(found, MOST_HITS):
+    for hit in found:
+        if len(hits) >= MOST_HITS:
+            break
         place = hit.excerpt(SAME_PLACE)
         if hit.is_shown or place not in seen:
             hits.append(hit)

@@ -134,7 +134,7 @@ class Find(Browser[Hit]):
         self.fill(hits, next(ahead, 0), "No branch has that." if query else "")
         here = sum(hit.is_shown for hit in hits)
         counts = f" · {here:,} in this text, {len(hits) - here:,} in other branches" if query and hits else ""
-        self.retitle("Find" + counts + (", and more" if len(hits) >= searching.MOST_HITS else ""))
+        self.retitle("Find" + (f" · the first {len(hits):,}" if len(hits) >= searching.MOST_HITS else counts))
 
     def row(self, item: Hit, inks: Inks) -> Row:
         dot = ("● ", inks.primary) if item.is_shown else ("○ ", inks.muted)
