@@ -63,6 +63,11 @@ def odds(logprob: float) -> str:
     return percent(probability) if probability >= 1e-4 else "<0.01%"
 
 
+def quoted(piece: bytes) -> str:
+    """A token in a sentence."""
+    return f"“{token_label(piece)}”"
+
+
 def word(piece: bytes) -> str:
     """A token in little room: without the space before it, and if it is a special one, without its brackets."""
     bare = piece.removeprefix(b" ").removeprefix(b"<|").removesuffix(b"|>")

@@ -16,6 +16,7 @@ from .cells import (
     heat,
     ink_of,
     layer_label,
+    quoted,
     ramp,
     sign_mark,
     signed,
@@ -29,6 +30,7 @@ NUMBER_WIDTH, WORD_WIDTH = 5, 6  # the least that a cell needs to hold one
 WIDEST_NUMBER, WIDEST_WORD = 6, 9
 LEAST_SCALE = 0.5  # so that a map of next to nothing stays pale
 LEAST_GAZE = 0.2  # of a head's attention, for its cell to name a word
+NAMED_EVERY = 4
 LOOKED_AT = 6  # tokens that are listed for a head
 KIND_MARKS = {"previous token": "←", "duplicate": "=", "induction": "→"}
 KIND_MEANINGS = {
@@ -57,15 +59,18 @@ def telling_heads(found: Findings, count: int) -> list[Part]:
 
 
 def _column_names(shown: list[int | str], width: int) -> Row:
+    """Where cells are too narrow for every number, each fourth has one, which runs on over the next."""
+    cells = [Cell("", width=LAYER_WIDTH)]
     if width > 2:
-        names = list(map(str, shown))
-    else:  # there is room for only some of the numbers, each over several columns
-        marked = [str(unit) if isinstance(unit, int) and unit % 4 == 0 else "" for unit in shown]
-        line = "".join(name.ljust(width * 4) if name else "" for name in marked)
-        lead = next((place for place, name in enumerate(marked) if name), 0) * width
-        line = (" " * lead + line).ljust(width * len(shown))[: width * (len(shown) - (MLP in shown))]
-        return [Cell("", width=LAYER_WIDTH), Cell(line + ("M" if MLP in shown else ""), "muted")]
-    return [Cell("", width=LAYER_WIDTH), *(Cell(name, "muted", width, "center") for name in names)]
+        names = ["M" if unit == MLP and width <= len(MLP) else str(unit) for unit in shown]
+        return [*cells, *(Cell(name, "muted", width, "center") for name in names)]
+    line = ""
+    for column, unit in enumerate(shown):
+        if unit == MLP:
+            line = line.ljust(column * width)[: column * width] + "M".rjust(width)
+        elif int(unit) % NAMED_EVERY == 0:
+            line = line.ljust(column * width) + str(unit).rjust(width)
+    return [*cells, Cell(line, "muted")]
 
 
 def _map(
@@ -120,8 +125,8 @@ def _strongest(values: Mapping[str, float]) -> list[Cell]:
 
 
 def aim(found: Findings) -> str:
-    target, against = token_label(found.insides.target.piece), found.insides.against
-    return f"{target} over {token_label(against.piece)}" if against else target
+    target, against = quoted(found.insides.target.piece), found.insides.against
+    return f"{target} over {quoted(against.piece)}" if against else target
 
 
 def pushes(found: Findings, width: int, chosen: Part | None = None) -> Picture:
@@ -179,12 +184,12 @@ def part_facts(found: Findings, part: Part) -> list[tuple[str, Cell]]:
     if is_off(found, part):
         facts = [("switched", Cell("off", "hurts"))]
     if kind := found.head_kinds.get(part.name):
-        facts.append(("kind", Cell(kind.name, "accent")))
+        facts.append(("", Cell(kind.name, "accent")))
     return facts
 
 
 def one_part(found: Findings, width: int, part: Part) -> Picture:
-    rows: list[Row] = [[Cell(name, "muted", 10), cell] for name, cell in part_facts(found, part)]
+    rows: list[Row] = [[Cell(name or "kind", "muted", 10), cell] for name, cell in part_facts(found, part)]
     if part.unit == MLP:
         return Picture(f"MLP {part.layer}", "It looks at no other word. It adds what it knows.", rows)
     weights = weights_of(found, part)
@@ -198,5 +203,5 @@ def one_part(found: Findings, width: int, part: Part) -> Picture:
             drawn = Cell(bar(weight, bar_width), "accent" if position else "faint")
             rows.append([Cell(label, share.ink, label_width), share, drawn])
     kind = found.head_kinds.get(part.name)
-    about = KIND_MEANINGS[kind.name] if kind else "What this one head does for the target, and where it looks."
+    about = KIND_MEANINGS[kind.name] if kind else "Its push on the target, and where it looks."
     return Picture(f"Head {part.name}", about, rows)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpt2_play.app.display import token_label, visible
 from gpt2_play.engine.protocol.edits import MLP, Part
 
-from .cells import HOTTEST, Cell, Ink, Picture, Row, bar, heat, ink_of, odds, ramp, signed, signed_legend
+from .cells import HOTTEST, Cell, Ink, Picture, Row, bar, heat, ink_of, odds, quoted, ramp, signed, signed_legend
 from .findings import Findings
 from .head_pictures import aim, telling_heads, weights_of
 
@@ -66,9 +66,9 @@ def by_difference(found: Findings) -> Tints:
 
 def headline(found: Findings) -> str:
     insides = found.insides
-    facts = [f"Why {token_label(insides.target.piece)}?", odds(insides.target.logprob)]
+    facts = [f"Why {quoted(insides.target.piece)}?", odds(insides.target.logprob)]
     if insides.against:
-        facts[0] = f"Why {token_label(insides.target.piece)} and not {token_label(insides.against.piece)}?"
+        facts[0] = f"Why {quoted(insides.target.piece)} and not {quoted(insides.against.piece)}?"
         facts[1] += f" to {odds(insides.against.logprob)}"
     facts.append(f"rank {insides.lens[-1].rank:,}")
     if dropped := insides.length - len(insides.ids):
@@ -81,7 +81,7 @@ def in_short(found: Findings) -> Row:
     insides, (head,) = found.insides, telling_heads(found, 1)
     ranks = [row.rank for row in insides.lens]
     leads_from = max((layer + 1 for layer, rank in enumerate(ranks) if rank > 1), default=0)
-    standing = f"leads from layer {leads_from} on" if ranks[-1] == 1 else "is not its first choice"
+    standing = f"takes the lead in layer {leads_from}" if ranks[-1] == 1 else "is not its first choice"
     cells = [Cell(token_label(insides.target.piece), "accent"), Cell(f" {standing}.", "muted")]
     if insides.parts[head.name] <= 0:
         return cells

@@ -29,6 +29,7 @@ SWEEPS: dict[Panel, tuple[str, ...]] = {
     "why": ("sources",),
     "trace": ("trace",),
 }
+MAPS = ("attention", "parts", "off")  # the panels in which a part is chosen
 LOOK, SWEEP = "look inside", "sweep inside"  # channels
 PATIENCE = 0.12  # seconds that the last token stays on show, cursor and all, while the next one's answer is awaited
 REST = 0.25  # seconds before a sweep begins, as a step of one would hold up the next cursor key
@@ -80,10 +81,9 @@ class Scene:
 
 def _own_token(place: Place) -> int | None:
     """The id at the cursor, if it is one of this model's."""
-    tokens, origin = place.branch.tokens, place.owner.origin
-    if place.position >= len(tokens) or not origin or not place.info or origin.vocabulary != place.info.vocabulary:
-        return None
-    return tokens[place.position].id
+    tokens, origin = place.branch.tokens, place.owner.origin  # typed text has none while it is scored anew
+    is_foreign = origin and place.info and origin.vocabulary != place.info.vocabulary
+    return None if place.position >= len(tokens) or is_foreign else tokens[place.position].id
 
 
 class Inside:
@@ -155,6 +155,12 @@ class Inside:
             return Part(self._part.layer, found.insides.heads - 1)
         return self._part
 
+    @property
+    def layer(self) -> int | None:
+        """The one that is marked, and kept in sight. Only a map begins anywhere but at the last layer."""
+        part = self.part
+        return part.layer if part and (self.panel in MAPS or self._part) else None
+
     def choose(self, part: Part) -> None:
         self._part = part
 
@@ -181,7 +187,9 @@ class Inside:
             self.offset = _within(self.offset + across, len(found.insides.ids))
         else:
             column = _within(column + across, len(units))
-        self._part = Part(_within(part.layer + up, found.insides.layers), units[column])
+        layer = found.insides.layers if self.layer is None else self.layer
+        if up or self.panel in MAPS:
+            self._part = Part(_within(layer + up, found.insides.layers), units[column])
 
     # Following the cursor
 
@@ -200,13 +208,14 @@ class Inside:
         self._jobs.cancel(LOOK)
         self.scene, self._asked, self.is_waiting = Scene(), None, False
 
-    def follow(self, branch: Branch, info: ModelInfo | None, is_running: bool) -> bool:
-        """Returns whether there is anything new to draw."""
+    def follow(self, branch: Branch, info: ModelInfo | None, is_running: bool, is_splitting: bool = False) -> bool:
+        """Returns whether there is anything new to draw. Text that `is_splitting` is about to get its tokens."""
         before = self.version
         follows_stream = is_running and branch.cursor is None
         question = self._question(branch, info, follows_stream)
         self._note_stops()
-        if question != self._asked and not self._is_too_soon(follows_stream):
+        is_early = self._is_too_soon(follows_stream) or (is_splitting and info is not None)
+        if question != self._asked and not is_early:
             self._ask(question)
         is_late = self._clock() > self._asked_at + PATIENCE and not follows_stream
         if self.is_lagging and (is_late or self.scene.found is None):

@@ -331,7 +331,7 @@ class Playground:
         self.file_scores.sync()
         self.inspector.follow(self.active, self.info, self.is_running, wants_odds=self.tab != "inside")
         if self.tab == "inside":
-            has_news |= self.inside.follow(self.active, self.info, self.is_running)
+            has_news |= self.inside.follow(self.active, self.info, self.is_running, self.inspector.is_splitting)
         return has_news or has_saving_news
 
     def _keep_saved(self) -> bool:

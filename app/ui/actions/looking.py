@@ -6,9 +6,10 @@ from pathlib import Path
 
 from gpt2_play.app import display
 from gpt2_play.app.insides import page, report
+from gpt2_play.app.insides.cells import quoted
 from gpt2_play.app.insides.findings import Findings
 from gpt2_play.app.state.live import edits
-from gpt2_play.app.state.live.inside import Panel
+from gpt2_play.app.state.live.inside import MAPS, Panel
 from gpt2_play.app.state.live.inside_text import Swap, swappable_text
 from gpt2_play.app.ui.dialogs.dialog import Ask
 from gpt2_play.app.ui.dialogs.tokens import TokenPicker
@@ -68,7 +69,7 @@ def target(host: Host) -> None:
 def against(host: Host) -> None:
     insides, accept = _found(host).insides, partial(host.playground.inside.pick, "against")
     others = [token for token in insides.odds if token.id != insides.target.id]
-    host.open(TokenPicker(f"Why {display.token_label(insides.target.piece)}, and not…", others, "(nothing)", accept))
+    host.open(TokenPicker(f"Why {quoted(insides.target.piece)}, and not…", others, "(nothing)", accept))
 
 
 def _switch(host: Host, is_whole_layer: bool) -> None:
@@ -76,7 +77,7 @@ def _switch(host: Host, is_whole_layer: bool) -> None:
     found, inside = _found(host), host.playground.inside
     part = inside.part
     assert part
-    if inside.panel not in ("attention", "parts", "off"):  # where it is not seen which part is chosen
+    if inside.panel not in MAPS:  # where it is not seen which part is chosen
         inside.show("parts")
     inside.choose(part)
     inside.pick("target", found.insides.target.id)

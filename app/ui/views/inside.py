@@ -62,7 +62,7 @@ def _plan(width: int, height: int, panel: Panel, layers: int, heads: int) -> Pla
     if is_wide and panel in ("parts", "off"):  # but not if the map's numbers would have to go for it
         has_lens = width - LENS_WIDTH - part >= MARGIN + LAYER_WIDTH + (heads + 1) * head_pictures.NUMBER_WIDTH
     lens = LENS_WIDTH if has_lens else 0
-    about_lines = 2 if is_tall else 1
+    about_lines = 2 if is_tall or (panel == "layers" and layers > FEWEST_ROWS) else 1  # those scroll anyway
     if is_tall and height - layers > ROOMY:
         about_lines += 1  # which is mostly blank
     wanted = BORDERS + about_lines + 1 + max(layers, FEWEST_ROWS) + (NOTE_ROWS if is_tall else 0)
@@ -83,12 +83,12 @@ def _tints(inside: Inside, found: Findings, part: Part) -> Tints:
 def _main_picture(inside: Inside, found: Findings, part: Part, width: int) -> Picture:
     match inside.panel:
         case "layers":
-            return layer_pictures.grid(found, width, part.layer, inside.offset)
+            return layer_pictures.grid(found, width, inside.layer, inside.offset)
         case "why":
             words = text_pictures.needed_words(found, width)
             return words._replace(rows=words.rows[inside.offset :])
         case "trace":
-            return layer_pictures.trace(found, width, part.layer, inside.offset)
+            return layer_pictures.trace(found, width, inside.layer, inside.offset)
     return MAPS[inside.panel](found, width, part)
 
 
@@ -144,7 +144,17 @@ class InsideView(View):
         if found:
             self._shape = found.insides.layers, found.insides.heads
         plan = self._arrange(inside.panel)
-        state = (inside.scene, inside.version, inside.panel, part, inside.offset, plan, inks_of(self), self.app.focused)
+        state = (
+            inside.scene,
+            inside.version,
+            inside.panel,
+            part,
+            inside.layer,
+            inside.offset,
+            plan,
+            inks_of(self),
+            self.app.focused,
+        )
         if state != self._drawn:
             self._drawn = state
             self._show_tabs(inside.panel)
@@ -163,7 +173,7 @@ class InsideView(View):
         self._hint.show([], [(hint, inks_of(self).muted)])
 
     def _show_note(self, inside: Inside, plan: Plan) -> None:
-        self._tokens.tint(NO_TINTS)
+        self._tokens.tint(inside.text, NO_TINTS)
         self._in_short.show([])
         set_titles(self._text, "Inside")
         for widget, title in ((self._odds, text_pictures.NEXT_TOKENS), (self._lens, "Layers"), (self._part, "")):
@@ -175,7 +185,7 @@ class InsideView(View):
         picking = f"{key('target')} target · {key('against')} against"
         switching = f"{key('switch_off')} switches it {'on' if head_pictures.is_off(found, part) else 'off'}"
         tints = _tints(inside, found, part)
-        self._tokens.tint(tints)
+        self._tokens.tint(inside.text, tints)
         self._in_short.show(self._styled(text_pictures.in_short(found)))
         set_titles(self._text, text_pictures.headline(found), self._legend(tints, "" if plan.odds else picking))
         if plan.odds:
@@ -183,14 +193,13 @@ class InsideView(View):
             self._odds.show(text_pictures.next_tokens(found, width), width, plan.upper - BORDERS, 0, picking)
         if plan.lens:
             width = plan.lens - MARGIN
-            self._lens.show(layer_pictures.lens(found, width, part.layer), width, height, plan.about_lines)
+            self._lens.show(layer_pictures.lens(found, width, inside.layer), width, height, plan.about_lines)
         if plan.part:
             width = plan.part - MARGIN
             self._part.show(head_pictures.one_part(found, width, part), width, height, plan.about_lines, switching)
         footing = [self._progress(inside)]
         if inside.panel in MAPS:
-            facts = ", ".join(f"{name} {cell.text}" for name, cell in head_pictures.part_facts(found, part))
-            facts = facts.replace("kind ", "")
+            facts = ", ".join(f"{name} {cell.text}".strip() for name, cell in head_pictures.part_facts(found, part))
             footing += [] if plan.part else [f"{part.name}: {facts}", "shift+arrows choose", switching]
             footing += [f"{key('switch_layer')} switches layer {part.layer}", f"{key('clear_edits')} clears edits"]
         elif inside.panel == "trace":

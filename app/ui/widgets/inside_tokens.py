@@ -6,6 +6,7 @@ from textual.binding import Binding
 from gpt2_play.app.insides.cells import Cell
 from gpt2_play.app.insides.terminal import style_of
 from gpt2_play.app.insides.text_pictures import NO_TINTS, Tints
+from gpt2_play.app.state.document.passage import Passage
 from gpt2_play.app.ui import keys
 from gpt2_play.app.ui.messages import Jumped, Walked
 from gpt2_play.app.ui.themes import Inks
@@ -21,12 +22,15 @@ class InsideTokens(TokenView):
     # Again here, to come before a text's own `enter` and digits.
     BINDINGS = [Binding("7,8,9", "", show=False), *keys.bindings("inside")]
     _tints = NO_TINTS
+    _tinted: tuple[object, ...] = ()
 
-    def tint(self, tints: Tints) -> None:
-        self._palette = palette_of(self)
-        self._tints = tints
-        self._strips.clear()
-        self.refresh()
+    def tint(self, passage: Passage, tints: Tints) -> None:
+        look = tints, palette_of(self), passage.position
+        if look != self._tinted:
+            self._tinted = look
+            self._tints, self._palette, _ = look
+            self._strips.clear()
+            self.refresh()
 
     def _style(self, fragment: Fragment, inks: Inks, cursor: int | None) -> Style:
         if fragment.token == cursor or self.passage.heading(fragment.token):
