@@ -13,6 +13,7 @@ sys.path.append(str(DOCS.parent / "tests"))
 from driving import playing  # noqa: E402
 
 PROMPT = "The lighthouse keeper opened the door and saw"
+JOHN_GAVE = "After John and Mary went to the store, John gave a bottle of milk to"
 
 
 def save(driver, name):
@@ -31,6 +32,9 @@ async def main():
         await driver.press("ctrl+o", "down", "down")
         await driver.until(lambda: "on disk" in driver.screen)
         save(driver, "picker")
+    async with playing(size=(140, 34), prompt=JOHN_GAVE, bos=True) as driver:
+        await driver.press("f6", "a", *"John", "enter", "3")
+        save(driver, "inside")
 
 
 asyncio.run(main())

@@ -34,18 +34,14 @@ NAMED_EVERY = 4
 LOOKED_AT = 6  # tokens that are listed for a head
 KIND_MARKS = {"previous token": "←", "duplicate": "=", "induction": "→"}
 KIND_MEANINGS = {
-    "previous token": "It looks one token back.",
-    "duplicate": "It finds the same token earlier.",
-    "induction": "It finds what came next last time.",
+    "previous token": "On random text, it looks one token back.",
+    "duplicate": "On random text, it finds the same token earlier.",
+    "induction": "On random text, it finds what came next last time.",
 }
 
 
 def units(found: Findings) -> list[int | str]:
     return [*range(found.insides.heads), MLP]
-
-
-def is_off(found: Findings, part: Part) -> bool:
-    return part.name in found.edits.off or str(part.layer) in found.edits.off
 
 
 def _of_heads(values: Mapping[str, float]) -> dict[str, float]:
@@ -89,7 +85,11 @@ def _map(
         cells = [layer_label(layer, chosen is not None and layer == chosen.layer)]
         for unit in shown:
             part = Part(layer, unit)
-            cell = Cell("off" if each > 3 else "✕", "text", each, "center") if is_off(found, part) else draw(part, each)
+            cell = (
+                Cell("off" if each > 3 else "✕", "text", each, "center")
+                if found.edits.has_off(part)
+                else draw(part, each)
+            )
             cells.append(cell._replace(is_chosen=part == chosen, stands_for=part.name))
         rows.append(cells)
     chosen_row = found.insides.layers - 1 - chosen.layer if chosen else 0
@@ -131,8 +131,8 @@ def aim(found: Findings) -> str:
 
 def pushes(found: Findings, width: int, chosen: Part | None = None) -> Picture:
     parts = found.insides.parts
-    about = f"How hard each part pushes for {aim(found)} (+) or against (−). "
-    about += "A layer's heads fetch from earlier words; its MLP adds what it knows."
+    about = f"Each part's push for {aim(found)} (+) or against (−). "
+    about += "Heads fetch from earlier words, and an MLP adds what it knows."
     drawn = _signed_map(found, parts, width, chosen)
     rest = ", ".join(f"{name} {signed(value)}" for name, value in parts.items() if name.isalpha())
     total = [Cell(f"With {rest}, they add up to {signed(sum(parts.values()))}.", "muted")]
@@ -181,7 +181,7 @@ def weights_of(found: Findings, head: Part) -> list[float]:
 def part_facts(found: Findings, part: Part) -> list[tuple[str, Cell]]:
     numbers = {"pushes": found.insides.parts[part.name], "when off": found.ablate.get(part.name)}
     facts = [(name, Cell(signed(value), ink_of(value))) for name, value in numbers.items() if value is not None]
-    if is_off(found, part):
+    if found.edits.has_off(part):
         facts = [("switched", Cell("off", "hurts"))]
     if kind := found.head_kinds.get(part.name):
         facts.append(("", Cell(kind.name, "accent")))

@@ -60,6 +60,10 @@ class Edits(NamedTuple):
     def steers(self) -> bool:
         return self.has_examples and self.strength != 0
 
+    def has_off(self, part: Part) -> bool:
+        """By itself, or with its whole layer."""
+        return part.name in self.off or Part(part.layer).name in self.off
+
     def __bool__(self) -> bool:
         return bool(self.off) or self.steers
 

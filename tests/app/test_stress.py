@@ -57,6 +57,11 @@ PHRASES = [
     *("f12", "f12 f12", "ctrl+l end enter ctrl+g", "ctrl+g tab tab tab tab tab tab left left"),
     *("f9 o f f space n o n e space 1 space 5 enter", "f9 s t r e n g t h space 0 space 2 enter"),
 ]
+INSIDE_PHRASES = [
+    *(f"{panel} {move}" for panel in "12345" for move in ("left left", "home right", "up", "shift+down shift+left")),
+    *("3 space", "2 L", "4 space f12", "enter down enter", "a e enter", "a z z enter", "w w", "tab down right tab"),
+    *("6 6 backspace q enter", "6 q enter right", "4 escape 4", "ctrl+g left", "x", "u", "s", "ctrl+r", "i h i enter"),
+]
 
 
 def press(app, *pressed):
@@ -74,8 +79,11 @@ async def act(d, chance):
             press(app, "escape")
         else:
             await app.go_to(chance.choice(TABS[:3]))
+            looks_inside = chance.random() < 0.3
+            if looks_inside:
+                await app.go_to("inside")
             app.view.tokens.focus()
-            press(app, *chance.choice(PHRASES).split())
+            press(app, *chance.choice(INSIDE_PHRASES if looks_inside else PHRASES).split())
     elif roll < 0.8:
         press(app, chance.choice(chance.choice([MOVES, KEYS, TYPED])))
     elif roll < 0.89:

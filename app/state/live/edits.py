@@ -8,11 +8,6 @@ from . import misfits
 from .playground import Playground
 
 
-def is_off(edits: Edits, part: Part) -> bool:
-    """By itself, or with its whole layer."""
-    return part.name in edits.off or Part(part.layer).name in edits.off
-
-
 def toggle(playground: Playground, part: Part) -> bool:
     """Switch a head, an MLP or a layer off, or on again. Returns whether it is now off."""
     settings, info = playground.active.setup.settings, playground.info
@@ -23,7 +18,7 @@ def toggle(playground: Playground, part: Part) -> bool:
     layer = Part(part.layer)
     its_parts = {Part(part.layer, unit) for unit in (*range(info.heads), MLP)}
     off = set(map(Part.named, settings.off))
-    was_off = is_off(settings.edits, part)
+    was_off = settings.edits.has_off(part)
     if part == layer:
         off -= its_parts
     elif layer in off:  # the rest of the layer stays off

@@ -183,7 +183,7 @@ class InsideView(View):
     def _show_findings(self, inside: Inside, found: Findings, part: Part, plan: Plan) -> None:
         key, height = self.keymap.label, plan.lower - BORDERS
         picking = f"{key('target')} target · {key('against')} against"
-        switching = f"{key('switch_off')} switches it {'on' if head_pictures.is_off(found, part) else 'off'}"
+        switching = f"{key('switch_off')} switches it {'on' if found.edits.has_off(part) else 'off'}"
         tints = _tints(inside, found, part)
         self._tokens.tint(inside.text, tints)
         self._in_short.show(self._styled(text_pictures.in_short(found)))
