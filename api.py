@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self, get_args, get_type_hints
@@ -51,7 +51,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Inspection", "Model", "PlayError", "Result", "Sample", "Scores", "Stream", "Token", "Window", "load"]
 
-Setting = float | str | Sequence[str] | None  # the value of any of `docs/sampling.md`'s, such as temperature=0.7
+# The value of any of `docs/sampling.md`'s, such as temperature=0.7.
+Setting = float | str | Sequence[str] | Mapping[str, float | str] | None
 
 ROWS_AT_ONCE = 16  # of `generate_many`; more gain little, and each holds its own text in the KV cache
 ITEMS_AT_ONCE = 512  # enough to find items of like length to share passes

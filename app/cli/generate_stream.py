@@ -67,4 +67,6 @@ def summary(info: ModelInfo, result: Result) -> str:
     parts.append(f"loaded in {info.load_ms / 1000:.1f} s")
     if result.usage:
         parts += display.cuts(result.usage)
+    if any(sample.finish == "ban" for sample in result.samples):
+        parts.append("ended early, as every way on is banned")
     return " · ".join(parts)

@@ -35,9 +35,8 @@ class SampleTable:
     about: Record  # what else decides the samples: the model, and how a chat is set up
 
     def __post_init__(self) -> None:
-        settings = {name: _flat(value) for name, value in asdict(self.settings).items() if name != "seed"}
-        if not self.settings.edits:
-            settings = {name: value for name, value in settings.items() if name not in Edits._fields}
+        left_out = {"seed", *self.settings.idle, *(() if self.settings.edits else Edits._fields)}
+        settings = {name: _flat(value) for name, value in asdict(self.settings).items() if name not in left_out}
         self.job = self.about | settings
         self.renamed = names.beside(self.table.columns, [*MADE, *self.job])
         self.columns = [*self.renamed.values(), *MADE, *self.job]

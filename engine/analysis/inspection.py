@@ -6,6 +6,7 @@ import numpy as np
 
 from gpt2_play.engine.arrays import Floats
 from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.generation import bans
 from gpt2_play.engine.generation.kv_cache import Reading
 from gpt2_play.engine.generation.language_model import LanguageModel
 from gpt2_play.engine.generation.notes import NO_NOTE_IDS
@@ -30,8 +31,13 @@ def inspect(model: LanguageModel, query: Inspect) -> Steps[Inspected]:
     if query.including is not None:
         model.tokenizer.check([query.including])
         listed.add(query.including)
+    if query.settings.ban:
+        choice = bans.Choice(model, text, query.settings, prediction, INSPECTED_ALTERNATIVES)
+        yield from bans.settle(model, [choice])
+        listed.update(best_ids(prediction.distribution.scores, INSPECTED_ALTERNATIVES))
+        choice.cut_completing(sorted(listed))
     ordered = sorted(listed, key=lambda token: (-softmax.logprob(token), token))
-    kept = distribution.kept.remaining()
+    kept, _ = prediction.distribution.odds()
     kept_mass = float(np.exp(softmax.logits[kept] - softmax.normaliser).sum(dtype=np.float64))
     alternatives = prediction.alternatives(ordered)
     if query.settings.edits:

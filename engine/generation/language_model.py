@@ -1,7 +1,7 @@
 """A loaded model: its tokenizer and predictor, and the odds of what follows a text."""
 
 import functools
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpt2_play.engine.arrays import Floats
@@ -11,7 +11,7 @@ from gpt2_play.engine.protocol.models import ModelInfo
 from gpt2_play.engine.protocol.prompts import Text
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Alternative, Token
-from gpt2_play.engine.sampling.sampler import Distribution, Softmax, best_ids
+from gpt2_play.engine.sampling.sampler import Distribution, Shift, Softmax, best_ids
 from gpt2_play.engine.tokenizing.base import Tokenizer
 from gpt2_play.engine.transformer.taps import UNEDITED, Edit
 
@@ -20,6 +20,7 @@ from .kv_cache import Ids
 from .notes import NO_NOTE_IDS, NoteIds
 from .predictor import Predictor
 from .prompts import Encoded, encode_prompt, window
+from .shifts import shifts
 
 
 @functools.lru_cache(maxsize=8)
@@ -56,10 +57,12 @@ class LanguageModel:
         for done in self.predictor.prefill(windows, edits):
             yield [Progress("Reading the prompt", done)]
         logits = iter(self.predictor.logits(windows, edits))
-        return [
-            Prediction(self.tokenizer, text.ids, settings, next(logits), None if settings.cfg == 1 else next(logits))
-            for text, settings in texts
-        ]
+        predictions = []
+        for text, settings in texts:
+            own, negative = next(logits), None if settings.cfg == 1 else next(logits)
+            named_shifts = shifts(self.tokenizer, text.ids, settings, self.context)
+            predictions.append(Prediction(self.tokenizer, text.ids, settings, own, negative, named_shifts))
+        return predictions
 
     def begin_next_pass(self, texts: Sequence[tuple[Encoded, Settings]]) -> None:
         """Say what `predict` will be asked next, so that the backend can begin."""
@@ -92,10 +95,28 @@ class Prediction:
     """The model's odds and the sampled odds at one position."""
 
     def __init__(
-        self, tokenizer: Tokenizer, ids: Ids, settings: Settings, logits: Floats, negative: Floats | None
+        self,
+        tokenizer: Tokenizer,
+        ids: Ids,
+        settings: Settings,
+        logits: Floats,
+        negative: Floats | None,
+        shifts: Mapping[str, Shift] | None = None,
     ) -> None:
         self._tokenizer, self._previous, self._logits = tokenizer, ids[-1], logits
-        self.distribution = Distribution(logits, negative, settings, ids, tokenizer.stops)
+        self._seed, self._position = settings.seed, len(ids)
+        self._shifts = shifts or {}
+        self.distribution = Distribution(logits, negative, settings, ids, tokenizer.stops, self._shifts.values())
+        self.has_sampled_odds = True  # not if bans may cut tokens whose fate is unknown
+
+    def draw(self) -> int | None:
+        """There is no token if all are banned, or if the seed is not decided."""
+        if self._seed is None or self.distribution.is_empty:
+            return None
+        return self.distribution.draw(self._seed, self._position)
+
+    def _sampled(self, token: int) -> float | None:
+        return self.distribution.prob(token) if self.has_sampled_odds else None
 
     @functools.cached_property
     def softmax(self) -> Softmax:
@@ -106,12 +127,12 @@ class Prediction:
         listed = []
         guided = None if self.distribution.guided is self.softmax.logits else Softmax(self.distribution.guided)
         for token in tokens:
-            sampled, cut = self.distribution.prob(token), self.distribution.cut(token)
+            sampled, cut = self._sampled(token), self.distribution.cut(token)
             logprob, piece = self.softmax.logprob(token), self._tokenizer.piece(token, self._previous)
             guidance = guided.logprob(token) - logprob if guided else None
-            listed.append(
-                Alternative(token, piece, logprob, token in self._tokenizer.special_ids, sampled, cut, guidance)
-            )
+            shifted = tuple((name, amount) for name, shift in self._shifts.items() if (amount := shift.amount(token)))
+            plain = Alternative(token, piece, logprob, token in self._tokenizer.special_ids, sampled, cut, guidance)
+            listed.append(plain._replace(shifts=shifted, full_piece=self._tokenizer.pieces[token]))
         return tuple(listed)
 
     def token(self, chosen: int, alternatives: int) -> Token:
@@ -119,7 +140,7 @@ class Prediction:
         listed = ids if chosen in ids else [*ids, chosen]
         piece, logprob, specials = self._tokenizer.piece, self.softmax.logprob, self._tokenizer.special_ids
         top = tuple(Alternative(each, piece(each, self._previous), logprob(each), each in specials) for each in listed)
-        own, sampled = top[listed.index(chosen)], self.distribution.prob(chosen)
+        own, sampled = top[listed.index(chosen)], self._sampled(chosen)
         rank = ids.index(chosen) + 1 if chosen in ids else self.softmax.rank(chosen)
         return Token(
             chosen,

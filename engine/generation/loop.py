@@ -1,16 +1,20 @@
 """The generation loop: a plain generator over a batch of rows, for the worker and the command line alike."""
 
+from collections.abc import Generator
 from dataclasses import dataclass
 
-from gpt2_play.engine.protocol.events import Generation, Started, Usage
+from gpt2_play.engine.protocol.events import Generation, Progress, Started, Usage
 from gpt2_play.engine.protocol.requests import Row
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls, Steps
 
+from . import bans
 from .kv_cache import Ids, Reading
 from .language_model import LanguageModel, Prediction
 from .prompts import Encoded, dropped, encode_prompt
 from .stop_filter import StopFilter
+
+MOST_RIVALS = 4  # tokens that are followed for the sake of one token's sampled odds; each is a row of a pass
 
 
 @dataclass
@@ -37,10 +41,24 @@ def _typed(model: LanguageModel, ids: Ids) -> str:
     return b"".join(model.tokenizer.spell(ids)[has_start:]).decode(errors="replace")
 
 
-def _draw(lane: _Lane, prediction: Prediction) -> None:
-    text, seed = lane.text, lane.settings.seed
-    assert seed is not None
-    lane.text = text._replace(ids=(*text.ids, prediction.distribution.draw(seed, len(text.ids))))
+def _apply_bans(model: LanguageModel, pairs: list[tuple[_Lane, Prediction]]) -> Generator[list[Progress], None, None]:
+    choices = [
+        bans.Choice(model, lane.text, lane.settings, prediction, MOST_RIVALS)
+        for lane, prediction in pairs
+        if lane.settings.ban
+    ]
+    if choices:
+        drawn = [(lane, token) for lane, prediction in pairs if (token := prediction.draw()) is not None]
+        yield from bans.settle(model, choices, [(lane.text.followed_by(token), lane.settings) for lane, token in drawn])
+
+
+def _draw(lane: _Lane, prediction: Prediction) -> list[Generation]:
+    """The events of a row that ends here, for want of a token that is not banned."""
+    assert lane.settings.seed is not None
+    if (token := prediction.draw()) is None:
+        return lane.stop_filter.close("ban")
+    lane.text = lane.text.followed_by(token)
+    return []
 
 
 def _goes_on(model: LanguageModel, lane: _Lane) -> bool:
@@ -66,9 +84,10 @@ def generate(model: LanguageModel, rows: dict[int, Row], controls: Controls, ask
             lane.settings = controls.settings.get(lane.number, lane.settings)
         predictions = yield from model.predict([(lane.text, lane.settings) for lane in lanes])
         pairs = list(zip(lanes, predictions, strict=True))
-        for pair in pairs:
-            _draw(*pair)
+        yield from _apply_bans(model, pairs)
+        dead_ends = [event for pair in pairs for event in _draw(*pair)]
+        pairs = [(lane, prediction) for lane, prediction in pairs if lane.stop_filter.is_open]
         # The next pass needs only the drawn ids, so it runs while the tokens are described and shown.
-        model.begin_next_pass([(lane.text, lane.settings) for lane in lanes if _goes_on(model, lane)])
-        yield [event for pair in pairs for event in _record(model, *pair)]
+        model.begin_next_pass([(lane.text, lane.settings) for lane, _ in pairs if _goes_on(model, lane)])
+        yield dead_ends + [event for pair in pairs for event in _record(model, *pair)]
         lanes = [lane for lane in lanes if lane.stop_filter.is_open]

@@ -18,6 +18,9 @@ class Encoded(NamedTuple):
     stops: tuple[str, ...] = ()  # of the chat format
     notes: NoteIds = NO_NOTE_IDS  # which are not among `ids`, and join them only in the window
 
+    def followed_by(self, token: int) -> "Encoded":
+        return self._replace(ids=(*self.ids, token))
+
 
 def _has_own_ids(tokenizer: Tokenizer, span: Span) -> bool:
     return isinstance(span, Tokens) and span.vocabulary in (None, tokenizer.fingerprint)

@@ -11,7 +11,7 @@ from .tokens import Alternative, Token
 if TYPE_CHECKING:
     from gpt2_play.engine.arrays import Floats
 
-Finish = Literal["length", "eos", "stop"]
+Finish = Literal["length", "eos", "stop", "ban"]  # "ban": every way on is banned
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any, Self
 from gpt2_play.engine.errors import PlayError
 
 from .edits import Edits, part_names
+from .words import ban_phrases, bias_entries, dry_breakers
 
 MAX_SEED = 2**32 - 1
 PENALTY_WINDOW = 256
@@ -30,6 +31,8 @@ class Spec:
     def parse(self, name: str, value: object) -> Any:
         """The checked value, from one of the right type or from the text that a person typed."""
         if self.kind is tuple:
+            if isinstance(value, Mapping) and self.tidy is bias_entries:
+                value = [f"{token}={amount}" for token, amount in value.items()]
             strings = value if isinstance(value, list | tuple) else [value]
             if not all(isinstance(string, str) for string in strings):
                 raise PlayError(f"{name} must be text or a list of texts")
@@ -104,6 +107,33 @@ class Settings:
     stop: tuple[str, ...] = _setting((), "Stop strings", tuple, "Generation ends when one of these appears.")
     ignore_eos: bool = _setting(False, "Ignore end-of-text", bool, "Bans end-of-text, so the text never ends early.")
     bos: bool = _setting(False, "Add start token", bool, "Puts the start token before the prompt.")
+    ban: tuple[str, ...] = _setting(
+        (), "Banned phrases", tuple, "Never written, in any letter case. A space at either end means a word's edge.",
+        tidy=ban_phrases)
+    bias: tuple[str, ...] = _setting(
+        (), "Token biases", tuple, "Added to one token's logit, as in ' the=-2'; ' the=ban' cuts it.",
+        tidy=bias_entries)
+    dry: float = _setting(
+        0.0, "DRY", float, "Taken from the logit of a token that would repeat a passage; 0 is off, 0.8 is usual.",
+        limits=(0, 100), off=0)
+    dry_base: float = _setting(
+        1.75, "DRY base", float, "DRY's penalty grows by this factor with each further token of a repeat.",
+        limits=(1, 100))
+    dry_allowed_length: int = _setting(
+        2, "DRY allowed length", int, "DRY lets a repeat of this many tokens pass.",
+        limits=(1, 1_000_000))
+    dry_window: int | None = _setting(
+        None, "DRY window", int, "The last tokens in which DRY looks for repeats; left out, the whole context.",
+        limits=(1, 1_000_000), unset="context")
+    dry_breaker: tuple[str, ...] = _setting(
+        ("\n", ":", '"', "*"), "DRY breakers", tuple, "DRY counts a repeat only from the last of these.",
+        tidy=dry_breakers)
+    xtc: float = _setting(
+        0.0, "XTC", float, "How often the likeliest tokens are cut, if another is likely too; 0 is off, 0.5 is usual.",
+        limits=(0, 1), off=0)
+    xtc_threshold: float = _setting(
+        0.1, "XTC threshold", float, "XTC cuts the tokens with at least these odds, except the least likely of them.",
+        limits=(0, 1))
     off: tuple[str, ...] = _setting(
         (), "Switched off", tuple, "Heads, MLPs or whole layers to switch off, as in 9.9,10.mlp,11.",
         tidy=part_names)
@@ -123,6 +153,12 @@ class Settings:
 
     def with_edits(self, edits: Edits) -> Self:
         return replace(self, **edits._asdict())
+
+    @property
+    def idle(self) -> set[str]:
+        """The controls of words that are off, with their own settings."""
+        unused = (control for control in WORD_CONTROLS if not getattr(self, control))
+        return {name for control in unused for name in (control, *WORD_CONTROLS[control])}
 
     def changed(self, values: Mapping[str, object]) -> Self:
         """A copy with `values` checked and applied."""
@@ -144,6 +180,13 @@ class Settings:
 
 
 SPECS: dict[str, Spec] = {setting.name: setting.metadata["spec"] for setting in fields(Settings)}
+# A control of words, and the settings that do nothing without it.
+WORD_CONTROLS = {
+    "ban": (),
+    "bias": (),
+    "dry": ("dry_base", "dry_allowed_length", "dry_window", "dry_breaker"),
+    "xtc": ("xtc_threshold",),
+}
 
 
 def flag(name: str) -> str:

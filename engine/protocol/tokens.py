@@ -18,6 +18,8 @@ class Alternative(NamedTuple):
     cut: str | None = None  # what removed it
     guidance: float | None = None  # how far CFG moved its log-probability
     edited: float | None = None  # how far the edits moved it; `logprob` is the edited model's
+    shifts: tuple[tuple[str, float], ...] = ()  # what a bias or DRY added to its logit, by name
+    full_piece: bytes | None = None  # with the space that SentencePiece drops at the start of a text
 
 
 class Token(NamedTuple):

@@ -74,8 +74,9 @@ class Server(ABC):
                 "CFG is unavailable on a server, which does not give the full odds of two prompts; set it to 1"
             )
         for name in settings.differences():
-            if name not in (*self.honoured, *NEVER_SENT):
-                raise PlayError(f"{SPECS[name].label} is unavailable on {self.label}; turn that setting off")
+            if name not in (*self.honoured, *NEVER_SENT, *settings.idle):
+                verb = "are" if name in ("ban", "bias") else "is"
+                raise PlayError(f"{SPECS[name].label} {verb} unavailable on {self.label}; turn that setting off")
         return {name: getattr(settings, name) for name in SAMPLERS} | {"top_p": max(settings.top_p, 1e-9)}
 
 

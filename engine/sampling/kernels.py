@@ -31,6 +31,7 @@ IdArray = NDArray[np.int32]
 STRETCH = 64 * LANES  # summed in float32, before the sum moves to float64
 HEAVIEST = 1.001  # above any weight, with what ties add
 NARROWING = 32  # copying a weight costs about as much as this many looks at it
+STERNEST = 1e20  # of DRY's penalties: beyond any logit, and far from what marks a token that cannot occur
 FIRST_STRIDE = 6 << 23  # a factor of 64; floors lie near the top far more often than halfway through the floats
 
 
@@ -93,6 +94,40 @@ def penalise(scores: Floats, seen: IdArray, presence: float, frequency: float) -
         scores[token] = before[place] - presence  # once, however often it was seen
     for token in seen:
         scores[token] -= frequency
+
+
+@kernel
+def repeat_lengths(text: IdArray, longest: int, vocabulary: int) -> IdArray:
+    """For each token, the longest ending of the text that it has followed before, up to `longest`.
+
+    This is the Z algorithm, from the end backwards. It takes linear time, however much the text repeats.
+    """
+    lengths, matched, last = np.zeros(vocabulary, np.int32), np.zeros(len(text), np.int32), len(text) - 1
+    copy_start = copy_end = 0  # of the copy of the ending that reaches furthest back, counted from the end
+    for back in range(1, len(text)):
+        length = min(matched[back - copy_start], copy_end - back) if back < copy_end else 0
+        while back + length <= last and text[last - length] == text[last - back - length]:
+            length += 1
+        matched[back] = length
+        if back + length > copy_end:
+            copy_start, copy_end = back, back + length
+        follower = text[last - back + 1]
+        lengths[follower] = max(lengths[follower], min(length, longest))
+    return lengths
+
+
+@kernel
+def scaled_powers(scale: float, base: float, exponents: IdArray) -> Floats:
+    """By squaring, since libm's pow differs between systems."""
+    powers = np.empty(len(exponents), np.float32)
+    for place in range(len(exponents)):
+        power, factor, bits = scale, base, int(exponents[place])
+        while bits:
+            if bits & 1:
+                power *= factor
+            factor, bits = factor * factor, bits >> 1
+        powers[place] = min(power, STERNEST)
+    return powers
 
 
 @kernel

@@ -1,12 +1,14 @@
 """Logits -> the distribution that the settings make of them, with the reason for each cut -> a draw."""
 
+import copy
 import functools
 import hashlib
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpt2_play.engine.arrays import Floats
 from gpt2_play.engine.errors import PlayError
@@ -18,6 +20,7 @@ from .kernels import IdArray
 
 COLDEST = 1e-6  # a lower temperature is greedy
 ROUNDING = 1e-6  # odds that add up to top-p but for rounding have reached it
+IMPOSSIBLE = float(NEVER) / 2  # a score below this is that of a token that cannot occur
 LONGEST_SHORTLIST = 128  # for a top-k up to this, picking the best first is quicker than weighing every token
 
 
@@ -55,7 +58,7 @@ class Softmax:
 
 
 class Candidates(NamedTuple):
-    """The tokens still in the draw are those that weigh more than `floor`. The best weighs 1, and ids ascend."""
+    """The tokens still in the draw are those that weigh more than `floor`. The best weighed 1, and ids ascend."""
 
     ids: IdArray
     weights: Floats
@@ -74,6 +77,20 @@ class Candidates(NamedTuple):
 
     def remaining(self) -> IdArray:
         return self.ids[self.weights > self.floor]
+
+    def without(self, tokens: IdArray) -> "Candidates":
+        return self._replace(weights=np.where(np.isin(self.ids, tokens), np.float32(0), self.weights))
+
+
+class Shift(NamedTuple):
+    """What is added to the logits of some tokens, whose ids ascend."""
+
+    ids: IdArray
+    amounts: Floats
+
+    def amount(self, token: int) -> float:
+        place = int(self.ids.searchsorted(np.int32(token)))
+        return self.amounts.item(place) if place < len(self.ids) and self.ids.item(place) == token else 0.0
 
 
 def top_k(candidates: Candidates, settings: Settings) -> Candidates:
@@ -95,6 +112,14 @@ def min_p(candidates: Candidates, settings: Settings) -> Candidates:
     return candidates.above(float(np.nextafter(np.float32(settings.min_p), np.float32(0))))
 
 
+def top_choices(candidates: Candidates, settings: Settings) -> IdArray:
+    """What XTC cuts when it fires: the tokens that reach its threshold, except for the least likely of them."""
+    weights = candidates.weights
+    reach = (weights > candidates.floor) & (weights >= np.float64(settings.xtc_threshold * candidates.mass()))
+    by_odds = np.argsort(-weights[reach], kind="stable")
+    return candidates.ids[reach][by_odds[:-1]]
+
+
 # In the order they apply, each under the name that the probability view gives for its cuts.
 FILTERS: dict[str, Callable[[Candidates, Settings], Candidates]] = {"top-k": top_k, "top-p": top_p, "min-p": min_p}
 
@@ -113,53 +138,133 @@ def _guided(logits: Floats, negative: Floats, scale: float) -> Floats:
     return mixed
 
 
-def _penalised(logits: Floats, settings: Settings, text: Sequence[int], banned: Collection[int]) -> Floats:
+def _penalised(
+    logits: Floats, settings: Settings, text: Sequence[int], banned: Collection[int], shifts: Collection[Shift]
+) -> Floats:
     has_penalties = settings.presence_penalty or settings.frequency_penalty
-    scores = logits.copy() if has_penalties or banned else logits
+    scores = logits.copy() if has_penalties or banned or shifts else logits
     for token in banned:
         scores[token] = NEVER
     if has_penalties:
         seen = np.array(text[-PENALTY_WINDOW:], np.int32)
         kernels.penalise(scores, seen, float(settings.presence_penalty), float(settings.frequency_penalty))
+    for shift in shifts:
+        scores[shift.ids] += shift.amounts
     return scores
 
 
+def _noise_keys(words: bytes) -> tuple[int, int]:
+    key = hashlib.blake2s(words, digest_size=8).digest()
+    return int.from_bytes(key[:4], "little"), int.from_bytes(key[4:], "little")
+
+
+class Pool(NamedTuple):
+    """Candidates that a token is drawn from, and how often."""
+
+    candidates: Candidates
+    mass: float
+    share: float
+
+
 class Distribution:
-    """What a token is drawn from: CFG, penalties, temperature and then the filters."""
+    """What a token is drawn from: CFG, penalties, shifts, temperature, the filters, and XTC."""
 
     def __init__(
-        self, logits: Floats, negative: Floats | None, settings: Settings, text: Sequence[int], stops: Collection[int]
+        self,
+        logits: Floats,
+        negative: Floats | None,
+        settings: Settings,
+        text: Sequence[int],
+        stops: Collection[int],
+        shifts: Collection[Shift] = (),
     ) -> None:
-        self._banned = stops if settings.ignore_eos else ()
+        self._settings = settings
+        self._ignored = stops if settings.ignore_eos else ()
         self.guided = logits if negative is None else _guided(logits, negative, settings.cfg)
         check_finite(self.guided)
-        self.scores = _penalised(self.guided, settings, text, self._banned)
+        self.scores = _penalised(self.guided, settings, text, self._ignored, shifts)
+        self.refills = 0  # how often bans have cut all that the filters kept
+        self._filter(may_be_empty=bool(shifts))
 
+    def _filter(self, may_be_empty: bool) -> None:
+        settings, size = self._settings, len(self.scores)
         cause, count = ("temperature", 1) if settings.temperature < COLDEST else ("top-k", settings.top_k)
         is_short = 0 < count <= LONGEST_SHORTLIST
-        ids, scores = kernels.shortlist(self.scores, count) if is_short else (_all_ids(len(logits)), self.scores)
+        ids, scores = kernels.shortlist(self.scores, count) if is_short else (_all_ids(size), self.scores)
         weights = np.empty_like(scores)
         kernels.exponentiate(scores, float(max(settings.temperature, COLDEST)), weights)
         self.kept = Candidates(ids, weights, 0.0)
         self._stages = [(cause, Candidates(ids, weights, -1.0)), ("temperature", self.kept)]
+        self._top_choices = ids[:0]
+        if may_be_empty and not kernels.count_above(self.scores, IMPOSSIBLE):
+            self.kept, self._pools = self.kept.above(math.inf), []
+            return
         for name, keep in FILTERS.items():
             self.kept = keep(self.kept, settings)
             self._stages.append((name, self.kept))
-        self._mass = self.kept.mass()
-        if not self._mass or ids[0] >= len(logits):
+        if settings.xtc:
+            self._top_choices = top_choices(self.kept, settings)
+        self._pools = list(self._mixture())
+        if not self._pools or ids[0] >= size:
             raise NotFinite
+
+    def _mixture(self) -> Iterable[Pool]:
+        """What is left when XTC fires, and when it does not. It holds its fire if bans would leave it nothing."""
+        share = 1.0
+        if len(self._top_choices) and (mass := (spared := self.kept.without(self._top_choices)).mass()):
+            yield Pool(spared, mass, self._settings.xtc)
+            share -= self._settings.xtc
+        if share and (mass := self.kept.mass()):
+            yield Pool(self.kept, mass, share)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether every token is banned."""
+        return not self._pools
+
+    def without(self, banned: IdArray) -> "Distribution":
+        """A ban comes after the filters, so it changes a draw only by cutting the winner.
+
+        If it leaves none of the tokens that they kept, they choose again from the rest.
+        """
+        if not len(banned):
+            return self
+        rest = copy.copy(self)
+        rest.scores = self.scores.copy()
+        rest.scores[banned] = NEVER
+        rest.kept = self.kept.without(banned)
+        rest._pools = list(rest._mixture())
+        if rest.is_empty and not self.is_empty:
+            rest.refills += 1
+            rest._filter(may_be_empty=True)
+        return rest
 
     def draw(self, seed: int, position: int) -> int:
         """The noise depends only on seed, position and token, so runs that share a seed part only where they must."""
-        key = hashlib.blake2s(b"%d %d" % (seed, position), digest_size=8).digest()
-        keys = int.from_bytes(key[:4], "little"), int.from_bytes(key[4:], "little")
-        return kernels.race(*self.kept, *keys)
+        pool = self._pools[0]
+        if len(self._pools) > 1 and _noise_keys(b"xtc %d %d" % (seed, position))[0] >= pool.share * 2**32:
+            pool = self._pools[1]
+        return kernels.race(*pool.candidates, *_noise_keys(b"%d %d" % (seed, position)))
 
     def prob(self, token: int) -> float:
-        return (self.kept.weight(token) or 0) / self._mass
+        prob = 0.0
+        for candidates, mass, share in self._pools:
+            prob += share * (candidates.weight(token) or 0) / mass
+        return prob
+
+    def odds(self) -> tuple[IdArray, NDArray[np.float64]]:
+        """The tokens that can be drawn, and their probabilities."""
+        is_kept = self.kept.weights > self.kept.floor
+        probs = np.zeros(np.count_nonzero(is_kept))
+        for candidates, mass, share in self._pools:
+            probs += candidates.weights[is_kept].astype(np.float64) * (share / mass)
+        return self.kept.ids[is_kept][probs > 0], probs[probs > 0]
 
     def cut(self, token: int) -> str | None:
         """What took a token out of the draw."""
-        if token in self._banned:
+        if token in self._ignored:
             return "ignore-eos"
-        return next((name for name, stage in self._stages if stage.weight(token) is None), None)
+        if self.scores.item(token) < IMPOSSIBLE:
+            return "ban"
+        cause = next((name for name, stage in self._stages if stage.weight(token) is None), None)
+        return cause or (None if self.prob(token) else "XTC")

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from transformers import MinPLogitsWarper, TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.generation.shifts import Breakers, dry_shift
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.sampling.sampler import Distribution, Softmax, best_ids
 
@@ -143,3 +144,62 @@ def test_one_bad_logit_stops_the_draw_under_any_filter_and_in_either_row_of_cfg(
 def test_guidance_that_overflows_is_an_error():
     with pytest.raises(PlayError, match="not a number"):
         Distribution(padded([1, 2, 3]), padded([1, 2e38, 3]), Settings(cfg=3), [], ())
+
+
+def dry_odds(size, text, breakers=(), **chosen):
+    settings = Settings().changed(OFF | chosen)
+    shift = dry_shift(tuple(text), settings, Breakers.of({token: {()} for token in breakers}, size))
+    return list(map(Distribution(padded(np.zeros(size)), None, settings, text, (), [shift]).prob, range(size)))
+
+
+@pytest.mark.parametrize(
+    ("text", "multiplier", "allowed", "breakers", "expected"),
+    [
+        ([0, 1], 1, 2, [], [0.25] * 4),
+        ([0, 1, 2, 0, 1], 1, 2, [], [0.296923, 0.296923, 0.109232, 0.296923]),
+        ([0, 1, 3, 4, 0, 1], 1, 2, [3], [0.2] * 5),
+        ([0, 1, 2, 0, 1], 2, 2, [], [0.241818, 0.241818, 0.032727, 0.241818, 0.241818]),
+        ([0, 1, 2, 3, 4, 0, 1], 1, 4, [], [0.2] * 5),
+    ],
+)
+def test_dry_gives_llama_cpps_figures(text, multiplier, allowed, breakers, expected):
+    """From its tests/test-sampling.cpp, as are those of XTC."""
+    ours = dry_odds(len(expected), text, breakers, dry=multiplier, dry_base=1.1, dry_allowed_length=allowed)
+    assert ours == pytest.approx(expected, abs=1e-5)
+
+
+@given(st.lists(st.sampled_from([0, 0, 0, 1, 1, 2, 3]), min_size=1, max_size=40), st.integers(1, 3))
+def test_dry_takes_from_each_token_by_the_longest_repeat_that_it_would_extend(text, allowed):
+    def repeat_before(place):
+        lengths = range(1, place + 1)
+        return max((n for n in lengths if text[place - n : place] == text[-n:] and 3 not in text[-n:]), default=0)
+
+    shift = dry_shift(tuple(text), Settings(dry=0.8, dry_allowed_length=allowed), Breakers.of({3: {()}}, 4))
+    for token in range(4):
+        longest = max((repeat_before(place) for place in range(len(text)) if text[place] == token), default=0)
+        taken = 0.8 * 1.75 ** (longest - allowed) if longest >= allowed and token != 3 else 0
+        assert shift.amount(token) == pytest.approx(-taken, rel=1e-6)
+
+
+def test_dry_stays_finite_and_linear_on_a_million_equal_tokens():
+    """A search that is quadratic would not end."""
+    assert dry_odds(3, [1] * 1_000_000, dry=100, dry_base=100, temperature=1e-5) == [0.5, 0, 0.5]
+
+
+@pytest.mark.parametrize(("threshold", "kept"), [(0.09, 1), (0.19, 2), (0.29, 3), (0.39, 4), (0.6, 4), (0, 1)])
+def test_xtc_keeps_the_tokens_that_llama_cpp_keeps(threshold, kept):
+    shares = np.array([0.4, 0.3, 0.2, 0.1])
+    left = np.where(np.arange(4) >= 4 - kept, shares, 0)
+    assert odds(np.log(shares), xtc=1, xtc_threshold=threshold) == pytest.approx(left / left.sum(), abs=1e-6)
+    cut = shaped(np.log(shares), xtc=1, xtc_threshold=threshold).cut
+    assert list(map(cut, range(4))) == ["XTC"] * (4 - kept) + [None] * kept
+
+
+@pytest.mark.parametrize("varied", ["seed", "position"])
+def test_the_odds_under_xtc_are_those_of_its_draws(varied):
+    shares, draws = np.array([0.5, 0.25, 0.15, 0.06, 0.04]), 20_000
+    mixture = 0.7 * shares + 0.3 * np.array([0, 0, 0.6, 0.24, 0.16])
+    assert odds(np.log(shares), xtc=0.3) == pytest.approx(mixture, abs=1e-6)
+    distribution = shaped(np.log(shares), xtc=0.3)
+    counts = np.bincount([distribution.draw(*((n, 7) if varied == "seed" else (7, n))) for n in range(draws)])
+    assert ((counts - draws * mixture) ** 2 / (draws * mixture)).sum() < 18.5  # chi-squared with 4 degrees, p = 0.001

@@ -59,7 +59,7 @@ def stretch_at_cursor(branch: Branch) -> Stretch:
 def _flags(setting: str, value: object) -> list[str]:
     if value is True:
         return [flag(setting)]
-    values = value if isinstance(value, tuple) else (value,)
+    values = (value or ("",)) if isinstance(value, tuple) else (value,)  # an empty flag empties a list
     return [f"{flag(setting)}={each}" for each in values]
 
 

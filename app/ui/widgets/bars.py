@@ -16,7 +16,7 @@ from gpt2_play.engine.protocol.events import Finish, Progress
 
 from .lines import Line, Parts, Tab, width_of
 
-ENDINGS: dict[Finish | None, str] = {"eos": "end of text", "stop": "stop string"}
+ENDINGS: dict[Finish | None, str] = {"eos": "end of text", "stop": "stop string", "ban": "every way on is banned"}
 ROOM_FOR_MODEL = 15  # cells of the top bar, which the edits leave to its name
 
 
