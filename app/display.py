@@ -125,7 +125,7 @@ def setting(name: str, value: Any) -> str:
     spec = SPECS[name]
     if name == "off":
         return f"off {'+'.join(value) or 'none'}"
-    if name in ("toward", "away"):
+    if name in ("toward", "away", "ban", "bias"):
         return f"{name} {examples(value)}"
     return f"{spec.label.lower()} {spec.unset if value is None else spec.show(value)}"
 

@@ -11,10 +11,11 @@ from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.settings import known_key
 from gpt2_play.engine.storage import config_folder, read_text
 
-Scope = Literal["anywhere", "text", "column", "score", "inside"]
+Scope = Literal["anywhere", "text", "odds", "column", "score", "inside"]
 SCOPE_TITLES: dict[Scope, str] = {
     "anywhere": "Keys",
     "text": "In the text",
+    "odds": "In the odds",
     "column": "In a column",
     "score": "In a scored file",
     "inside": "In Inside",
@@ -48,7 +49,7 @@ COMMANDS = {
     "sweep": Command("f9", "Sweep a setting, seeds, presets or models across columns"),
     "edits": Command("ctrl+f", "Edit the model: steer it, or switch parts of it off"),
     "clear_edits": Command("f12", "Clear the model's edits, or bring them back"),
-    "settings": Command("", "More settings: penalties, negative prompt, stop strings"),
+    "settings": Command("", "More settings: bans, DRY, XTC, penalties, stop strings"),
     "seed": Command("", "Lock or free the seed"),
     "length": Command("", "Set the length"),
     "pace": Command("", "Change the pace of the stream"),
@@ -89,6 +90,9 @@ COMMANDS = {
     "why": Command("w", "Why this word: tint the words that it needs", "text"),
     "copy": Command("c", "Copy the text", "text"),
     "copy_command": Command("C", "Copy the command that reproduces this run", "text"),
+    "ban_token": Command("x,delete", "Ban the token in this row of the odds, or allow it", "odds", "Ban"),
+    "lower_token": Command("minus", "Lower the token in this row of the odds", "odds", "Lower"),
+    "raise_token": Command("plus,equals_sign", "Raise the token in this row of the odds", "odds", "Raise"),
     "take_column": Command("p", "Take this column into Play", "column", "Take"),
     "remove_column": Command("minus", "Remove this column", "column", "Remove"),
     "next_reading": Command("m", "Switch between the two models and their difference", "score", "Models"),

@@ -192,7 +192,7 @@ async def test_inspecting():
 async def test_presets_and_more_settings(home):
     async with playing() as d:
         await d.command("settings")
-        d.app.screen.query("Editor").last().text = "a\\nb\nc"
+        d.app.screen.query_one(".stop Editor").text = "a\\nb\nc"
         await d.press("ctrl+s", "ctrl+s")
         await d.answer("[/x] [b +\\")
         assert "[/x] [b +\\" in d.screen and d.playground.presets.get("[/x] [b +\\").values["stop"] == ("a\nb", "c")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.branch import Branch, Setup
 from gpt2_play.app.state.document.tree import Node, Origin
 from gpt2_play.engine.protocol.edits import NO_EDITS
 from gpt2_play.engine.protocol.events import Done, Event, Failed, Inspected, Scored
@@ -76,6 +76,14 @@ def why_no_odds(branch: Branch, index: int) -> str | None:
     return None
 
 
+def _settings_at(setup: Setup, origin: Origin | None) -> Settings:
+    """Which tokens lead into a banned phrase depends on the seed: that which drew the token here, or else the next."""
+    if not setup.settings.ban:
+        return setup.settings
+    drawn_with = origin.settings.seed if origin and origin.settings else None
+    return replace(setup.settings, seed=setup.seed if drawn_with is None else drawn_with)
+
+
 def _can_recompute(origin: Origin, info: ModelInfo | None) -> bool:
     """Whether the model that made a token is the one that is loaded here."""
     return info is not None and not info.model.remote and origin.model == info.model
@@ -140,9 +148,8 @@ class Inspector:
         token = branch.tokens[index] if index < len(branch.tokens) else None
         owner = branch.owners[index] if token else branch.head
         may_ask = self._disclosure.allows(branch, owner)
-        return Question(
-            owner, owner.text, owner.origin, index, token, branch.setup.settings, info, may_ask, branch.tree.notes
-        )
+        settings = _settings_at(branch.setup, owner.origin if token else None)
+        return Question(owner, owner.text, owner.origin, index, token, settings, info, may_ask, branch.tree.notes)
 
     def _is_too_soon(self, question: Question) -> bool:
         last = self._asked
@@ -169,9 +176,9 @@ class Inspector:
         elif token and index == 0 and token.logprob is None and branch.is_typed(0):
             self.odds = replace(odds, note="Nothing comes before the first token, so it has no odds.")
         else:
-            self._ask(branch, odds, info)
+            self._ask(branch, odds, info, question.settings)
 
-    def _ask(self, branch: Branch, odds: Odds, info: ModelInfo) -> None:
+    def _ask(self, branch: Branch, odds: Odds, info: ModelInfo, settings: Settings) -> None:
         def handle(event: Event[Inspected]) -> None:
             if isinstance(event, Inspected):
                 self.odds = replace(odds, inspected=event, source=source)
@@ -182,7 +189,7 @@ class Inspector:
         source = Origin(info.model, info.vocabulary, edits=setup.settings.edits, notes=branch.tree.notes)
         is_same_vocabulary = odds.origin is not None and odds.origin.vocabulary == info.vocabulary
         including = odds.token.id if odds.token and is_same_vocabulary else None
-        self._jobs.submit("inspect", Inspect(setup.model, odds.prompt, setup.settings, including), handle)
+        self._jobs.submit("inspect", Inspect(setup.model, odds.prompt, settings, including), handle)
 
     def _score_typed(self, branch: Branch, info: ModelInfo) -> None:
         """Under the edits in force, so that its tints agree with the odds at the cursor."""

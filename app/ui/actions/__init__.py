@@ -5,7 +5,7 @@ from functools import partial
 
 from gpt2_play.app.ui.host import Host
 
-from . import chatting, choosing, comparing, edits, finding, keeping, looking, reading, scoring, sharing, text
+from . import chatting, choosing, comparing, edits, finding, keeping, looking, reading, scoring, sharing, text, words
 
 Action = Callable[[Host], Awaitable[None] | None]
 
@@ -44,6 +44,9 @@ ACTIONS: dict[str, Action] = {
     "surprise": text.surprise,
     "tint": text.tint,
     "look_up": text.look_up,
+    "ban_token": words.ban_token,
+    "lower_token": words.lower_token,
+    "raise_token": words.raise_token,
     "presets": choosing.presets,
     "save_preset": choosing.save_preset,
     "model": choosing.model,

@@ -15,7 +15,7 @@ from .dialog import Dialog
 GLOSSARY = {
     "Tint": "The stronger it is, the less the model expected the token. Typed text has a colour of its own.",
     "Model odds": "What the model itself gives a token.",
-    "Sampled odds": "Its chance to be drawn, after CFG, penalties, temperature, top-k, top-p and min-p in turn.",
+    "Sampled odds": "Its chance to be drawn, after CFG, penalties, biases, DRY, temperature, the filters and bans.",
     "Bits": "Surprisal: each bit halves the odds. Entropy is the surprisal that the model expects.",
     "Italics": "An edited model wrote this. In the odds, ▲ and ▼ say by what factor the edits moved each token.",
     "Underline": "The text forks here. In Compare, the columns part here.",

@@ -1,5 +1,6 @@
 """Dialogs with a field for each of some settings: those that have no slider, and the edits."""
 
+import re
 from collections.abc import Callable
 
 from textual.app import ComposeResult
@@ -12,7 +13,6 @@ from textual.widgets import Checkbox, Label
 
 from gpt2_play.app.display import escaped, unescaped
 from gpt2_play.app.ui.widgets.editors import Editor, Field
-from gpt2_play.engine.protocol.edits import Edits
 from gpt2_play.engine.protocol.settings import SPECS, Settings
 
 from .dialog import Dialog
@@ -20,7 +20,11 @@ from .dialog import Dialog
 PLACEHOLDERS = {
     "toward": "A few sentences of the kind you want, a line each.\nSay: The ship sailed out into the open sea.",
     "away": "A few sentences that lack what those have.\nSay: The man walked out into the street.",
+    "ban": "One on each line, as in: shivers down\nA space at either end means a word's edge.",
+    "bias": "One on each line, as in: ␣the=-2\nOr press x, - or + on a row of the odds.",
 }
+SPACE = "␣"  # shown where a space could be missed, and read as one
+SHOWING_SPACES = {"ban": r"^ | $", "bias": " ", "dry_breaker": " "}
 
 
 class OnOff(Checkbox):
@@ -33,13 +37,25 @@ class OnOff(Checkbox):
         return len("[ ] off")
 
 
+def _shown(name: str, entry: str) -> str:
+    return re.sub(SHOWING_SPACES[name], SPACE, escaped(entry)) if name in SHOWING_SPACES else escaped(entry)
+
+
+def _entries(name: str, text: str) -> list[str]:
+    entries = map(unescaped, text.split(" " if name == "dry_breaker" else "\n"))
+    return [entry.replace(SPACE, " ") if name in SHOWING_SPACES else entry for entry in entries]
+
+
 def _control(name: str, value: object) -> Checkbox | Editor | Field:
     if isinstance(value, bool):
         return OnOff(value=value, compact=True)
     if name == "off" and isinstance(value, tuple):
         return Field(", ".join(value), "nothing")
     if isinstance(value, tuple):
-        return Editor("\n".join(map(escaped, value)), PLACEHOLDERS.get(name, "One on each line; \\n is a new line."))
+        entries = [_shown(name, entry) for entry in value]
+        if name == "dry_breaker":
+            return Field(" ".join(entries), "none")
+        return Editor("\n".join(entries), PLACEHOLDERS.get(name, "One on each line; \\n is a new line."))
     if isinstance(value, str):
         return Editor(value)
     return Field("" if value is None else str(value), SPECS[name].unset or "")
@@ -48,17 +64,31 @@ def _control(name: str, value: object) -> Checkbox | Editor | Field:
 class SettingsDialog(Dialog):
     BINDINGS = [Binding("ctrl+s,ctrl+g", "accept", show=False)]
     HEADING = "More settings"
-    NAMES = [name for name, spec in SPECS.items() if not spec.slider and name not in Edits._fields]
+    ROWS = [
+        ["seed", "max_tokens"],
+        ["presence_penalty", "frequency_penalty"],
+        ["negative"],
+        ["stop"],
+        ["ban"],
+        ["bias"],
+        ["dry", "dry_base"],
+        ["dry_allowed_length", "dry_window"],
+        ["dry_breaker"],
+        ["xtc", "xtc_threshold"],
+        ["ignore_eos", "bos"],
+    ]
 
     def __init__(self, settings: Settings, accept: Callable[[Settings], None]) -> None:
         super().__init__(self.HEADING, "tab moves · ctrl+s accepts")
         self._settings = settings
         self._accept = accept
-        self._controls = {name: _control(name, getattr(settings, name)) for name in self.NAMES}
+        self._controls = {name: _control(name, getattr(settings, name)) for row in self.ROWS for name in row}
 
     def body(self) -> ComposeResult:
-        for name, control in self._controls.items():
-            yield Horizontal(Label(SPECS[name].label), control, classes="field")
+        for row in self.ROWS:
+            with Horizontal(classes="fields"):
+                for name in row:
+                    yield Horizontal(Label(SPECS[name].label), self._controls[name], classes=f"field {name}")
 
     def on_mount(self) -> None:
         for name, control in self._controls.items():
@@ -77,10 +107,10 @@ class SettingsDialog(Dialog):
         values: dict[str, object] = {}
         for name, control in self._controls.items():
             value = control.text if isinstance(control, Editor) else control.value
-            values[name] = [unescaped(line) for line in str(value).split("\n")] if SPECS[name].kind is tuple else value
+            values[name] = _entries(name, str(value)) if SPECS[name].kind is tuple else value
         self.attempt(lambda: self._accept(self._settings.changed(values)))
 
 
 class EditsDialog(SettingsDialog):
     HEADING = "Edit the model"
-    NAMES = ["toward", "away", "steer_layer", "strength", "off"]
+    ROWS = [["toward"], ["away"], ["steer_layer"], ["strength"], ["off"]]

@@ -13,6 +13,7 @@ from textual.strip import Strip
 
 from gpt2_play.app import display
 from gpt2_play.app.state.live.inspector import Odds
+from gpt2_play.app.ui.keys import bindings
 from gpt2_play.app.ui.model_names import without_end
 from gpt2_play.app.ui.themes import inks_of
 from gpt2_play.engine.protocol.tokens import Alternative
@@ -45,6 +46,29 @@ def _moves(alternative: Alternative) -> dict[str, float]:
     """How far the edits moved its log-probability, and then CFG, by the heading of each one's column."""
     moves = {"moved": alternative.edited, "cfg": alternative.guidance}
     return {heading: nats for heading, nats in moves.items() if nats is not None}
+
+
+def _amount(logits: float) -> str:
+    if abs(logits) >= 1000:
+        return "<-999"
+    return f"{logits:+.1f}".removesuffix(".0") if abs(logits) < 10 else f"{logits:+.0f}"
+
+
+def _remarks(alternative: Alternative) -> list[str]:
+    """What cut a token, and what a bias or DRY added to its logit, from the fullest wording to the briefest."""
+    shifts = () if alternative.cut == "ban" else alternative.shifts
+    named = ", ".join(f"{name} {_amount(amount)}" for name, amount in shifts)
+    total = _amount(sum(amount for _, amount in shifts))
+    if not alternative.cut:
+        return [f" {named}", f" {total}"] if shifts else []
+    if shifts:
+        return [
+            f"  cut by {alternative.cut}, {named}",
+            f"  ✕ {alternative.cut}, {named}",
+            f"  ✕ {named}",
+            f"  ✕ {total}",
+        ]
+    return [f"  cut by {alternative.cut}", f"  ✕ {alternative.cut}"]
 
 
 def _label_width(first: Alternative, width: int) -> int:
@@ -85,12 +109,13 @@ class OddsTable(ScrollView, can_focus=True):
         Binding("pagedown", "move(10)", show=False),
         Binding("enter", "pick", "Branch", key_display="enter"),
         *(Binding(str(digit), f"app.pick({digit - 1})", show=False) for digit in range(1, 10)),
+        *bindings("odds"),
     ]
 
     def __init__(self) -> None:
         super().__init__(classes="panel")
         self.odds = Odds()
-        self._highlighted = 0
+        self.highlighted = 0
         self._own: int | None = None  # the row of the token that stands in the text
         self._longest = 1.0
 
@@ -103,7 +128,7 @@ class OddsTable(ScrollView, can_focus=True):
         own = (row for row, each in enumerate(listed) if odds.token and each.piece == odds.token.piece)
         self._own = next(own, None)
         self._longest = max((max(each.sampled or 0, math.exp(each.logprob)) for each in listed), default=0) or 1
-        self._highlighted = 0 if has_moved else min(self._highlighted, max(len(listed) - 1, 0))
+        self.highlighted = 0 if has_moved else min(self.highlighted, max(len(listed) - 1, 0))
         self.virtual_size = Size(0, len(listed) + 1)
         if has_moved and self.scroll_y:
             self.scroll_to(y=0, animate=False, immediate=True)
@@ -130,7 +155,7 @@ class OddsTable(ScrollView, can_focus=True):
             return strip_of([(_heading(listed[0], label_width), inks.muted)], width, inks.text)
         if (row := self._row_at(y)) >= len(listed):
             return Strip.blank(width, inks.text)
-        over = inks.selected if self.has_focus and row == self._highlighted else Style.null()
+        over = inks.selected if self.has_focus and row == self.highlighted else Style.null()
         parts = [(text, style + over) for text, style in self._cells(row, listed[row], label_width)]
         return strip_of(parts, width, inks.text + over)
 
@@ -149,24 +174,23 @@ class OddsTable(ScrollView, can_focus=True):
         cells.append((f"{display.percent(probability):>{MODEL_WIDTH}}", ink))
         for nats in _moves(alternative).values():
             cells.append((f"{_factor(nats):>{FACTOR_WIDTH}}", inks.accent if nats > 0 else inks.warning))
-        if alternative.cut:
-            reason = f"  cut by {alternative.cut}"
-            fits = width_of(cells) + len(reason) <= self.size.width
-            return [*cells, (reason if fits else f"  ✕ {alternative.cut}", inks.muted)]
-        if alternative.sampled is not None:
+        if alternative.sampled is not None and not alternative.cut:
             probability = alternative.sampled
             cells.append((f"{display.percent(probability):>{SAMPLED_WIDTH}}", ink))
+        if remarks := _remarks(alternative):
+            fitting = (remark for remark in remarks if width_of(cells) + len(remark) <= self.size.width)
+            return [*cells, (next(fitting, remarks[-1]), inks.muted if alternative.cut else inks.warning)]
         bar = _bar(probability / self._longest, max(self.size.width - width_of(cells) - 1, 0))
         return [*cells, (f" {bar}", inks.accent if is_own else inks.primary)]
 
     def action_move(self, rows: int) -> None:
-        self._highlighted = max(min(self._highlighted + rows, len(self.odds.alternatives) - 1), 0)
-        top = min(max(self.scroll_offset.y, self._highlighted - self.size.height + 2), self._highlighted)
+        self.highlighted = max(min(self.highlighted + rows, len(self.odds.alternatives) - 1), 0)
+        top = min(max(self.scroll_offset.y, self.highlighted - self.size.height + 2), self.highlighted)
         self.scroll_to(y=top, animate=False, immediate=True)
         self.refresh()
 
     async def action_pick(self) -> None:
-        await self.run_action(f"app.pick({self._highlighted})")
+        await self.run_action(f"app.pick({self.highlighted})")
 
     async def on_click(self, event: events.Click) -> None:
         if (offset := event.get_content_offset(self)) and offset.y:
