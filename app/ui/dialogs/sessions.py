@@ -133,6 +133,7 @@ class SessionBrowser(Browser[Entry]):
 
     def action_switch(self) -> None:
         self._in_trash = not self._in_trash
+        self._twice = Twice()  # its warning is no longer in sight
         self.tell("")
         self.attempt(self._list_files, closes=False)
 

@@ -87,7 +87,7 @@ class TreeBrowser(Browser[Stretch]):
         whole = earlier + item.text + "".join(each.text for each in item.onward())
         parts = [
             (earlier[-CONTEXT:] + item.text[:parting], inks.muted),
-            (item.text[parting:], inks.text),
+            (item.text[parting:] if earlier or parting else item.text.lstrip("\n"), inks.text),
             (item.after(CONTEXT), inks.muted),
         ]
         return Preview(f"{display.counted(len(whole.split()), 'word')} in this branch", parts, 1)

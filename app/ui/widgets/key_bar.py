@@ -2,11 +2,11 @@
 
 from rich.style import Style
 from textual import events
-from textual.binding import ActiveBinding, Binding
+from textual.binding import ActiveBinding
 from textual.strip import Strip
 from textual.widget import Widget
 
-from gpt2_play.app.ui.keys import COMMANDS
+from gpt2_play.app.ui.keys import COMMANDS, Scope
 from gpt2_play.app.ui.themes import inks_of
 
 from .lines import strip_of
@@ -17,8 +17,8 @@ LAST = ("help", "palette")
 STAYING: dict[str | None, int] = {"another": -1, "generate": 1, "help": 2, "palette": 2}
 
 
-def _is_for_any_text(binding: Binding) -> bool:
-    return binding.id in COMMANDS and COMMANDS[binding.id].scope == "text"
+def _scope(active: ActiveBinding) -> Scope | None:
+    return COMMANDS[active.binding.id].scope if active.binding.id in COMMANDS else None
 
 
 class KeyBar(Widget):
@@ -36,7 +36,9 @@ class KeyBar(Widget):
                 shown.setdefault(active.binding.action, active)  # a command's first key
         listed = [active for active in shown.values() if active.node is self.app]
         if own := [active for active in shown.values() if active.node is not self.app]:
-            own.sort(key=lambda active: _is_for_any_text(active.binding))
+            special = [active for active in own if _scope(active) != "text"]
+            is_file = any(_scope(active) == "score" for active in own)  # which has no branches to act on
+            own = special + [active for active in own if _scope(active) == "text" and not is_file]
             first, last = ([active for active in listed if active.binding.id in ids] for ids in (FIRST, LAST))
             listed = first + own + last
         if tuple(listed) != self._listed:
