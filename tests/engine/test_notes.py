@@ -69,7 +69,9 @@ def test_the_odds_are_those_that_transformers_gives_the_window():
     assert usage.notes == window.cost("pinned") + window.cost("author")
 
 
-@pytest.mark.parametrize("guidance", [{}, {"cfg": 1.5, "negative": "no"}, {"dry": 0.8, "ban": ("e",)}], ids=["plain", "guided", "banning"])
+@pytest.mark.parametrize(
+    "guidance", [{}, {"cfg": 1.5, "negative": "no"}, {"dry": 0.8, "ban": ("e",)}], ids=["plain", "guided", "banning"]
+)
 def test_streaming_stepping_scoring_and_inspecting_agree(tiny, guidance):
     loaded, prompt = support.engine(tiny), (NOTES, Text(PROSE[:30]))
     chosen = {"ignore_eos": True, "presence_penalty": 0.5, **guidance}

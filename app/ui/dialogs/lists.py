@@ -104,11 +104,10 @@ class Search(Choose[Item]):
         title: str,
         rows: Rows[Item],
         accept: Callable[[Item], object],
-        current: Callable[[Item], bool] = lambda item: False,
         note: str = "",
         also_known_as: Callable[[Item], str] = lambda item: "",
     ) -> None:
-        super().__init__(title, self._matching, accept, current=current, note=note)
+        super().__init__(title, self._matching, accept, note=note)
         self._rows = rows
         self._also_known_as = also_known_as
         self._field = Field(placeholder="Type to search.")
