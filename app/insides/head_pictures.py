@@ -193,15 +193,16 @@ def one_part(found: Findings, width: int, part: Part) -> Picture:
     if part.unit == MLP:
         return Picture(f"MLP {part.layer}", "It looks at no other word. It adds what it knows.", rows)
     weights = weights_of(found, part)
-    label_width = min(max(width // 2 - 2, 4), 14)
-    bar_width = min(max(width - label_width - 6, 1), 30)
-    rows += [[], [Cell("looks at", "muted")]]
+    label_width = min(max(width // 2 - 4, 4), 14)
+    bar_width = min(max(width - label_width - 11, 1), 30)
+    rows += [[], [Cell("looks at", "muted", label_width), Cell("back", "muted", 5, "right")]]
     for position in heapq.nlargest(LOOKED_AT, range(len(weights)), key=weights.__getitem__):
         if (weight := weights[position]) >= 0.005:
             label = token_label(found.insides.pieces[position]) if position else "(rests)"
             share = Cell(f"{weight:.0%} ", "text" if position else "muted", 6, "right")
             drawn = Cell(bar(weight, bar_width), "accent" if position else "faint")
-            rows.append([Cell(label, share.ink, label_width), share, drawn])
+            back = Cell(str(len(weights) - position), "muted", 5, "right")
+            rows.append([Cell(label, share.ink, label_width), back, share, drawn])
     kind = found.head_kinds.get(part.name)
     about = KIND_MEANINGS[kind.name] if kind else "Its push on the target, and where it looks."
     return Picture(f"Head {part.name}", about, rows)

@@ -41,7 +41,7 @@ def _made_by(found: Findings) -> str:
 def pictures(found: Findings, width: int, heads: Sequence[Part] = ()) -> Iterator[Picture]:
     """Those that were asked for. Attention is drawn for `heads`, or else for those that push the target most."""
     opening = text_pictures.text(found, text_pictures.headline(found), _made_by(found))
-    yield opening._replace(notes=[text_pictures.in_short(found)])
+    yield opening._replace(notes=[text_pictures.in_short(found, width)])
     yield text_pictures.next_tokens(found, width, LISTED_TOKENS)
     if "lens" in found.asked:
         yield layer_pictures.lens(found, width)

@@ -14,7 +14,7 @@ from gpt2_play.app.display import one_line
 
 from .cells import HOTTEST, Cell, Ink, Picture, Row
 
-FILLS = (0.0, 0.13, 0.23, 0.35, 0.48, 0.74, 0.92)  # of the ink, by heat. Between 0.5 and 0.7 no letters are legible.
+FILLS = (0.0, 0.13, 0.23, 0.35, 0.48, 0.78, 0.95)  # of the ink, by heat. Between 0.5 and 0.7 no letters are legible.
 INVERTED_FROM = 5
 
 

@@ -40,7 +40,8 @@ def by_attention(found: Findings, head: Part) -> Tints:
 
 
 def _largest_change(found: Findings) -> float:
-    return max([LEAST_CHANGE, *(abs(source.change) for source in found.sources)])
+    """But for the last word's, without which the sentence breaks, and beside which no other would show."""
+    return max([LEAST_CHANGE, *(abs(source.change) for source in found.sources[:-1])])
 
 
 def by_need(found: Findings) -> Tints:
@@ -76,20 +77,23 @@ def headline(found: Findings) -> str:
     return f"{facts[0]} {' · '.join(facts[1:])}"
 
 
-def in_short(found: Findings) -> Row:
-    """What one pass shows, in a sentence or two."""
+def in_short(found: Findings, width: int) -> Row:
+    """What one pass shows, in as many clauses as fit."""
     insides, (head,) = found.insides, telling_heads(found, 1)
     ranks = [row.rank for row in insides.lens]
     leads_from = max((layer + 1 for layer, rank in enumerate(ranks) if rank > 1), default=0)
     standing = f"takes the lead in layer {leads_from}" if ranks[-1] == 1 else "is not its first choice"
-    cells = [Cell(token_label(insides.target.piece), "accent"), Cell(f" {standing}.", "muted")]
-    if insides.parts[head.name] <= 0:
-        return cells
-    weights = weights_of(found, head)
-    position = weights.index(max(weights))
-    cells += [Cell(" Of the heads, ", "muted"), Cell(head.name, "helps"), Cell(" pushes it most", "muted")]
-    if position:
-        cells += [Cell(", and looks at ", "muted"), Cell(token_label(insides.pieces[position]), "accent")]
+    cells = [Cell(token_label(insides.target.piece), "accent"), Cell(f" {standing}", "muted")]
+    clauses = []
+    if insides.parts[head.name] > 0:
+        clauses.append([Cell(". Of the heads, ", "muted"), Cell(head.name, "helps"), Cell(" pushes it most", "muted")])
+        weights = weights_of(found, head)
+        if position := weights.index(max(weights)):
+            clauses.append([Cell(", and looks at ", "muted"), Cell(token_label(insides.pieces[position]), "accent")])
+    for clause in clauses:
+        if sum(len(cell.text) for cell in cells + clause) >= width:
+            break
+        cells += clause
     return [*cells, Cell(".", "muted")]
 
 
@@ -110,12 +114,13 @@ def needed_words(found: Findings, width: int, most: int | None = None) -> Pictur
     ranked = sorted(enumerate(reversed(found.sources), 1), key=lambda each: -abs(each[1].change))
     rows = []
     for distance, source in ranked[:most]:
-        ink = ink_of(-source.change)
+        share = abs(source.change) / largest
+        ink = ink_of(-source.change) if heat(source.change, largest) else "muted"
         rows.append([
             Cell(token_label(source.text.encode(errors="replace")), "text", 16),
             Cell(f"{distance:,}", "muted", 5, "right"),
             Cell(signed(source.change), ink, 12, "right"),
-            Cell(" " + bar(abs(source.change) / largest, bar_width), ink),
+            Cell(" " + bar(min(share, 1), bar_width) + ("▸" if share > 1 else ""), ink),
         ])  # fmt: skip
     header = [Cell("word", "muted", 16), Cell("back", "muted", 5, "right"), Cell("without it", "muted", 12, "right")]
     about = f"What {aim(found)} loses (−) or gains (+) when one word is left out. "

@@ -53,7 +53,7 @@ async def test_john_and_mary():
     async with playing(prompt=JOHN_GAVE, bos=True) as d:
         await d.burst("f6", "a", "John", "enter", "3")
         assert "Why “␣Mary” and not “␣John”? 70.1% to 4.5%" in d.screen
-        assert re.search(r"Head 9\.9.*\+2\.0\d.*induction.*␣Mary +8\d%", d.screen, re.DOTALL)
+        assert re.search(r"Head 9\.9.*\+2\.0\d.*induction.*␣Mary +13 +8\d%", d.screen, re.DOTALL)
         assert tinted(d)[0] == "Mary"
 
         await d.burst("shift+up", "shift+left", "shift+left", "space")
@@ -74,7 +74,7 @@ async def test_john_and_mary():
 async def test_one_key_in_play_tells_why_and_goes_back():
     async with playing(prompt=f"{EIFFEL} Paris", size=(80, 24)) as d:
         await d.burst("tab", "left", "w")
-        assert "Why “␣Paris”? 7.0%" in d.screen and tinted(d)[:2] == ["of", "Eiffel"]
+        assert "Why “␣Paris”? 7.0%" in d.screen and set(tinted(d)[:2]) == {"of", "Eiffel"}
         await d.burst("w", "left")
         assert d.playground.tab == "play" and d.session.story.cursor == 9
 
@@ -153,7 +153,7 @@ async def test_snapshots(size):
     """After a change to the look, run with UPDATE_SNAPSHOTS=1 and read the diff. Rounding may move a last digit."""
     async with playing(size=size, prompt=EIFFEL) as d:
         await d.press("f6", "5")
-        shown = re.sub(r"Loaded in .*| +gpt2 124M.*", "", d.screen) + "\n"
+        shown = "\n".join(d.screen.split("\n")[1:-2]) + "\n"  # without the bars, which are every tab's
     path = support.ROOT / "tests" / "snapshots" / f"inside-{size[0]}x{size[1]}.txt"
     if os.environ.get("UPDATE_SNAPSHOTS"):
         path.write_text(shown, "utf-8")

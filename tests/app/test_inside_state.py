@@ -242,6 +242,15 @@ def test_a_trace_holds_as_the_cursor_moves(bench):
         Swap.between("a", "a")
 
 
+def test_notes_are_shown_where_the_model_reads_them(bench):
+    bench.enter()
+    bench.playground.session.set_notes(Notes("Pinned.", ""))
+    bench.settle()
+    assert bench.before_cursor.startswith("Pinned.") and bench.before_cursor.endswith(PROMPT)
+    bench.inside.jump(bench.playground.active, bench.inside.text.position - 5)
+    assert bench.playground.active.position == len(PROMPT) - 5
+
+
 def test_the_other_prompt_keeps_notes_turns_and_later_ids():
     swap, written = Swap.between("a cat sat", "a dog sat"), Tokens((1, 2), " sat", "vocabulary")
     notes = Notes("Pinned.", "")

@@ -129,7 +129,9 @@ class Inspector:
             self._jobs.cancel("score")  # it would take turns with the tokens that people are waiting for
         elif info:
             self._score_typed(branch, info)
-        if not wants_odds:
+        if not wants_odds:  # none are kept, so that no command acts on those of another token
+            self._jobs.cancel("inspect")
+            self.odds, self._asked = Odds(), None
             return
         follows_stream = is_running and branch.cursor is None
         question = self._question(branch, info, follows_stream)

@@ -132,7 +132,7 @@ class InsideView(View):
         if plan != self._planned:
             self._planned = plan
             self._lower.styles.height = plan.lower
-            self._in_short.display = plan.upper > LOWEST_TALL_TEXT
+            self._in_short.display = plan.upper > LOWEST_TALL_TEXT + 2
             for widget, width in ((self._odds, plan.odds), (self._lens, plan.lens), (self._part, plan.part)):
                 widget.display = bool(width)
                 widget.styles.width = width
@@ -186,7 +186,8 @@ class InsideView(View):
         switching = f"{key('switch_off')} switches it {'on' if found.edits.has_off(part) else 'off'}"
         tints = _tints(inside, found, part)
         self._tokens.tint(inside.text, tints)
-        self._in_short.show(self._styled(text_pictures.in_short(found)))
+        summary = text_pictures.in_short(found, self.size.width - plan.odds - MARGIN)
+        self._in_short.show(self._styled(summary))
         set_titles(self._text, text_pictures.headline(found), self._legend(tints, "" if plan.odds else picking))
         if plan.odds:
             width = plan.odds - MARGIN
