@@ -1,5 +1,6 @@
 """Time and peak memory as prompts, presets, sessions and pastes grow. It needs GNU time."""
 
+import argparse
 import subprocess
 import sys
 import time
@@ -57,6 +58,11 @@ def pastes():
 
 
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (prompts, presets, sessions, pastes)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=parts, help="all of them, if none is named")
+    chosen = parser.parse_args().part
     print("| Input | Time | Peak memory |\n|---|---|---|")
     with own_home():
-        prompts(), presets(), sessions(), pastes()
+        for name in [chosen] if chosen else parts:
+            parts[name]()

@@ -13,6 +13,7 @@ from textual.widgets import TextArea
 
 from gpt2_play.app.state.document.branch import Outcome
 from gpt2_play.app.state.document.session import MESSAGE
+from gpt2_play.app.state.live import revising
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.models import ModelRef
@@ -208,6 +209,19 @@ class PlaygroundApp(Host):
             message.passage.move_cursor(message.index)
         self.view.tokens.reveal_cursor()
 
+    async def on_writing_asked(self) -> None:
+        if self.playground.tab == "play":
+            await self.action_command("edit")
+
+    def on_typed(self, message: messages.Typed) -> None:
+        with self.acting():
+            revising.write(self.playground, message.text)
+
+    def on_caret_moved(self) -> None:
+        with self.acting():
+            if desk := self.playground.desk:
+                desk.note_key()
+
     def on_column_chosen(self, message: messages.ColumnChosen) -> None:
         with self.acting():
             self.playground.choose_column(message.number)
@@ -254,6 +268,8 @@ class PlaygroundApp(Host):
 
         if len(self.screen_stack) == 1 or name == "quit":
             with self.acting():
+                if self.playground.desk and not self.playground.is_running:
+                    self.playground.desk.settle()
                 result = action_for(name, self.playground.tab, self.playground.text_tab)(self)
                 if inspect.isawaitable(result):
                     await result

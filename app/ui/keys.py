@@ -11,10 +11,11 @@ from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.settings import known_key
 from gpt2_play.engine.storage import config_folder, read_text
 
-Scope = Literal["anywhere", "text", "odds", "column", "score", "inside"]
+Scope = Literal["anywhere", "text", "writing", "odds", "column", "score", "inside"]
 SCOPE_TITLES: dict[Scope, str] = {
     "anywhere": "Keys",
     "text": "In the text",
+    "writing": "While you write",
     "odds": "In the odds",
     "column": "In a column",
     "score": "In a scored file",
@@ -57,6 +58,7 @@ COMMANDS = {
     "name_session": Command("", "Name this session"),
     "trash": Command("", "Restore a session from the trash"),
     "new_session": Command("", "Start a new session"),
+    "open_story": Command("", "Open a text file as a story"),
     "restore": Command("", "Restore deleted text"),
     "save_elsewhere": Command("", "Save this session elsewhere"),
     "export": Command("", "Export as HTML, Markdown, text or JSON"),
@@ -73,7 +75,9 @@ COMMANDS = {
     "previous_sibling": Command("left_square_bracket", "Previous branch at the nearest fork", "text"),
     "next_sibling": Command("right_square_bracket", "Next branch at the nearest fork", "text"),
     "type_here": Command("i", "Type your own text at the cursor, and go on", "text"),
-    "edit": Command("e", "Edit the output, or the chat turn at the cursor", "text", "Edit"),
+    "edit": Command("e", "Write in the text at the cursor, or edit the chat turn there", "text", "Edit"),
+    "edit_outside": Command("E", "Edit the story in your own editor", "text"),
+    "keep_story": Command("k", "Keep the story under the prompt that you changed", "text"),
     "tree": Command("t", "Show the whole tree", "text", "Tree"),
     "find": Command("slash", "Find words in the text and in every branch", "text", "Find"),
     "read": Command("r", "Read it as a page of prose", "text", "Read"),
@@ -90,6 +94,7 @@ COMMANDS = {
     "why": Command("w", "Why this word: tint the words that it needs", "text"),
     "copy": Command("c", "Copy the text", "text"),
     "copy_command": Command("C", "Copy the command that reproduces this run", "text"),
+    "finish_writing": Command("escape,ctrl+s", "Stop the model or, if it is still, stop writing", "writing", "Done"),
     "ban_token": Command("x,delete", "Ban the token in this row of the odds, or allow it", "odds", "Ban"),
     "lower_token": Command("minus", "Lower the token in this row of the odds", "odds", "Lower"),
     "raise_token": Command("plus,equals_sign", "Raise the token in this row of the odds", "odds", "Raise"),

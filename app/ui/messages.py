@@ -61,3 +61,18 @@ class MovedInPanel(Message):
 @dataclass
 class CellClicked(Message):
     stands_for: str | int  # a part's name or a token's id
+
+
+@dataclass
+class Typed(Message):
+    """In the manuscript, in place of the selection."""
+
+    text: str
+
+
+class CaretMoved(Message):
+    pass
+
+
+class WritingAsked(Message):
+    """By a double click, whose first has put the cursor there."""

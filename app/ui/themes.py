@@ -111,7 +111,9 @@ def _inks(no_colour: bool, *colours: str) -> Inks:
         muted=ink(color=muted),
         faint=ink(color=border),
         primary=ink(color=primary),
-        typed=ink(color=Color.parse(primary).blend(Color.parse(foreground), 0.35).hex6),  # legible on any tint
+        typed=ink(
+            color=Color.parse(primary).blend(Color.parse(foreground), 0.35).hex6, bold=True
+        ),  # legible on any tint
         edited=ink(color=Color.parse(warning).blend(Color.parse(foreground), 0.3).hex6, italic=True),
         accent=ink(color=accent),
         warning=ink(color=warning),

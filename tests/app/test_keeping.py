@@ -126,18 +126,19 @@ async def test_deleted_text_is_counted_restored_after_a_restart_and_erased_only_
         assert f"Deleted {len(whole.removeprefix(EXAMPLE_PROMPT).split())} words" in d.notices
     async with playing(opened=relaunched()) as d:
         assert d.session.story.text() == EXAMPLE_PROMPT
-        await d.burst("ctrl+p", "restore", "enter", "enter")
+        await d.burst("ctrl+p", "restore deleted", "enter", "enter")
         assert d.session.story.text() == whole
-        await d.burst("tab", "end", "x", "ctrl+p", "restore", "enter", "x")
+        await d.burst("tab", "end", "x", "ctrl+p", "restore deleted", "enter", "x")
         assert d.session.story.tree.deleted
         await d.press("x")
-    assert not any(b'"token"' in path.read_bytes() for path in d.playground.autosave.store.path.parent.iterdir())
+    assert not any(b'"tokens"' in path.read_bytes() for path in d.playground.autosave.store.path.parent.iterdir())
 
 
 @pytest.mark.usefixtures("loaded_once")
 async def test_what_was_typed_and_not_accepted_is_back_after_a_restart():
     async with playing() as d:
-        await d.burst("tab", "e", PARAGRAPH, "escape", "i", "own words", "escape", "f4", "unsent", "ctrl+p", "settings")
+        await d.burst("f3", "tab", "e", PARAGRAPH, "escape", "f2", "tab", "i", "own words", "escape")
+        await d.burst("f4", "unsent", "ctrl+p", "settings")
         await d.burst("enter", "tab", "tab", "tab", "tab", "not this")
         await d.pilot.click(offset=(0, 0))
     async with playing(opened=relaunched()) as d:
@@ -147,11 +148,11 @@ async def test_what_was_typed_and_not_accepted_is_back_after_a_restart():
         assert "not this" in d.screen and d.session.setup.settings.negative == ""
         await d.burst("escape", "f2", "tab", "i")
         assert "own words" in d.screen
-        await d.burst("ctrl+r", "escape", "e")
+        await d.burst("ctrl+r", "escape", "f3", "tab", "e")
         assert PARAGRAPH in d.screen and "ctrl+r discards" in d.screen
         await d.burst("escape", "ctrl+t", "e")
         assert PARAGRAPH not in d.screen  # as the output is another now
-        await d.burst("escape", "ctrl+p", "restore", "enter", "enter")
+        await d.burst("escape", "ctrl+p", "restore deleted", "enter", "enter")
         assert d.session.story.text() == EXAMPLE_PROMPT + PARAGRAPH
         assert set(d.session.drafts) == {"message", "setting negative"}
 
@@ -263,8 +264,8 @@ async def test_a_bug_in_one_action_is_a_message(monkeypatch):
     monkeypatch.setattr(writing, "step", lambda playground: [][0])
     monkeypatch.setattr(writing, "rewrite", lambda *_: {}["key"])
     async with playing() as d:
-        await d.burst("ctrl+t", "tab", "e", PARAGRAPH, "ctrl+s")
+        await d.burst("ctrl+t", "f3", "tab", "e", PARAGRAPH, "ctrl+s")
         assert "IndexError" in d.notices and "KeyError" in d.screen and PARAGRAPH in d.screen
-        await d.press("escape", "ctrl+g")
+        await d.press("escape", "f2", "ctrl+g")
         assert len(d.session.story.nodes) == 13 and len(d.app.bugs) == 2
         d.app.bugs.clear()

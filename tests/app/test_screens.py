@@ -138,9 +138,8 @@ async def test_branching_by_pick_by_typing_and_by_editing():
         await d.press("home", "right", "right", "i")
         await d.answer(" cat")
         assert story.text().startswith("The lighthouse cat") and d.session.prompt == "The lighthouse cat"
-        await d.press("e")
-        d.app.screen.query_one("Editor").text = " purred."
-        await d.press("ctrl+s")
+        await d.press("end", "e")
+        await d.burst(*["shift+left"] * (len(story.text()) - len(d.session.prompt)), " purred.", "ctrl+s")
         assert story.text() == "The lighthouse cat purred." and story.tokens[-1].logprob < 0
         await d.press("t", "home", "down", "b", "enter")
         assert story.text() == first and story.owners[story.cursor].is_bookmarked

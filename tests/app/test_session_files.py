@@ -17,10 +17,12 @@ from sessions import branches, reopened, saved
 from gpt2_play.app.state.document.session import Session
 from gpt2_play.app.state.document.tree import Origin
 from gpt2_play.app.state.files.autosave import Autosave
+from gpt2_play.app.state.files.session_format import RANGES
 from gpt2_play.app.state.files.session_reader import decode
 from gpt2_play.app.state.files.session_store import SessionStore, open_latest, open_session
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.models import ModelRef
+from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Alternative, Token
 
 GOLDEN = support.ROOT / "tests" / "golden"
@@ -32,8 +34,25 @@ def pieces(session):
 
 
 def test_a_session_of_format_1_opens_whole():
-    session, repairs, _ = decode(WHOLE)
-    assert repairs == [] and json.loads(saved(session)) == json.loads(WHOLE)
+    session, repairs, *_ = decode(WHOLE)
+    again = reopened(session)
+    assert repairs == []
+    for name, branch in (("story", again.story), ("chat", again.chat)):
+        given = json.loads(WHOLE)[name]["nodes"]
+        for node, stored in zip(branch.tree.nodes, given, strict=True):
+            assert (node.number, node.parent.number, node.text) == (
+                stored["number"],
+                stored["parent"],
+                stored.get("text"),
+            )
+            if "token" in stored:
+                token, origin = node.tokens[0], json.loads(WHOLE)["origins"][stored["origin"]]
+                assert all(getattr(token, name) == stored["token"].get(name) for name in ("id", *RANGES))
+                assert [(each.id, each.logprob) for each in token.top] == [
+                    tuple(x[::2]) for x in stored["token"]["top"]
+                ]
+                assert node.origin.settings == (origin["settings"] and Settings().changed(origin["settings"]))
+    assert [branch.text() for branch in again.branches] == [branch.text() for branch in session.branches]
     assert len(session.columns) == 3 and session.chat.nodes
     assert any(node.is_bookmarked for node in session.story.tree.nodes)
 
@@ -59,7 +78,8 @@ def test_any_odds_can_be_saved_and_were_saved(logprob):
     session = Session.new("a")
     token = Token(1, b"x", logprob, logprob, 1, logprob, (Alternative(1, b"x", logprob),))
     session.story.move_to(session.story.tree.add_token(session.story.head, token, Origin(ModelRef(), "v")))
-    json.loads(saved(session), parse_constant=pytest.fail)
+    for line in saved(session).splitlines():
+        json.loads(line, parse_constant=pytest.fail)
     assert reopened(session).story.text() == "ax"
     as_0_2_0_wrote = WHOLE.replace(b"-3.274853", json.dumps(logprob).encode())
     assert as_0_2_0_wrote != WHOLE and pieces(decode(as_0_2_0_wrote).session) == pieces(decode(WHOLE).session)
@@ -91,14 +111,14 @@ def test_one_damaged_value_costs_at_most_the_text_that_it_held(choices, value):
 @settings(max_examples=200)
 @given(st.integers(WHOLE.index(b'{"number"'), len(WHOLE) - 3), st.booleans())
 def test_a_cut_or_a_garbled_line_costs_nothing_before_it(at, is_cut):
-    session, repairs, _ = decode(WHOLE[:at] + (b"" if is_cut else b'\0\xff"' + WHOLE[at:]))
+    session, repairs, *_ = decode(WHOLE[:at] + (b"" if is_cut else b'\0\xff"' + WHOLE[at:]))
     lines_before = WHOLE[: WHOLE.rindex(b"\n", 0, at)].split(b"\n")
     count = sum(b'"text"' in line or b'"token"' in line for line in lines_before)
     assert repairs and pieces(session)[:count] == pieces(decode(WHOLE).session)[:count]
 
 
 def test_a_byte_order_mark_and_crlf_make_no_difference():
-    session, repairs, _ = decode(b"\xef\xbb\xbf" + WHOLE.replace(b"\n", b"\r\n"))
+    session, repairs, *_ = decode(b"\xef\xbb\xbf" + WHOLE.replace(b"\n", b"\r\n"))
     assert repairs == [] and saved(session) == saved(decode(WHOLE).session)
 
 
@@ -113,7 +133,7 @@ def test_the_last_good_file_stands_in_for_one_that_lost_text(damage):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(WHOLE.replace(b'"version":1', b'"version":2'), "newer"), (b"[" * 10**6, "damaged"), (b"{}", "not a session")],
+    [(WHOLE.replace(b'"version":1', b'"version":3'), "newer"), (b"[" * 10**6, "damaged"), (b"{}", "not a session")],
     ids=["newer", "deep", "foreign"],
 )
 def test_a_file_that_cannot_be_opened_is_reported_and_left(home, content, cause):
@@ -141,7 +161,7 @@ def test_only_its_owner_can_read_a_session(home):
     session, store, _ = open_latest()
     store.save(session).result(), store.close()
     written = [home / "sessions", *home.glob("sessions/old.*")]
-    assert [stat.S_IMODE(each.stat().st_mode) for each in written] == [0o700, 0o600, 0o600]
+    assert [stat.S_IMODE(each.stat().st_mode) for each in written] == [0o700, 0o600, 0o600, 0o600]
 
 
 def test_no_file_can_give_leave_to_download():

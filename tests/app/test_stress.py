@@ -4,6 +4,7 @@ STRESS_ACTIONS and STRESS_SEED make a longer or another run.
 """
 
 import asyncio
+import contextlib
 import os
 import random
 import shutil
@@ -12,6 +13,7 @@ from dataclasses import replace
 import pytest
 from driving import playing
 from textual import events
+from textual.app import App
 
 from gpt2_play.app.state.files.session_store import open_session
 from gpt2_play.app.ui import keys
@@ -31,6 +33,12 @@ MOVES = ["tab", "shift+tab", "left", "right", "up", "down", "home", "end", "page
 TYPED = [*"ab 1239[]\\éxu", "space", "backspace", "ctrl+u", "ctrl+w", "ctrl+s"]
 PASTES = ["", "[/x] [b", "\x1b[2J\0\r\n", "你好 😀 שלום e\u0301", "word " * 30, "<|endoftext|>", "\u2028\x0b\x85"]
 SIZES = [(80, 24), (140, 40), (20, 6), (60, 15), (1, 1)]
+WRITING = [
+    "space a b enter backspace delete escape",
+    "ctrl+w a ctrl+z ctrl+y ctrl+g a",
+    "ctrl+shift+right shift+down ctrl+x ctrl+end ctrl+v ctrl+r",
+    "é ctrl+n 1 ctrl+z ctrl+z",
+]
 # Single keys seldom get to the end of a dialog, so these are typed as one burst, with the focus in the text.
 PHRASES = [
     *(f"t {move} x escape" for move in ("home", "down", "end", "up")),
@@ -54,6 +62,8 @@ PHRASES = [
         "ctrl+f shift+tab 1 . 2 enter",
         "ctrl+f shift+tab 7 enter",
     ),
+    *(f"{move} e {keys}" for move in ("home", "left", "up", "end") for keys in WRITING),
+    *("shift+tab a b tab k", "home e a escape end left x", "home e a escape left left 2", "home e a escape end left b"),
     *("f12", "f12 f12", "ctrl+l end enter ctrl+g", "ctrl+g tab tab tab tab tab tab left left"),
     *("f9 o f f space n o n e space 1 space 5 enter", "f9 s t r e n g t h space 0 space 2 enter"),
 ]
@@ -110,6 +120,10 @@ def contents(session):
         "branches": [(spelt(branch.nodes), branch.setup.settings) for branch in session.branches],
         "trees": [[(lead, spelt(run)) for lead, run in tree.outline()] for tree in trees],
         "deleted": [[tree.text_from(node) for node in tree.deleted] for tree in trees],
+        "authors": [
+            [token.id for at, token in enumerate(branch.tokens) if not branch.is_typed(at)]
+            for branch in session.branches
+        ],
         "drafts": session.drafts,
         "name and notes": (session.name, session.story.tree.notes),
     }
@@ -129,6 +143,7 @@ async def shown_in_each_tab(d):
     while len(d.app.screen_stack) > 1:
         await d.press("escape")
     await d.command("stop")
+    await d.command("finish_writing")
     shown = {}
     for tab in TABS[:3]:
         await d.command(tab)
@@ -142,6 +157,8 @@ def only_tiny(tiny, monkeypatch):
     """Whatever is picked, nothing is downloaded."""
 
     load_for_archives = archive_model.load
+    monkeypatch.setenv("VISUAL", "sed -i.old -e s/a/an/ -e s/^/So/")
+    monkeypatch.setattr(App, "suspend", lambda app: contextlib.nullcontext())
 
     def load(model, options, report):
         return LocalRunner(ModelRef(str(tiny)), options, report)

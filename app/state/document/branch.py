@@ -1,8 +1,11 @@
 """A path through the tree, laid out as tokens. It is kept up to date at the cost of only what changed."""
 
-from bisect import bisect_left
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import attrgetter
+from typing import NamedTuple
 
 from gpt2_play.engine.protocol.edits import NO_EDITS, Edits
 from gpt2_play.engine.protocol.events import Finish, Timing, Usage
@@ -12,7 +15,9 @@ from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Token
 
 from .passage import Passage
-from .tree import Node, Tree
+from .tree import Node, Origin, Tree
+
+SCORED_AT_ONCE = 256  # kept tokens
 
 
 @dataclass
@@ -45,16 +50,34 @@ def _shown(node: Node) -> tuple[Token, ...]:
     return (Token(None, node.piece),)  # a turn's heading, or text that no model has read yet
 
 
-def _joins(before: Node, node: Node) -> bool:
-    """Whether two nodes are generated ids of one vocabulary, which go to the model as one span."""
-    return _vocabulary(node) is not None and _vocabulary(before) == _vocabulary(node)
+def _segments_of(revision: Node) -> Iterator[tuple[Sequence[Token], Sequence[Node]]]:
+    """Tokens without odds, and their authors. Typed parts that meet are one text, as a word may span them."""
+    for is_typed, parts in groupby(revision.parts, attrgetter("source.is_typed")):
+        if is_typed:
+            typed = list(parts)
+            yield (Token(None, b"".join([part.piece for part in typed])),), typed[0].source.nodes
+            continue
+        for source, first, last in parts:
+            for start in range(first, last, SCORED_AT_ONCE):
+                stop = min(start + SCORED_AT_ONCE, last)
+                yield source.bare[start:stop], source.nodes[start:stop]
 
 
-def _vocabulary(node: Node) -> str | None:
-    """That of a whole generated token. Anything else goes to the model as text."""
-    if node.text is not None or node.origin is None or node.tokens[0].clipped:
-        return None
-    return node.origin.vocabulary
+class SpanStart(NamedTuple):
+    """The first of some tokens that go to the model as one span."""
+
+    token: int
+    depth: int  # of the node that holds it
+    author: Node
+
+
+class Segment(NamedTuple):
+    """Tokens of a revision that are scored together."""
+
+    revision: Node
+    number: int
+    start: int
+    stop: int
 
 
 class Branch(Passage):
@@ -65,10 +88,15 @@ class Branch(Passage):
         self.head = head
         self.setup = setup
         self.outcome = Outcome()
+        self.left_behind: Node | None = None  # the end of the story that a change of the prompt last left
         self.nodes: list[Node] = []  # from the root's child to the head
         self.owners: list[Node] = []  # of each token
+        self.authors: list[Node] = []  # the same, but in a revision the node that first held the token
+        self.segments: list[Segment] = []
+        self.scored_by: Origin | None = None  # the segments
+        self._scores: dict[Node, dict[int, tuple[Token, ...]]] = {}  # of each revision, by segment
         self._starts: list[int] = []  # each node's first token
-        self._span_starts: list[int] = []  # in `nodes`
+        self._spans: list[SpanStart] = []
         self._typed: dict[Node, tuple[Token, ...]] = {}  # as they were laid out
         self._hidden = hidden
         tree.watchers.add(self)
@@ -107,42 +135,109 @@ class Branch(Passage):
             fresh.append(node)
             node = node.parent
         if fresh or node.depth < len(self.nodes):
-            self._truncate(node.depth)
-            for each in reversed(fresh):
-                self._append(each)
-            self.first_shown = self.start_of(self._hidden)
-            self.move_cursor(self.cursor)
+            self._lay_out(node.depth, reversed(fresh))
+
+    def _lay_out(self, depth: int, nodes: Iterable[Node]) -> None:
+        """In place of those after `depth`."""
+        self._truncate(depth)
+        for node in nodes:
+            self._append(node)
+        self._scores = {node: scores for node, scores in self._scores.items() if node in self}
+        self.first_shown = self.start_of(self._hidden)
+        self.move_cursor(self.cursor)
 
     def _truncate(self, depth: int) -> None:
         end = self.start_of(depth)
         self.changed_from = min(self.changed_from, end)
-        del self.nodes[depth:], self._starts[depth:], self.tokens[end:], self.owners[end:]
-        del self._span_starts[bisect_left(self._span_starts, depth) :]
+        del self.nodes[depth:], self._starts[depth:], self.tokens[end:], self.owners[end:], self.authors[end:]
+        del self._spans[bisect_right(self._spans, depth, key=attrgetter("depth")) :]
+        del self.segments[bisect_right(self.segments, depth, key=attrgetter("revision.depth")) :]
         self._typed = {node: tokens for node, tokens in self._typed.items() if node.depth <= depth}
 
     def _append(self, node: Node) -> None:
         assert node.parent
         node.parent.visited = node
-        shown = _shown(node)
-        if not _joins(node.parent, node):
-            self._span_starts.append(len(self.nodes))
-        if node.text is not None:
-            self._typed[node] = shown
         self._starts.append(len(self.tokens))
         self.nodes.append(node)
+        if node.parts:
+            self._append_revision(node)
+            return
+        shown = _shown(node)
+        if node.text is not None:
+            self._typed[node] = shown
+        owners = [node] * len(shown)
+        self._begin_span(node, node)
         self.tokens += shown
-        self.owners += [node] * len(shown)
+        self.owners += owners
+        self.authors += owners
+
+    def _begin_span(self, owner: Node, author: Node) -> None:
+        """Unless it goes on from generated ids of the same vocabulary."""
+        vocabulary = author.vocabulary
+        if vocabulary is None or not self._spans or self._spans[-1].author.vocabulary != vocabulary:
+            self._spans.append(SpanStart(len(self.tokens), owner.depth, author))
+
+    def _append_revision(self, revision: Node) -> None:
+        """Its words have new ones before them, so they have no odds until they are scored again."""
+        scores = self._scores.get(revision, {})
+        for number, (bare, authors) in enumerate(_segments_of(revision)):
+            tokens = scores.get(number) or bare
+            start = len(self.tokens)
+            self._begin_span(revision, authors[0])
+            self.segments.append(Segment(revision, number, start, start + len(tokens)))
+            self.tokens += tokens
+            self.authors += authors if authors[0].is_generated else [authors[0]] * len(tokens)
+        self.owners += [revision] * (len(self.tokens) - len(self.owners))
+
+    # The odds of revisions
+
+    def is_scored(self, segment: Segment) -> bool:
+        return segment.number in self._scores.get(segment.revision, ())
+
+    def score(self, segment: Segment, tokens: tuple[Token, ...]) -> None:
+        """With no tokens, it stays without odds, and is not asked about again."""
+        self._scores.setdefault(segment.revision, {})[segment.number] = tokens
+        growth = len(tokens) - (segment.stop - segment.start)
+        if tokens and not growth:
+            self.tokens[segment.start : segment.stop] = tokens
+            self.rescorings += 1
+        elif tokens:  # typed text, which is split only now
+            if self.cursor is not None and self.cursor >= segment.stop:
+                self.cursor += growth
+            changed_from = self.changed_from
+            self._lay_out_again(segment.revision)
+            self.changed_from = min(changed_from, segment.start)
+
+    def forget_scores(self, scored_by: Origin | None = None) -> None:
+        self.scored_by, had_scores, self._scores = scored_by, bool(self._scores), {}
+        if had_scores and self.segments:
+            self._lay_out_again(self.segments[0].revision)
+
+    def _lay_out_again(self, first: Node) -> None:
+        self._lay_out(first.depth - 1, self.nodes[first.depth - 1 :])
+
+    def prompt_ending_in(self, segment: Segment) -> Prompt:
+        """The segment is its last span."""
+        return (*self.prompt(segment.start), self._span(self.authors[segment.start], segment.start, segment.stop))
+
+    # Reading
 
     def start_of(self, place: int) -> int:
         """The first token of `nodes[place]`."""
         return self._starts[place] if place < len(self._starts) else len(self.tokens)
 
     def is_typed(self, index: int) -> bool:
-        return self.owners[index].text is not None
+        return self.authors[index].text is not None
+
+    def origin_at(self, index: int) -> Origin | None:
+        """Who wrote a generated token, or read a typed one."""
+        if self.owners[index].parts and self.is_typed(index):
+            return None if self.tokens[index].id is None else self.scored_by
+        return self.authors[index].origin
 
     def edits_at(self, index: int) -> Edits:
-        """Those that a token's odds were worked out under."""
-        origin = self.owners[index].origin
+        """Those that a token was written under or, if it was typed, read under."""
+        origin = self.origin_at(index)
         return origin.edits if origin and origin.edits else NO_EDITS
 
     def is_edited(self, index: int) -> bool:
@@ -153,7 +248,7 @@ class Branch(Passage):
 
     def headings(self) -> list[int]:
         """The tokens that begin a chat's turns."""
-        return [self._starts[place] for place in self._span_starts if self.nodes[place].role]
+        return [span.token for span in self._spans if span.author.role]
 
     def is_fork(self, index: int) -> bool:
         node = self.owners[index]
@@ -164,6 +259,15 @@ class Branch(Passage):
     @property
     def node_at_cursor(self) -> Node:
         return self.head if self.cursor is None else self.owners[self.cursor]
+
+    @property
+    def node_to_bookmark(self) -> Node:
+        """In a revision it is the word's first node, if that is still there, so that the bookmark follows the word."""
+        node = self.node_at_cursor
+        if not node.parts:
+            return node
+        author = self.authors[min(self.position, len(self.authors) - 1)]
+        return author if author.parent and not author.is_hidden and not author.is_purged else node
 
     def nearest_fork(self) -> Node | None:
         """The nearest node at or before the cursor that has siblings."""
@@ -177,8 +281,8 @@ class Branch(Passage):
     def turn_at(self, index: int) -> Node | None:
         """The chat turn that a token, or the end, lies in."""
         depth = self.owners[index].depth if index < len(self.owners) else len(self.nodes)
-        starts = (self.nodes[place] for place in reversed(self._span_starts) if place < depth)
-        return next((node for node in starts if node.role), None)
+        spans = reversed(self._spans) if self.tree.is_chat else ()
+        return next((span.author for span in spans if span.author.role and span.depth <= depth), None)
 
     @property
     def typed_nodes(self) -> list[Node]:
@@ -191,21 +295,22 @@ class Branch(Passage):
         """What the model is given to predict token `end`, or the one after the last."""
         end = len(self.tokens) if end is None else end
         spans: list[Span] = []
-        for place, next_place in pairwise([*self._span_starts, len(self.nodes)]):
-            start, stop = self._starts[place], self.start_of(next_place)
+        edges = pairwise([*(span.token for span in self._spans), len(self.tokens)])
+        for span, (start, stop) in zip(self._spans, edges, strict=True):
             is_empty_at_end = start == stop == end  # such as an empty prompt, which is still a span
             if start >= end and not is_empty_at_end:
                 break
-            spans.append(self._span(self.nodes[place], start, min(stop, end), is_cut=stop > end))
+            spans.append(self._span(span.author, start, min(stop, end), is_cut=stop > end))
         return with_notes(tuple(spans) or (Text(""),), self.tree.notes)
 
-    def _span(self, first: Node, start: int, stop: int, is_cut: bool) -> Span:
+    def _span(self, first: Node, start: int, stop: int, is_cut: bool = False) -> Span:
         if first.role:
             return Turn(first.role)
         text = self.text(start, stop)
         ids = tuple([token.id for token in self.tokens[start:stop] if token.id is not None])
         # Typed text that is cut short would be split anew, so it goes as the ids that it was read as.
-        vocabulary = first.origin.vocabulary if first.origin and is_cut else _vocabulary(first)
+        origin = self.origin_at(start) if is_cut else None
+        vocabulary = origin.vocabulary if origin else first.vocabulary
         if vocabulary is None or len(ids) < stop - start:
             return Text(text)
         return Tokens(ids, text, vocabulary)

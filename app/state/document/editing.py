@@ -7,6 +7,7 @@ from gpt2_play.engine.protocol.tokens import Token
 
 from .branch import Branch, Outcome
 from .history import History
+from .parts import starts_of, up_to
 from .passage import continues_character
 from .prompt_typing import TypedPrompt
 from .tree import Node, Origin
@@ -30,6 +31,13 @@ class BranchEditor:
         self.branch.move_to(head)
         self.branch.cursor = None
 
+    def show_revised(self, head: Node) -> None:
+        """Go to a text that a key has changed. The keys before it have the point to undo to."""
+        self._typing = None
+        self.branch.outcome = Outcome()
+        self.branch.cursor = None
+        self.branch.move_to(head)
+
     def undo(self) -> bool:
         self._typing = None
         return self._history.undo()
@@ -43,6 +51,8 @@ class BranchEditor:
         shown = branch.nodes[0] if branch.nodes else None
         if shown and shown.text == text:
             return
+        if len(branch.nodes) > 1:
+            branch.left_behind = branch.head
         if self._typing is None or self._typing.node is not shown or not self._typing.can_become(text):
             self.mark_undo()
         twin = next((node for node in self._tree.root.live_children if node.text == text), None)
@@ -72,10 +82,21 @@ class BranchEditor:
         else:
             owner = branch.owners[index]
             assert owner.parent
-            parent, text = owner.parent, branch.text(branch.start_of(owner.depth - 1), index) + then
+            parent, kept = owner.parent, branch.text(branch.start_of(owner.depth - 1), index)
+            if owner.parts:
+                parent, kept = self._beginning_of(owner, len(kept)), ""
+            text = kept + then
         if parent is self._tree.root and self._tree.is_chat:
             parent = self._turn(parent, "user")
         return self._typed(parent, text) if text or parent is self._tree.root else parent
+
+    def _beginning_of(self, revision: Node, length: int) -> Node:
+        assert revision.parent
+        parts = tuple(up_to(revision.parts, starts_of(revision.parts), length)[0])
+        if not parts:
+            return revision.parent
+        twin = next((node for node in revision.parent.live_children if node.parts == parts), None)
+        return twin or self._tree.add_revision(revision.parent, parts)
 
     def _within_turn(self, index: int) -> int:
         """Nothing is written before a turn's heading."""
@@ -91,13 +112,14 @@ class BranchEditor:
         """The node after which the model sees exactly the tokens before `index`."""
         branch = self.branch
         index = start = self._within_turn(index)
-        if index >= len(branch.tokens) or not branch.is_typed(index):
+        if index >= len(branch.tokens) or branch.owners[index].is_generated or branch.heading(index):
             return self._cut(index)
-        if (origin := branch.owners[index].origin) is None:  # no model has read it yet
+        if (origin := branch.origin_at(index)) is None:  # no model has read it yet
             return self._cut(self._between_characters(index))
         # Text cannot end inside a character, and white space at its end would be split anew. Those stay as tokens.
         while start and branch.owners[start - 1] is branch.owners[index]:
-            if not branch.is_inside_character(start) and not branch.tokens[start - 1].piece.isspace():
+            follows_typed_space = branch.is_typed(start - 1) and branch.tokens[start - 1].piece.isspace()
+            if not branch.is_inside_character(start) and not (follows_typed_space and branch.is_typed(index)):
                 break
             start -= 1
         node = self._cut(start)
@@ -172,6 +194,12 @@ class BranchEditor:
         self._tree.delete(node)
         if was_shown:
             self.branch.move_to(node.parent.leaf())
+
+    def delete_from(self, index: int) -> None:
+        """For a token inside a revision, whose beginning stays."""
+        revision, kept = self.branch.owners[index], self.anchor(index)
+        self.delete(revision)
+        self.branch.move_to(kept)
 
     def restore(self, node: Node) -> None:
         self._tree.restore(node)

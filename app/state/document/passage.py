@@ -19,6 +19,7 @@ class Passage:
         self.first_shown = 0
         self.marked: int | None = None
         self.changed_from = 0  # the first token that the view has not laid out as it is now
+        self.rescorings = 0  # how often tokens got new odds and stayed where they were
 
     def is_typed(self, index: int) -> bool:
         return False

@@ -53,9 +53,7 @@ class TypedPrompt:
     def give_way_to(self, twin: Node) -> None:
         """It has come to read like another prompt, and one is enough."""
         self._keep_what_is_erased(twin.text or "")
-        self._tree.retype(self.node, "", ())
-        self._tree.delete(self.node)
-        self._tree.purge(self.node)
+        self._tree.discard(self.node)
 
     def _keep_what_is_erased(self, text: str) -> None:
         """The prompt as it was before a long run of erasing goes among the deleted, from where it can be restored."""

@@ -125,6 +125,9 @@ def search(branch: Branch, stretches: list[Stretch], query: str) -> list[Hit]:
 def go_to(editor: BranchEditor, hit: Hit) -> None:
     """Put the cursor on its first token, in a branch that has it."""
     branch, node = editor.branch, _last_node(hit)
+    if hit.bookmark is not None and hit.stretch.nodes[0] in branch.authors:  # a revision may have kept its word
+        branch.move_cursor(branch.authors.index(hit.stretch.nodes[0]))
+        return
     if node not in branch:
         editor.show(node)
     branch.move_cursor(next((index for index, end in enumerate(_token_ends(branch)) if end > hit.start), None))

@@ -14,6 +14,7 @@ MESSAGE = "message"  # the place of the chat's unsent message among the drafts
 PLAIN_TEXTS = ("name", "pinned_notes", "authors_note")  # the fields of a session that are stored as they are
 FEWEST_COLUMNS, MOST_COLUMNS = 2, 8
 LONGEST_TEXT = 200_000  # characters of one prompt, message or paste
+LONGEST_STORY = 1_000_000  # characters that writing in the text can reach
 
 
 def checked_text(text: str) -> str:
@@ -33,6 +34,7 @@ class Session:
     name: str = ""
     pinned_notes: str = ""  # they always head the model's window
     authors_note: str = ""  # it sits near the window's end
+    foreign: list[bytes] = field(default_factory=list)  # records from a newer release, which are kept as they are
 
     def __post_init__(self) -> None:
         self.set_notes(Notes(self.pinned_notes, self.authors_note))

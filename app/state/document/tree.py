@@ -2,15 +2,17 @@
 
 It changes only through its own methods, which keep three rules, so that every state is one that a file can hold:
 
-- A story begins with a prompt and has no turns. A chat begins with a turn.
-- Deleting hides nodes and keeps them. Only `purge` forgets.
+- A story begins with a prompt and has no turns. A chat begins with a turn and has no revisions.
+- Deleting hides nodes and keeps them. Only `purge` forgets, and `discard`, for what the next key has replaced.
 - Nothing grows on a hidden node, and no branch shows one.
 """
 
 import time
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Protocol
+from operator import attrgetter
+from typing import TYPE_CHECKING, Protocol
 from weakref import WeakSet
 
 from gpt2_play.engine.protocol.edits import NO_EDITS, Edits
@@ -18,6 +20,9 @@ from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.prompts import NO_NOTES, Notes, Role
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Token
+
+if TYPE_CHECKING:
+    from .parts import Part, Parts
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,7 @@ class Origin:
 
 @dataclass(eq=False, slots=True, repr=False)  # a generated repr would walk the whole tree from every node
 class Node:
-    """One generated token, a stretch of typed text, or the start of a chat turn."""
+    """One generated token, a stretch of typed text, the start of a chat turn, or a revision of what followed here."""
 
     parent: "Node | None" = None
     text: str | None = None
@@ -46,6 +51,18 @@ class Node:
     bookmark: str | None = None  # its name, which may be empty; set through `Tree.set_bookmark`
     is_hidden: bool = False  # it or an ancestor is deleted
     is_purged: bool = False
+    parts: "Parts" = ()  # of a revision
+
+    @property
+    def is_generated(self) -> bool:
+        return self.text is None and bool(self.tokens)
+
+    @property
+    def vocabulary(self) -> str | None:
+        """That of a whole generated token. Anything else goes to the model as text."""
+        if self.text is not None or self.origin is None or self.tokens[0].clipped:
+            return None
+        return self.origin.vocabulary
 
     @property
     def is_bookmarked(self) -> bool:
@@ -61,6 +78,8 @@ class Node:
 
     @property
     def piece(self) -> bytes:
+        if self.parts:
+            return b"".join([part.piece for part in self.parts])
         return self.text.encode() if self.text is not None else b"".join(token.piece for token in self.tokens)
 
     def leaf(self) -> "Node":
@@ -83,6 +102,8 @@ class Node:
 
 
 class Watcher(Protocol):
+    head: Node
+
     def follow_deletions(self) -> None: ...
 
 
@@ -100,7 +121,9 @@ class Tree:
         self.bookmarks: dict[Node, str] = {}  # with their names
         self.notes = NO_NOTES  # given to the model with every branch; set through `Session.set_notes`
         self.watchers: WeakSet[Watcher] = WeakSet()
-        self._last_number = 0
+        self.last_number = 0
+        self.discarded: list[int] = []  # the numbers of such nodes, in order
+        self.erasures = 0  # how often something was erased for good, which a file must then forget too
 
     # Growing
 
@@ -119,16 +142,31 @@ class Tree:
             raise ValueError("a story has no turns")
         return self._add(Node(parent, role=role))
 
+    def add_revision(self, parent: Node, parts: "Parts") -> Node:
+        if self.is_chat or parent is self.root or not parts:
+            raise ValueError("a revision has words, and follows a story's prompt")
+        return self._add(Node(parent, parts=parts))
+
     def _add(self, node: Node) -> Node:
         assert node.parent
         self.restore(node.parent)
-        self._last_number += 1
-        node.number = self._last_number
+        self.last_number += 1
+        node.number = self.last_number
         node.depth = node.parent.depth + 1
         node.made_at = int(time.time())
         node.parent.children.append(node)
         self.nodes.append(node)
         return node
+
+    def adopt(self, node: Node) -> None:
+        """A generated token from a file, with its number and time, before anything is deleted."""
+        parent = node.parent
+        if parent is None or parent is self.root or node.number <= self.last_number:
+            raise ValueError("a token follows a prompt or a turn, and all that has a lower number")
+        self.last_number = node.number
+        node.depth = parent.depth + 1
+        parent.children.append(node)
+        self.nodes.append(node)
 
     def retype(self, node: Node, text: str, tokens: tuple[Token, ...]) -> None:
         """Change typed text in place, which is for a prompt that is still being typed."""
@@ -181,6 +219,31 @@ class Tree:
             self.bookmarks.pop(each, None)
             pending += each.children
         self.nodes = [each for each in self.nodes if not each.is_purged]
+        self.erasures += 1
+        self._part_from_purged()
+
+    def _part_from_purged(self) -> None:
+        """Revisions keep the purged words that they show, and no others."""
+        revisions = [node for node in self.nodes if node.parts]
+        parts = {part for node in revisions for part in node.parts}
+        sources = {source for source in {part.source for part in parts} if source.nodes[-1].is_purged}
+        alone: dict[Part, Part] = {part: part.alone() for part in parts if part.source in sources}
+        for node in revisions:
+            node.parts = tuple(alone.get(part, part) for part in node.parts)
+
+    def discard(self, node: Node) -> None:
+        """Forget typed text or a revision that another has replaced while it was being typed."""
+        if node.parent is None or node.children or node.is_generated or node.is_purged:
+            raise ValueError("only typing that nothing follows can be discarded")
+        node.is_hidden = node.is_purged = True
+        node.parent.children.remove(node)
+        del self.nodes[bisect_left(self.nodes, node.number, key=attrgetter("number"))]
+        self.deleted.pop(node, None)
+        self.bookmarks.pop(node, None)
+        self.discarded.append(node.number)
+        for watcher in list(self.watchers):
+            if watcher.head is node:
+                watcher.follow_deletions()
 
     def _tell_watchers(self) -> None:
         for watcher in list(self.watchers):

@@ -101,7 +101,7 @@ def _stretches(branch: Branch) -> list[dict[str, Any]]:
     stretches = []
     indices = (index for index in range(len(branch.tokens)) if not branch.heading(index))
     for (turn, is_typed, origin), run in groupby(
-        indices, lambda at: (branch.turn_at(at), branch.is_typed(at), branch.owners[at].origin)
+        indices, lambda at: (branch.turn_at(at), branch.is_typed(at), branch.origin_at(at))
     ):
         listed = list(run)
         stretches.append({

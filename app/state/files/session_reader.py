@@ -1,252 +1,317 @@
-"""Reading a session. Whatever is wrong with one part of the file costs that part alone, and is told."""
+"""Reading a session, by playing its records in order. A damaged line costs that line alone, and is told."""
 
+import codecs
 import json
 import re
+import zlib
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, get_args
 
-from gpt2_play.app.state.document.branch import Branch, Setup
+from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.parts import Part, Source
 from gpt2_play.app.state.document.session import MOST_COLUMNS, PLAIN_TEXTS, Session
 from gpt2_play.app.state.document.tree import Node, Origin, Tree
-from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.models import ModelRef
-from gpt2_play.engine.protocol.prompts import Notes, Role
-from gpt2_play.engine.protocol.settings import SPECS, Settings
-from gpt2_play.engine.protocol.tokens import Alternative, Token
+from gpt2_play.engine.protocol.prompts import Role
+from gpt2_play.engine.protocol.tokens import Token
 
-from .session_format import FLAGS, FORMAT, RANGES, VERSION, in_range
+from .format_1 import decode_format_1
+from .journal import LASTING, Journal, Written
+from .repairs import (
+    DAMAGE,
+    NO_COLUMNS,
+    NO_ORIGIN,
+    NO_PARENT,
+    UNKNOWN_ORIGIN,
+    Decoded,
+    NewerFormat,
+    is_number,
+    of_kind,
+    time_in,
+)
+from .session_format import FORMAT, KEYS, VERSION, Key
+from .stored_tokens import NO_ALTERNATIVES, TokenReader
 
-Part = TypeVar("Part")
-
-DAMAGE = (AttributeError, LookupError, PlayError, RecursionError, TypeError, ValueError)
-UNKNOWN_ORIGIN = Origin(ModelRef("an unknown model", may_download=False), vocabulary="")
-OPTIONAL_ID = int | None
-LINE_OF_A_PART = re.compile(r'"(drafts|story|chat|origins)":')
-
-
-class NewerFormat(PlayError):
-    """The file may be whole, so nothing may stand in for it."""
-
-
-class Decoded(NamedTuple):
-    session: Session
-    repairs: list[str]
-    has_lost_text: bool
-
-
-def _of(kind: Any, value: Any) -> Any:
-    if not isinstance(value, kind):
-        raise TypeError(f"{type(value).__name__} is the wrong kind")
-    return value
+HEADER = re.compile(rb'\{"format":"%s","version":(\d{1,9})[,}]' % FORMAT.encode())
+RECORD = re.compile(rb'^\{"kind":"', re.MULTILINE)
+TOP = re.compile(rb'\{"kind":"top","tree":"(\w+)","number":(\d{1,16}),"crc":(\d{1,10}),"top":')
+# It keeps the place of a token that is lost, so that the parts around it still fit.
+LOST_TOKEN = Node(tokens=(Token(None, b""),), origin=UNKNOWN_ORIGIN, number=2**52, is_purged=True)
 
 
-def _piece(piece: Any) -> bytes:
-    return piece.encode(errors="replace") if isinstance(piece, str) else bytes(_of(list, piece))
+def _text(value: Any) -> str:
+    text: str = of_kind(str, value)
+    return text.encode(errors="replace").decode()
 
 
-def _model(given: dict[str, Any]) -> ModelRef:
-    name, tokenizer = _of(str, given["name"]), _of(str | None, given["tokenizer"])
-    return ModelRef(name, tokenizer, _of(bool, given["remote"]), may_download=False)
-
-
-def _salvage(content: bytes) -> dict[str, Any]:
-    """What is still whole in a file that is not valid JSON, read a line at a time."""
-
-    def first_value(text: str) -> Any:
-        try:
-            return json.JSONDecoder().raw_decode(text)[0]
-        except (RecursionError, ValueError):
-            return None
-
-    header, *lines = content.decode("utf-8-sig", errors="replace").split("\n")
-    given = first_value(header.rstrip(",\r") + "}")
-    given = given if isinstance(given, dict) else {}
-    nodes: list[Any] = []
-    for line in lines:
-        if (part := LINE_OF_A_PART.match(line)) is None:
-            nodes.append(first_value(line))
-        elif part[1] in ("story", "chat"):
-            nodes = []
-            marks = first_value(line[part.end() :].rstrip() + "]}")
-            given[part[1]] = (marks if isinstance(marks, dict) else {}) | {"nodes": nodes}
-        else:
-            given[part[1]] = first_value(line[part.end() :])
-    if "story" in given:
-        given.setdefault("format", FORMAT)
-    return given
-
-
-class _Reader:
-    def __init__(self, given: dict[str, Any]) -> None:
-        self._given = given
-        self.repairs: dict[str, None] = {}
-        self.has_lost_text = False
-        self._origins = [
-            self._or(UNKNOWN_ORIGIN, "the settings of some tokens are unknown", self._origin, each)
-            for each in self._or(
-                list[Any](), "the settings of all tokens are unknown", lambda: _of(list, given["origins"])
-            )
-        ]
-
-    def _or(self, otherwise: Part, repair: str, read: Callable[..., Part], *arguments: Any) -> Part:
-        try:
-            return read(*arguments)
-        except DAMAGE:
-            self.repairs[repair] = None
-            return otherwise
-
-    # Settings
-
-    def _settings(self, given: dict[str, Any]) -> Settings:
-        try:
-            return Settings().changed(given)
-        except PlayError:
-            settings = Settings()
-            for name, value in given.items():
-                settings = self._or(settings, "a setting went back to its default", settings.changed, {name: value})
-            return settings
-
-    def _origin(self, given: dict[str, Any]) -> Origin:
-        settings = self._settings(given["settings"]) if given["settings"] else None
-        edits = (settings or self._settings(given.get("edits", {}))).edits
-        notes = Notes(**given.get("notes", {}))
-        return Origin(_model(given["model"]), _of(str, given["vocabulary"]), settings, edits, notes)
-
-    def _setup(self, given: Any) -> Setup:
-        setup = Setup(ModelRef(may_download=False))
-        readers: dict[str, Callable[[Any], Any]] = {
-            "model": _model,
-            "settings": self._settings,
-            "preset": lambda value: _of(str | None, value),
-            "last_seed": lambda value: _of(int, SPECS["seed"].parse("seed", value)),
-            "is_edited": bool,
+class _Reader(TokenReader):
+    def __init__(self) -> None:
+        super().__init__()
+        self.journal = Journal()
+        self._trees = {"story": Tree(), "chat": Tree(is_chat=True)}
+        self._nodes = {name: {0: tree.root} for name, tree in self._trees.items()}
+        self._loose: dict[int, Node] = {}
+        self._origins: dict[int, Origin] = {}
+        self._sources: dict[int, Source] = {}
+        self._top_of: dict[tuple[str, int], bytes] = {}
+        self._foreign: list[bytes] = []
+        self._readers: dict[str, Callable[[dict[str, Any]], None]] = {
+            "origin": self._read_origin,
+            "tokens": self._read_tokens,
+            "prompt": self._read_prompt,
+            "retype": self._read_retype,
+            "text": self._read_text,
+            "turn": self._read_turn,
+            "source": self._read_source,
+            "revision": self._read_revision,
+            "discard": self._read_discard,
+            "set": self._read_value,
+            "saved": self._read_saved,
         }
-        for name, read in readers.items():
-            try:
-                setattr(setup, name, read(given[name]))
-            except DAMAGE:
-                self.repairs["a setting went back to its default"] = None
-        return setup
+        self.is_at_a_save = False  # whether the last record ended one
+        self.is_sound_up_to_last_save = True
 
-    # Tokens
-
-    def _number(self, name: str, value: Any) -> Any:
-        number = in_range(name, value)
-        if number is None or not number - 1e-3 <= value <= number + 1e-3:
-            self.repairs["odds that were out of range were corrected or left out"] = None
-        return number
-
-    def _top(self, given: dict[str, Any]) -> tuple[Alternative, ...]:
-        top = []
-        for token, piece, logprob, *special in given["top"]:
-            if type(logprob) is not float or not -1e38 <= logprob <= 0:  # checked here, as there are millions
-                logprob = self._number("logprob", logprob)
-            if logprob is not None:
-                top.append(Alternative(_of(OPTIONAL_ID, token), _piece(piece), logprob, bool(special)))
-        return tuple(top)
-
-    def _token(self, given: dict[str, Any]) -> Token:
-        piece = _piece(given["piece"])
-        token_id = self._or(None, "some tokens lost their ids", lambda: _of(OPTIONAL_ID, given["id"]))
-        top: tuple[Alternative, ...] = self._or((), "some tokens lost their alternatives", self._top, given)
-        numbers = {name: self._number(name, given[name]) for name in RANGES if name in given}
-        flags = {name: bool(given.get(name)) for name in FLAGS}
-        return Token(token_id, piece, top=top, **numbers | flags)
-
-    # Trees
-
-    def _add(self, tree: Tree, parent: Node, given: dict[str, Any]) -> Node:
-        if tree.is_chat and given.get("role") in get_args(Role):
-            return tree.add_turn(parent, given["role"])
-        content = self._token(given["token"]) if "token" in given else _of(str, given["text"])
-        if parent is tree.root and tree.is_chat:
-            self.repairs["text outside any turn of the chat became a message"] = None
-            parent = tree.add_turn(parent, "user")
-        if isinstance(content, str):
-            return tree.add_text(parent, content)
-        if parent is tree.root:
-            self.repairs["tokens with no prompt were given an empty one"] = None
-            parent = tree.add_text(parent, "")
-        origin = self._or(
-            UNKNOWN_ORIGIN, "the settings of some tokens are unknown", lambda: self._origins[given["origin"]]
-        )
-        return tree.add_token(parent, content, origin)
-
-    def _lose_text(self) -> None:
-        self.has_lost_text = True
-        self.repairs["some text could not be read"] = None
-
-    def _tree(self, name: str) -> tuple[Tree, dict[int, Node]]:
-        tree = Tree(is_chat=name == "chat")
-        by_number = {0: tree.root}
-        given = self._given.get(name)
-        if not isinstance(given, dict) or not isinstance(given.get("nodes"), list):
+    def read(self, line: bytes) -> None:
+        self.is_at_a_save = False
+        if self.journal.saves and not line.startswith(LASTING):
+            self.journal.waste += len(line) + 1
+        if top := TOP.match(line):
+            listed = line[top.end() : -1]
+            self._top_of = {(top[1].decode(), int(top[2])): listed}
+            if zlib.crc32(listed) != int(top[3]):
+                self._top_of.clear()
+                self.repairs[NO_ALTERNATIVES] = None
+            return
+        try:
+            given = json.loads(line)
+            is_known = of_kind(str, given["kind"]) in self._readers
+            if is_known and (given["kind"] != "set" or of_kind(str, given["key"][0]) in KEYS):
+                self._readers[given["kind"]](given)
+                return
+        except DAMAGE:
             self._lose_text()
-            return tree, by_number
-        previous = tree.root
-        for each in given["nodes"]:
-            try:
-                if type(each.get("parent")) is not int or each["parent"] not in by_number:
-                    self.repairs["text whose beginning is missing was joined to what came before it"] = None
-                    each["parent"] = None
-                previous = self._add(tree, by_number.get(each["parent"], previous), each)
-            except DAMAGE:
-                self._lose_text()
-            else:
-                previous.made_at = each["at"] if type(each.get("at")) is int else None
-                if type(each.get("number")) is int:
-                    by_number.setdefault(each["number"], previous)
+            return
+        if given.get("needed") is True:
+            raise NewerFormat(f"{VERSION}, with additions")
+        self._foreign.append(line + b"\n")
 
-        def marked(kind: str) -> list[Node]:
-            return [by_number[number] for number in given.get(kind, []) if by_number.get(number, tree.root).parent]
+    def _read_saved(self, given: dict[str, Any]) -> None:
+        self.journal.saves = given["count"] if is_number(given.get("count")) else self.journal.saves + 1
+        self.is_at_a_save = True
+        self.is_sound_up_to_last_save = not self.has_lost_text
 
-        for node in self._or(list[Node](), "the bookmarks are lost", marked, "bookmarks"):
-            tree.set_bookmark(node, str(given.get("names", {}).get(str(node.number), "")))
-        for node in self._or(list[Node](), "deleted text is shown again", marked, "deleted"):
-            tree.delete(node)
-        return tree, by_number
+    def _patched(self, old: Any, given: dict[str, Any], middle: Any) -> Any:
+        """If a lost line has left `old` unlike what the change was made to, this comes as near as it can."""
+        if "keep" not in given:
+            return middle
+        front, back = given["keep"]
+        old = middle[:0] if old is None else old
+        if given["of"] != len(old):
+            self._lose_text()
+        return old[:front] + middle + old[max(len(old) - back, front) :]
 
-    def _branch(self, tree: Tree, find_head: Callable[[], Node], setup: Setup, hidden: int = 0) -> Branch:
-        head = self._or(None, "a tab whose text was missing shows the latest that is there", find_head)
-        return Branch(tree, head or tree.root.leaf(), setup, hidden)
+    def _read_value(self, given: dict[str, Any]) -> None:
+        key, values = tuple(given["key"]), self.journal.values
+        if given["value"] is None:
+            values.pop(key, None)
+        else:
+            values[key] = self._patched(values.get(key), given, given["value"])
 
-    def _drafts(self) -> dict[str, str]:
-        drafts = self._given.get("drafts", {})
-        return {place: text.encode(errors="replace").decode() for place, text in drafts.items()}
+    def _name(self, given: dict[str, Any]) -> int:
+        name: int = of_kind(int, given["name"])
+        self.journal.last_name = max(self.journal.last_name, name)
+        return name
+
+    def _read_origin(self, given: dict[str, Any]) -> None:
+        origin = self._origins[self._name(given)] = self._or(UNKNOWN_ORIGIN, NO_ORIGIN, self._origin, given)
+        self.journal.origins[origin] = given["name"]
+
+    # Nodes
+
+    def _parent(self, name: str, number: Any, is_text: bool = False) -> Node:
+        tree = self._trees[name]
+        parent = self._nodes[name].get(number) if type(number) is int else None
+        if parent is None:
+            self.repairs[NO_PARENT] = None
+            parent = tree.nodes[-1] if tree.nodes else tree.root
+        return self._footing(tree, parent, is_text)
+
+    def _grow(self, given: dict[str, Any], add: Callable[[Tree], Node]) -> None:
+        """The node takes the number and the time that it had."""
+        name, number = given["tree"], given.get("number", -1)
+        tree, written = self._trees[name], self.journal.trees[name]
+        node = add(tree)
+        node.made_at = time_in(given.get("at"))
+        if is_number(number):
+            self._nodes[name].setdefault(number, node)
+        if is_number(number) and number >= node.number:
+            node.number = tree.last_number = number
+        else:
+            self.repairs["some text was numbered anew"] = None
+        written.discardable.add(node.number)
+
+    def _prompt(self, given: dict[str, Any]) -> str:
+        text: str = self._patched(self.journal.last_prompt, given, _text(given["text"]))
+        self.journal.last_prompt = text
+        return text
+
+    def _read_prompt(self, given: dict[str, Any]) -> None:
+        self._grow(given, lambda tree: tree.add_text(tree.root, self._prompt(given)))
+
+    def _read_retype(self, given: dict[str, Any]) -> None:
+        text, node = self._prompt(given), self._nodes[given["tree"]][given["number"]]
+        if node.text is None:
+            raise ValueError("only text can be retyped")
+        node.text = text  # what followed it then is discarded only later in the same save
+
+    def _read_text(self, given: dict[str, Any]) -> None:
+        text = _text(given["text"])
+        self._grow(given, lambda tree: tree.add_text(self._parent(given["tree"], given.get("parent"), True), text))
+
+    def _read_turn(self, given: dict[str, Any]) -> None:
+        if given["role"] not in get_args(Role):
+            raise ValueError("there is no such role")
+        name, number = given["tree"], given.get("parent")
+        parent = self._trees[name].root if number == 0 else self._parent(name, number)
+        self._grow(given, lambda tree: tree.add_turn(parent, given["role"]))
+
+    def _read_discard(self, given: dict[str, Any]) -> None:
+        name, number = given["tree"], given["number"]
+        if (node := self._nodes[name].get(number)) is not None:
+            self._trees[name].discard(node)
+            del self._nodes[name][number]
+
+    def _read_tokens(self, given: dict[str, Any]) -> None:
+        name, first = given["tree"], given["number"]
+        tree, by_number = self._trees[name], self._nodes[name]
+        if not is_number(first):
+            raise ValueError("tokens need a number")
+        tokens = self._tokens(given, self._top_of.get((name, first)))
+        origins = [self._origins.get(each) if type(each) is int else None for each in self._column(given, "origin")]
+        times = map(time_in, self._column(given, "at"))
+        rows = zip(tokens, origins, times, self._column(given, "parent"), strict=True)
+        for number, (token, origin, made_at, parent_number) in enumerate(rows, first):
+            if origin is None:
+                self.repairs[NO_ORIGIN] = None
+            node = Node(None, None, None, (token,), origin or UNKNOWN_ORIGIN, number, made_at=made_at)
+            if "parent" not in given:
+                node.is_purged = True
+                self._loose[number] = node
+                continue
+            parent = by_number.get(parent_number) if type(parent_number) is int else None
+            if parent is None or parent is tree.root or number <= tree.last_number:
+                parent = self._parent(name, parent_number)
+                node.number = max(number, tree.last_number + 1)
+            node.parent = parent
+            tree.adopt(node)
+            by_number[number] = node
+
+    # Revisions
+
+    def _read_source(self, given: dict[str, Any]) -> None:
+        nodes = self._nodes["story"]
+        if "tokens" in given:
+            source = Source([self._kept(number) for number in self._numbers_in(given["tokens"])])
+        elif "node" in given:
+            source = Source([nodes[given["node"]]])
+            _text(source.nodes[0].text)
+        else:
+            source = Source([Node(text=_text(given["text"]), made_at=time_in(given.get("at")))])
+        self._sources[self._name(given)] = source
+
+    def _numbers_in(self, ranges: list[list[int]]) -> list[int]:
+        known = len(self._nodes["story"]) + len(self._loose)
+        if sum(abs(last - first) + 1 for first, last in ranges) > 2 * known + 1024:
+            raise ValueError("more tokens than the file can have lost")
+        return [number for first, last in ranges for number in range(first, last + 1)]
+
+    def _kept(self, number: int) -> Node:
+        node = self._nodes["story"].get(number) or self._loose.get(number)
+        if node is None or not node.is_generated:
+            self._lose_text()
+            return LOST_TOKEN
+        return node
+
+    def _part(self, given: list[int]) -> Part:
+        name, start, stop = given
+        whole = self._sources[name].whole
+        if not whole.start <= of_kind(int, start) < of_kind(int, stop) <= whole.stop:
+            raise ValueError("a part lies outside its source")
+        return Part(whole.source, start, stop)
+
+    def _read_revision(self, given: dict[str, Any]) -> None:
+        middle = tuple(self._or(None, "some text could not be read", self._part, each) for each in given["parts"])
+        self.has_lost_text |= None in middle
+        self.journal.last_parts = self._patched(self.journal.last_parts, given, middle)
+        parts = tuple(filter(None, self.journal.last_parts))
+        self._grow(given, lambda tree: tree.add_revision(self._parent(given["tree"], given.get("parent")), parts))
+
+    # The session
+
+    def _marked(self, name: Any, number: Any) -> Node:
+        node = self._nodes[name][number]
+        if node.parent is None:
+            raise ValueError("the root takes no mark")
+        return node
+
+    def _apply(self, key: Key, value: Any, texts: dict[str, Any]) -> None:
+        if key[0] == "bookmark":
+            self._trees[str(key[1])].set_bookmark(self._marked(*key[1:]), _text(value))
+        elif key[0] == "deleted":
+            for number in value:
+                self._trees[str(key[1])].delete(self._marked(key[1], number))
+        elif key[0] == "draft":
+            texts["drafts"][_text(key[1])] = _text(value)
+        elif key[0] in PLAIN_TEXTS:
+            texts[str(key[0])] = _text(value)
 
     def session(self) -> Session:
-        given = self._given
-        story, story_nodes = self._tree("story")
-        chat, chat_nodes = self._tree("chat")
+        values, texts = self.journal.values, dict[str, Any](drafts={}, foreign=self._foreign)
+        for key, value in values.items():
+            self._or(None, f"something of the kind “{key[0]}” is lost", self._apply, key, value, texts)
+        setup = self._setup(values.get(("setup",)))
 
-        def column(each: dict[str, Any]) -> Branch:
-            return self._branch(story, lambda: story_nodes[each["head"]], self._setup(each["setup"]), hidden=1)
+        def branch(name: str) -> Branch:
+            return self._branch(self._trees[name], lambda: self._nodes[name][values["head", name]], setup)
+
+        def column(given: Any, head: Any) -> Branch:
+            return self._branch(self._trees["story"], lambda: self._nodes["story"][head], self._setup(given), hidden=1)
 
         def columns() -> list[Branch]:
-            return [column(each) for each in given["columns"][:MOST_COLUMNS]]
+            return list(map(column, values[("columns",)][:MOST_COLUMNS], values["head", "columns"]))
 
-        setup = self._setup(given.get("setup"))
-        return Session(
-            self._branch(story, lambda: story_nodes[given["heads"]["story"]], setup),
-            self._branch(chat, lambda: chat_nodes[given["heads"]["chat"]], setup),
-            self._or([], "the columns of Compare are lost, though their text is in the tree", columns),
-            self._or({}, "unsent text is lost", self._drafts),
-            **{name: given[name] for name in PLAIN_TEXTS if isinstance(given.get(name), str)},
-        )
+        session = Session(branch("story"), branch("chat"), self._or([], NO_COLUMNS, columns), **texts)
+        self._prepare_to_go_on()
+        return session
+
+    def _prepare_to_go_on(self) -> None:
+        journal = self.journal
+        journal.sources.update({source: name for name, source in self._sources.items()})
+        journal.loose = set(self._loose)
+        for name, tree in self._trees.items():
+            prompts = {node.number: node.text for node in tree.root.children if node.text is not None}
+            journal.trees[name] = Written(
+                tree.last_number, prompts, journal.trees[name].discardable, len(tree.discarded)
+            )
 
 
 def decode(content: bytes) -> Decoded:
-    try:
-        given, is_whole = json.loads(content), True
-    except (RecursionError, ValueError):
-        given, is_whole = _salvage(content), False
-    if not isinstance(given, dict) or given.get("format") != FORMAT:
-        raise PlayError("it is not a session of gpt2-play" if is_whole else "it is damaged, or is not a session")
-    if isinstance(version := given.get("version"), int) and version > VERSION:
-        raise NewerFormat(f"it is from a newer release (format {version}); upgrade gpt2-play")
-    reader = _Reader(given)
+    header, _, records = content.removeprefix(codecs.BOM_UTF8).partition(b"\n")
+    version = int(found[1]) if (found := HEADER.match(header)) else None
+    if version is not None and version > VERSION:
+        raise NewerFormat(version)
+    if version != VERSION and not RECORD.search(records):
+        return decode_format_1(content)
+    reader = _Reader()
+    for line in records.split(b"\n"):
+        if line := line.rstrip():
+            reader.read(line)
     session = reader.session()
     repairs = list(reader.repairs)
-    if not is_whole:
-        repairs.insert(0, "it is cut off or garbled, and was read line by line")
-    return Decoded(session, repairs, reader.has_lost_text or not is_whole)
+    if version != VERSION:
+        repairs.insert(0, "its first line is garbled")
+    if not reader.is_at_a_save:
+        repairs.insert(0, "its last save was cut short, and was read as far as it goes")
+    reader.journal.size = len(content)
+    journal = reader.journal if content.endswith(b"\n") and not repairs else None
+    saves = reader.journal.saves if reader.is_sound_up_to_last_save else None
+    return Decoded(session, repairs, reader.has_lost_text or not reader.is_at_a_save, journal, saves)

@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import math
+import os
 import secrets
 import shutil
 import time
@@ -17,10 +18,12 @@ from gpt2_play.app.state.document.session import EXAMPLE_PROMPT, Session
 from gpt2_play.engine.errors import PlayError, describe
 from gpt2_play.engine.storage import MEBIBYTE, read_limited, replacing, sessions_folder
 
-from .session_format import Encoder, Snapshot, title_of
-from .session_reader import Decoded, NewerFormat, decode
+from .journal import Journal
+from .repairs import Decoded, NewerFormat
+from .session_format import VERSION, Snapshot, summary_of
+from .session_reader import decode
 
-FULL = 256 * MEBIBYTE  # some 600,000 tokens; past it the model writes no more
+FULL = 256 * MEBIBYTE  # some 900,000 tokens; past it the model writes no more
 SIZE_LIMIT = 2 * FULL  # for reading, so that a full session still saves and opens
 SPARE_EVERY = 30.0  # seconds
 
@@ -33,7 +36,7 @@ class Listed(NamedTuple):
     def title(self) -> str:
         try:
             with self.path.open("rb") as file:
-                return title_of(file.readline(MEBIBYTE)) or self.path.name
+                return summary_of(file)[0] or self.path.name
         except OSError:
             return self.path.name
 
@@ -53,15 +56,38 @@ def spare_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.last-good")
 
 
+def _add_to(path: Path, size: int, content: bytes) -> None:
+    """All of it or, if the disk fills, none."""
+    try:
+        with path.open("r+b") as file:
+            path.chmod(0o600)
+            file.seek(size)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.truncate(path, size)
+        raise
+
+
+def _begins_with(path: Path, beginning: Path) -> bool:
+    with path.open("rb") as whole, beginning.open("rb") as part:
+        return all(whole.read(len(chunk)) == chunk for chunk in iter(lambda: part.read(MEBIBYTE), b""))
+
+
 class SessionStore:
     """The file that one running copy saves to. A lock, which dies with the process, keeps other copies off it."""
 
     def __init__(self, path: Path | None = None) -> None:
         self.path = (path or sessions_folder() / new_name()).resolve()
         self.is_full = False
-        self.set_aside_as: Path | None = None  # where a damaged file goes before it is replaced
+        self.set_aside_as: Path | None = None  # where a damaged or older file goes before it is replaced
         self._lock = FileLock(self.path.with_name(f".{self.path.name}.lock"), thread_local=False)
-        self._encoder = Encoder()
+        self._session: Session | None = None  # that the journal is of
+        self._journal = Journal()
+        self._unwritten = b""  # by a save that failed
+        self._spare_size: int | None = None  # how much of the file the spare is known to hold
         self._writer = ThreadPoolExecutor(1, "autosave")
         self._spare_at = -math.inf
         self._is_spare_behind = False
@@ -85,34 +111,74 @@ class SessionStore:
         for partial in folder.glob(f".{glob.escape(self.path.name)}.*.part"):  # left by a kill
             partial.unlink()
 
-    def save(self, session: Session) -> Future[None]:
-        return self._writer.submit(self._write, Snapshot.of(session))
+    def go_on_from(self, session: Session | None, journal: Journal) -> None:
+        """The file holds this session, whole, so changes can be added to it. With None, it must be written anew."""
+        self._session, self._journal = session, journal
 
-    def _write(self, snapshot: Snapshot) -> None:
-        parts = self._encoder.encode(snapshot)
-        self.is_full = sum(map(len, parts)) > FULL
+    def save(self, session: Session) -> Future[None]:
+        return self._writer.submit(self._write, session, Snapshot.of(session))
+
+    def _write(self, session: Session, snapshot: Snapshot) -> None:
         try:
             self._take()
+            must_forget = snapshot.erasures != self._journal.erasures
+            if session is not self._session or must_forget or not self._is_as_we_left_it():
+                self._rewrite(session, snapshot)
+                self._spare_at = -math.inf if must_forget else self._spare_at
+            else:
+                self._append(snapshot)
         except OSError as error:
             raise PlayError(f"Cannot write {self.path}: {error.strerror or 'it is open in another window'}") from error
-        if self.set_aside_as:
-            self._copy_to(self.set_aside_as)
-            self.set_aside_as = None
-        with replacing(self.path, is_private=True) as file:
-            file.writelines(parts)
+        if self._journal.is_wasteful:
+            with contextlib.suppress(PlayError):  # all is saved, though the disk has no room for a second file
+                self._rewrite(session, snapshot)
+        self.is_full = self._journal.size > FULL
         self._is_spare_behind = True
         if time.monotonic() > self._spare_at + SPARE_EVERY:
             self._keep_spare()
+
+    @property
+    def _size(self) -> int:
+        return self._journal.size - len(self._unwritten)
+
+    def _is_as_we_left_it(self) -> bool:
+        return self.path.is_file() and self.path.stat().st_size == self._size
+
+    def _append(self, snapshot: Snapshot) -> None:
+        session, self._session = self._session, None  # a fault half way must not leave the journal ahead of the file
+        self._unwritten += b"".join(self._journal.changes(snapshot))
+        self._session = session
+        _add_to(self.path, self._size, self._unwritten)
+        self._unwritten = b""
+
+    def _rewrite(self, session: Session, snapshot: Snapshot) -> None:
+        if self.set_aside_as and self.path.exists():
+            self._copy_to(self.set_aside_as)
+        self.set_aside_as = None
+        journal = Journal(saves=self._journal.saves)
+        with replacing(self.path, is_private=True) as file:
+            file.writelines(journal.whole(snapshot))
+        self._session, self._journal, self._unwritten, self._spare_size = session, journal, b"", None
 
     def _copy_to(self, target: Path) -> None:
         with self.path.open("rb") as source, replacing(target, is_private=True) as file:
             shutil.copyfileobj(source, file)
 
     def _keep_spare(self) -> None:
-        self._spare_at = time.monotonic()
+        """It too is only added to, once it is known to begin as the file does."""
+        spare, known = spare_of(self.path), self._spare_size
+        self._spare_at, self._spare_size = time.monotonic(), None
         with contextlib.suppress(PlayError, OSError):  # the session itself is saved, and the older spare stays
-            self._copy_to(spare_of(self.path))
-            self._is_spare_behind = False
+            if not self._is_as_we_left_it():
+                return
+            size = spare.stat().st_size if spare.exists() else None
+            if size is not None and (size == known or _begins_with(self.path, spare)):
+                with self.path.open("rb") as file:
+                    file.seek(size)
+                    _add_to(spare, size, file.read())
+            else:
+                self._copy_to(spare)
+            self._spare_size, self._is_spare_behind = self._size, False
 
     def close(self) -> None:
         self._writer.shutdown()
@@ -135,12 +201,16 @@ def _decode(path: Path) -> Decoded:
         raise PlayError(error.strerror) from error
 
 
-def _size(session: Session) -> int:
-    return len(session.story.tree.nodes) + len(session.chat.tree.nodes)
+def _has_more(own: Decoded, spare: Decoded) -> bool:
+    if own.saves is not None and spare.saves is not None:
+        return own.saves >= spare.saves
+    trees = [(each.session.story.tree, each.session.chat.tree) for each in (own, spare)]
+    own_size, spare_size = (len(story.nodes) + len(chat.nodes) for story, chat in trees)
+    return own_size > spare_size
 
 
-def _recover(path: Path) -> tuple[Session, list[str]]:
-    """The session and its repairs: from the file or, if that has lost more, from its last good copy."""
+def _recover(path: Path) -> Decoded:
+    """From the file or, if that has lost more, from its last good copy."""
     own: Decoded | None = None
     try:
         own = _decode(path)
@@ -150,22 +220,23 @@ def _recover(path: Path) -> tuple[Session, list[str]]:
         if not spare_of(path).exists():
             raise
     if own and not own.has_lost_text:
-        return own.session, own.repairs
+        return own
     try:
         spare = _decode(spare_of(path))
     except PlayError:
         if own is None:
             raise
-        return own.session, own.repairs
-    if own and _size(own.session) > _size(spare.session):
-        return own.session, own.repairs
+        return own
+    if own and _has_more(own, spare):
+        return own
     saved_at = datetime.fromtimestamp(spare_of(path).stat().st_mtime)
-    return spare.session, [f"this is its last good copy, of {saved_at:%Y-%m-%d %H:%M:%S}", *spare.repairs]
+    repairs = [f"this is its last good copy, of {saved_at:%Y-%m-%d %H:%M:%S}", *spare.repairs]
+    return spare._replace(repairs=repairs, journal=None)
 
 
 def read_session(path: Path) -> Session:
     """Only to look at, so it takes no lock and changes no file."""
-    return _recover(path)[0]
+    return _recover(path).session
 
 
 def open_session(path: Path, prompt: str = EXAMPLE_PROMPT) -> Opened:
@@ -173,18 +244,23 @@ def open_session(path: Path, prompt: str = EXAMPLE_PROMPT) -> Opened:
     store = SessionStore(path)
     is_ours = store.take()
     try:
-        session, repairs = _recover(store.path) if path.exists() else (Session.new(prompt), [])
+        found = _recover(store.path) if path.exists() else Decoded(Session.new(prompt), [], False)
     except PlayError as error:
         store.close()
         raise PlayError(f"Cannot open {path}, which is left untouched: {describe(error)}") from error
-    notices = [f"{path.name} was damaged, and is repaired: {'; '.join(repairs)}."] if repairs else []
+    notices = [f"{path.name} was damaged, and is repaired: {'; '.join(found.repairs)}."] if found.repairs else []
     if not is_ours:
         store = SessionStore()
         notices.append(f"{path.name} is open in another window or is read-only, so this is a copy of it.")
-    elif repairs:
+    elif found.repairs:
+        store.go_on_from(None, Journal(saves=found.saves or 0))
         store.set_aside_as = store.path.with_name(f"{store.path.name}.damaged-{datetime.now():%Y%m%d-%H%M%S}")
         notices.append(f"The file as it was goes to {store.set_aside_as.name}.")
-    return Opened(session, store, " ".join(notices) or None)
+    elif found.version < VERSION:
+        store.set_aside_as = store.path.with_name(f"{store.path.name}.format-{found.version}")
+    elif found.journal:
+        store.go_on_from(found.session, found.journal)
+    return Opened(found.session, store, " ".join(notices) or None)
 
 
 def open_latest(prompt: str = EXAMPLE_PROMPT) -> Opened:

@@ -81,9 +81,11 @@ class Scene:
 
 def _own_token(place: Place) -> int | None:
     """The id at the cursor, if it is one of this model's."""
-    tokens, origin = place.branch.tokens, place.owner.origin  # typed text has none while it is scored anew
+    if place.position >= len(place.branch.tokens):
+        return None
+    origin = place.branch.origin_at(place.position)  # typed text has none while it is scored anew
     is_foreign = origin and place.info and origin.vocabulary != place.info.vocabulary
-    return None if place.position >= len(tokens) or is_foreign else tokens[place.position].id
+    return None if is_foreign else place.branch.tokens[place.position].id
 
 
 class Inside:

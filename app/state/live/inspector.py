@@ -1,7 +1,7 @@
 """Keeps the odds at the cursor, and the scores of typed text, in step with the branch that is shown."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from gpt2_play.engine.protocol.tokens import Alternative, Token
 from . import misfits
 from .disclosure import Disclosure
 from .jobs import Jobs
+from .rescoring import Rescorer
 
 WHILE_STREAMING = 0.2  # seconds between the odds of a stream's newest token; nobody reads more
 NOT_SENT = "This text has not been sent to the server. It goes when you generate or step."
@@ -62,7 +63,7 @@ class BeingScored(NamedTuple):
 
 def why_no_odds(branch: Branch, index: int) -> str | None:
     is_end = index == len(branch.tokens)
-    if branch.is_inside_character(index) and branch.owners[index].origin is None:
+    if branch.is_inside_character(index) and branch.origin_at(index) is None:
         return "Reading the text…"
     turn = branch.turn_at(index)
     if turn is None:
@@ -93,6 +94,7 @@ class Inspector:
     def __init__(self, jobs: Jobs, disclosure: Disclosure) -> None:
         self._jobs = jobs
         self._disclosure = disclosure
+        self._rescorer = Rescorer(jobs, disclosure)
         self.odds = Odds()
         self.problem = ""  # why typed text has no scores
         self._asked: Question | None = None
@@ -113,13 +115,23 @@ class Inspector:
     def ask_again(self) -> None:
         self._asked = None
 
-    def forget_scores(self, branches: Iterable[Branch]) -> None:
+    def wait_for_typing(self) -> None:
+        """The odds on show were for another text, and the next key would outdate any new ones."""
+        for channel in ("score", "rescore", "inspect"):
+            self._jobs.cancel(channel)
+        self._asked = None
+        self.odds = Odds(note="The odds follow when you pause.")
+
+    def forget_scores(self, branches: Sequence[Branch]) -> None:
         """A checkpoint that is opened again may have changed under the same name."""
+        for branch in branches:
+            branch.forget_scores()
         for tree in {branch.tree for branch in branches}:
             for node in tree.nodes:
                 if node.text is not None:
                     node.origin = None
         self._jobs.cancel("score")
+        self._jobs.cancel("rescore")
         self._asked = None
         self.problem = ""
 
@@ -127,6 +139,7 @@ class Inspector:
         """One question is out at a time, so a held key or a dragged slider never builds a queue."""
         if is_running:
             self._jobs.cancel("score")  # it would take turns with the tokens that people are waiting for
+            self._jobs.cancel("rescore")
         elif info:
             self._score_typed(branch, info)
         if not wants_odds:  # none are kept, so that no command acts on those of another token
@@ -161,7 +174,7 @@ class Inspector:
 
     def _answer(self, branch: Branch, question: Question) -> None:
         index, token, info = question.position, question.token, question.info
-        origin = question.origin if token else None
+        origin = branch.origin_at(index) if token else None
         odds = Odds(index, token, origin, prompt=branch.prompt(index))
         if reason := why_no_odds(branch, index):
             self.odds = replace(odds, note=reason)
@@ -210,6 +223,7 @@ class Inspector:
                 up_to_its_end = branch.prompt(branch.start_of(node.depth))
                 self._score(node, origin, ScoreSpan(branch.setup.model, up_to_its_end, bos, edits))
             return
+        self._rescorer.follow(branch, origin)
 
     def _score(self, node: Node, origin: Origin, request: ScoreSpan) -> None:
         text = node.text

@@ -21,6 +21,7 @@ from gpt2_play.engine.protocol.steps import Controls
 from gpt2_play.engine.worker.thread import Worker
 
 from . import comparison, misfits
+from .desk import Desk
 from .disclosure import Disclosure
 from .file_scores import FileScores
 from .inside import Inside
@@ -58,6 +59,7 @@ class Playground:
     def _adopt(self, opened: Opened) -> None:
         self.session = opened.session
         self.autosave = Autosave(opened.session, opened.store)
+        self.desk: Desk | None = None  # while the story is being written in
         self._editors: dict[Branch, BranchEditor] = {}
         if opened.notice:
             self.problems.append(opened.notice)
@@ -86,7 +88,14 @@ class Playground:
         if tab != "inside":
             self.inside.leave()
             self.text_tab = "play" if tab == "score" else tab
+        if tab != "play":
+            self.leave_desk()
         self.tab = tab
+
+    def leave_desk(self) -> None:
+        if self.desk and not self.is_running:
+            self.desk.settle()
+        self.desk = None
 
     def choose_column(self, number: int) -> None:
         self._chosen_column = number
@@ -121,7 +130,9 @@ class Playground:
         """The editor of a branch, once the model has stopped writing."""
         self.stop()
         self.autosave.note_change()
-        branch = branch or self.active
+        return self.editor_of(branch or self.active)
+
+    def editor_of(self, branch: Branch) -> BranchEditor:
         if branch not in self._editors:
             self._editors[branch] = BranchEditor(branch)
         return self._editors[branch]
@@ -329,6 +340,10 @@ class Playground:
         if self.tab == "compare":
             comparison.mark_parting(self.session.columns)
         self.file_scores.sync()
+        if self.desk:
+            has_news |= self.desk.follow(self.is_running)
+            if self.desk.is_typing:
+                return has_news or has_saving_news
         self.inspector.follow(self.active, self.info, self.is_running, wants_odds=self.tab != "inside")
         if self.tab == "inside":
             has_news |= self.inside.follow(self.active, self.info, self.is_running, self.inspector.is_splitting)
@@ -347,6 +362,8 @@ class Playground:
 
     @property
     def is_at_rest(self) -> bool:
+        if self.desk and self.desk.is_typing:
+            return False
         return self.jobs.is_idle and self.autosave.is_at_rest and not self.inside.is_waiting
 
     def close(self) -> None:

@@ -74,3 +74,4 @@ def erase(playground: Playground, lost: Recoverable) -> None:
         lost.branch.tree.purge(lost.source)
     else:
         playground.keep_draft(lost.source, "")
+        lost.branch.tree.erasures += 1  # or the file would still hold it as it was typed

@@ -11,7 +11,7 @@ from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.events import Inspected
 from gpt2_play.engine.protocol.tokens import INSPECTED_ALTERNATIVES, RECORDED_ALTERNATIVES, Alternative, Token
 
-from . import comparison
+from . import comparison, revising
 from .playground import Playground
 from .whole_words import WholeWordsRun
 
@@ -29,6 +29,8 @@ def _check_can_continue(branch: Branch, index: int) -> None:
 def generate(playground: Playground, length: int | None = None, new_seed: bool = True) -> None:
     """Go on from the end of the active branch."""
     branch, editor = playground.active, playground.edit()
+    if playground.desk:
+        playground.desk.make_way(at_caret=False)
     editor.mark_undo()
     if branch is playground.session.chat:
         turn = branch.turn_at(len(branch.tokens))
@@ -56,7 +58,9 @@ def another(playground: Playground) -> None:
     """Sample again with a new seed, from the cursor or else from where the last seed began."""
     branch, editor = playground.active, playground.edit()
     playground.check_edits(branch.setup)
-    if branch.cursor is not None and not branch.is_typed(branch.cursor):
+    if playground.desk and playground.desk.manuscript.caret < len(playground.desk.manuscript.text):
+        playground.desk.make_way(at_caret=True)
+    elif branch.cursor is not None and not branch.is_typed(branch.cursor):
         _check_can_continue(branch, branch.cursor)
         editor.go_to(editor.anchor(branch.cursor))
     elif (seed := _seed(branch.head)) is not None:
@@ -133,8 +137,9 @@ def editable(branch: Branch, turn: Node | None) -> tuple[int, int]:
 
 def rewrite(playground: Playground, branch: Branch, turn: Node | None, text: str) -> None:
     """An edited message gets a new reply."""
-    has_changed = playground.edit(branch).rewrite(*editable(branch, turn), text)
-    if has_changed and turn and turn.role == "user":
+    if turn is None:
+        revising.manuscript(playground, branch).rewrite(text, spares_prompt=True)
+    elif playground.edit(branch).rewrite(*editable(branch, turn), text) and turn.role == "user":
         generate(playground)
 
 

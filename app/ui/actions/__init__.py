@@ -5,7 +5,21 @@ from functools import partial
 
 from gpt2_play.app.ui.host import Host
 
-from . import chatting, choosing, comparing, edits, finding, keeping, looking, reading, scoring, sharing, text, words
+from . import (
+    chatting,
+    choosing,
+    comparing,
+    edits,
+    finding,
+    keeping,
+    looking,
+    reading,
+    revising,
+    scoring,
+    sharing,
+    text,
+    words,
+)
 
 Action = Callable[[Host], Awaitable[None] | None]
 
@@ -31,6 +45,10 @@ ACTIONS: dict[str, Action] = {
     "next_sibling": text.next_sibling,
     "type_here": text.type_here,
     "edit": text.edit,
+    "edit_outside": revising.edit_outside,
+    "keep_story": revising.keep_story,
+    "open_story": revising.open_story,
+    "finish_writing": revising.finish_writing,
     "tree": finding.tree,
     "find": finding.find,
     "bookmark": finding.bookmark,
@@ -95,6 +113,7 @@ ACTIONS: dict[str, Action] = {
 
 # Commands to which a tab gives a meaning of its own.
 IN_TAB: dict[str, dict[str, Action]] = {
+    "play": {"edit": revising.write},
     "compare": {
         "generate": comparing.generate,
         "another": comparing.another,

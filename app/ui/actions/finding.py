@@ -48,7 +48,7 @@ def _ask_bookmark_name(host: Host, branch: Branch, node: Node) -> None:
 def bookmark(host: Host) -> None:
     branch = host.branch
     if branch.nodes:
-        node, keymap = branch.node_at_cursor, host.keymap
+        node, keymap = branch.node_to_bookmark, host.keymap
         _toggle_bookmark(host, branch, node)
         if node.bookmark is None:
             host.say("Bookmark removed")
@@ -59,7 +59,7 @@ def bookmark(host: Host) -> None:
 def name_bookmark(host: Host) -> None:
     branch = hold_still(host)
     if branch.nodes:
-        _ask_bookmark_name(host, branch, branch.node_at_cursor)
+        _ask_bookmark_name(host, branch, branch.node_to_bookmark)
 
 
 def tree(host: Host) -> None:

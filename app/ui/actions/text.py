@@ -4,8 +4,10 @@ from functools import partial
 
 from gpt2_play.app import display, tints
 from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.editing import BranchEditor
+from gpt2_play.app.state.document.manuscript import Manuscript
 from gpt2_play.app.state.document.tree import Node
-from gpt2_play.app.state.live import recovery, writing
+from gpt2_play.app.state.live import recovery, revising, writing
 from gpt2_play.app.ui.dialogs.dialog import Ask, Write
 from gpt2_play.app.ui.dialogs.proposals import Proposals
 from gpt2_play.app.ui.host import Host
@@ -97,13 +99,17 @@ def next_sibling(host: Host) -> None:
     _flip(host, 1)
 
 
+def _history(host: Host) -> BranchEditor | Manuscript:
+    return revising.manuscript(host.playground) if host.playground.desk else host.playground.edit(host.branch)
+
+
 def undo(host: Host) -> None:
-    if not host.playground.edit(host.branch).undo():
+    if not _history(host).undo():
         host.say("There is nothing to undo")
 
 
 def redo(host: Host) -> None:
-    if not host.playground.edit(host.branch).redo():
+    if not _history(host).redo():
         host.say("There is nothing to redo")
 
 
@@ -119,6 +125,11 @@ def delete(host: Host) -> None:
     branch = host.branch
     if (node := host.playground.edit(branch).deletable()) is None:
         raise PlayError("Put the cursor where the text should end; a whole prompt is deleted in the tree")
+    if node.parts and branch.cursor is not None:
+        words = display.counted(len(branch.text(branch.cursor).split()), "word")
+        host.playground.edit(branch).delete_from(branch.cursor)
+        host.say(f"Deleted {words}. {host.keymap.label('undo')} undoes that.")
+        return
     delete_from(host, branch, node)
 
 

@@ -40,6 +40,6 @@ class View(Vertical):
             parts.append(f"{kind} {siblings.index(fork) + 1}/{len(siblings)}")
         if branch.head.live_children:
             parts.append(f"{self.keymap.label('next_sibling')} shows what followed")
-        elif nats := branch.cost():
+        elif all(map(branch.is_scored, branch.segments)) and (nats := branch.cost()):
             parts.append(f"{display.bits(nats):,.0f} bits")
         return " · ".join(parts)

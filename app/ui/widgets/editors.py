@@ -11,6 +11,7 @@ from textual.widgets.text_area import Location
 
 from gpt2_play.app import display
 from gpt2_play.app.state.document.session import LONGEST_TEXT, Session, checked_text
+from gpt2_play.app.state.live.revising import story_left_behind
 from gpt2_play.app.ui.keys import Keymap
 from gpt2_play.app.ui.messages import Refused
 
@@ -23,11 +24,15 @@ CONTROLS = {code: display.visible(chr(code)) for code in (*range(9), *range(11, 
 CONTROLS |= dict.fromkeys(range(128, 160), "�")
 
 
-def _overlooked(event: events.Key) -> str:
+def overlooked(event: events.Key) -> str:
     """A typed character that Textual would drop as unprintable: a no-break or wide space, or a joiner."""
     character = event.character or ""
     is_text = len(character) == 1 and unicodedata.category(character) not in ("Cc", "Cs")
     return character if is_text and not event.is_printable else ""
+
+
+def pasted_text(event: events.Paste) -> str:
+    return event.text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 class Field(Input):
@@ -55,7 +60,7 @@ class Field(Input):
             super().replace(text, start, end)
 
     def on_key(self, event: events.Key) -> None:
-        if character := _overlooked(event):
+        if character := overlooked(event):
             self.replace(character, *self.selection)
 
     def on_paste(self, event: events.Paste) -> None:
@@ -101,13 +106,13 @@ class Editor(TextArea):
         return row, graphemes.end_after(line, column)
 
     async def on_key(self, event: events.Key) -> None:
-        if character := _overlooked(event):
+        if character := overlooked(event):
             self.replace(character, *self.selection, maintain_selection_offset=False)
 
     def on_paste(self, event: events.Paste) -> None:
         event.prevent_default()
         event.stop()
-        pasted = event.text.replace("\r\n", "\n").replace("\r", "\n")
+        pasted = pasted_text(event)
         if len(pasted) + len(self.text) - len(self.selected_text) > LONGEST_TEXT:
             self.post_message(Refused(f"That paste would pass the limit of {LONGEST_TEXT:,} characters"))
         else:
@@ -146,6 +151,10 @@ class PromptEditor(SessionEditor):
         self._count_tokens(session)
         if session.prompt.endswith(" ") and session.prompt.strip(" "):
             problem = f"a last space derails it: {self._keymap.label('trim_prompt')} trims"
+        if story_left_behind(session.story):
+            problem = " · ".join(
+                filter(None, [problem, f"tab, then {self._keymap.label('keep_story')}, keeps the story"])
+            )
         set_titles(self, self._title, problem)
 
     def _count_tokens(self, session: Session) -> None:

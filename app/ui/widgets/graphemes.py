@@ -4,7 +4,7 @@ LOOK_AROUND = 64  # code points; far more than any real character has
 
 
 def _lengths(text: str) -> list[int]:
-    if text.isascii():
+    if text.isascii() and "\r" not in text:
         return [1] * len(text)
     import regex
 

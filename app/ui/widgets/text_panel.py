@@ -24,7 +24,7 @@ LONGEST_LABEL = 24  # bytes, as text that no model has read yet is one token
 
 
 def _provenance(branch: Branch, index: int) -> str:
-    node = branch.owners[index]
+    node = branch.authors[index]
     if node.text is not None or node.origin is None:
         return "" if node.role else "typed"
     if (settings := node.origin.settings) is None:
@@ -106,7 +106,7 @@ class TextPanel(Vertical):
         provenance = ""
         if isinstance(passage, Branch):
             provenance = _provenance(passage, index)
-            if passage.owners[index].is_bookmarked:
+            if passage.owners[index].is_bookmarked or passage.authors[index].is_bookmarked:
                 label = f"★ {label}"
         numbers = given or " · ".join(display.token_numbers(token))
         parts = [(f"{label} ", inks.accent)]

@@ -12,7 +12,7 @@ from textual.strip import Strip
 from gpt2_play.app.state.document.passage import Passage
 from gpt2_play.app.tints import PROBABILITY, Scale
 from gpt2_play.app.ui import keys
-from gpt2_play.app.ui.messages import CursorMoved
+from gpt2_play.app.ui.messages import CursorMoved, WritingAsked
 from gpt2_play.app.ui.themes import Inks, inks_of
 
 from .lines import strip_of
@@ -70,7 +70,15 @@ class TokenView(ScrollView, can_focus=True):
         drawn_lines = len(layout.lines)
         width = max(self.scrollable_content_region.width - 1, NARROWEST)
         changed = layout.update(passage, width, afresh)
-        look = (self._scale, inks_of(self), passage.marked, passage.unseen, self.has_focus, self.size)
+        look = (
+            self._scale,
+            inks_of(self),
+            passage.marked,
+            passage.unseen,
+            passage.rescorings,
+            self.has_focus,
+            self.size,
+        )
         if look != self._look:
             self._look = look
             changed = 0
@@ -199,6 +207,13 @@ class TokenView(ScrollView, can_focus=True):
     def on_click(self, event: events.Click) -> None:
         if (offset := event.get_content_offset(self)) is not None and self.tokens_layout.lines:
             self.action_jump(self.tokens_layout.token_at(offset.y + self.scroll_offset.y, offset.x))
+            if event.chain == 2:
+                self.post_message(WritingAsked())
+
+    @property
+    def row_of_cursor(self) -> int:
+        """On the screen."""
+        return self.region.y + self._cursor.line - self.scroll_offset.y
 
 
 class ColumnTokens(TokenView):
