@@ -199,6 +199,20 @@ async def test_notes_change_the_odds_outlast_a_restart_and_stay_out_of_exports(t
     assert [token["id"] for token in again["samples"][0]["tokens"]] == written
 
 
+async def test_a_revised_story_is_searched_in_both_versions_and_scored_under_the_notes(tiny):
+    async with playing(tiny, prompt="Once") as d:
+        story = d.session.story
+        await d.burst("tab", "e", " a fox ran", "escape", "ctrl+t")
+        await d.burst("slash", "fox", "enter", "e", "red ", "escape", "n", "Ada", "ctrl+s")
+        await d.until(lambda: d.playground.is_at_rest)
+        await d.burst("slash", "red fox", "enter")
+        token = story.tokens[story.cursor]
+        assert story.text(story.cursor).startswith("red fox ran") and d.odds.prompt[0] == Notes("Ada")
+        assert [each.logprob for each in d.odds.alternatives if each.id == token.id] == [token.logprob]
+        await d.burst("slash", "a fox", "enter")
+        assert story.text().startswith("Once a fox ran")
+
+
 async def test_notes_that_do_not_fit_are_refused_and_kept(tiny):
     async with playing(tiny) as d:
         await d.burst("tab", "n", "z" * 47)

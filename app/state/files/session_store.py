@@ -36,7 +36,8 @@ class Listed(NamedTuple):
     def title(self) -> str:
         try:
             with self.path.open("rb") as file:
-                return summary_of(file)[0] or self.path.name
+                opening, name = summary_of(file)
+                return name or opening or self.path.name
         except OSError:
             return self.path.name
 

@@ -86,7 +86,7 @@ class SessionBrowser(Browser[Entry]):
         named, others = [], []
         for listed, title in self._titles_on_disk.items():
             contents = self._sessions.library.contents(listed)
-            entry = Entry(listed, contents.name if contents and contents.name else title, contents)
+            entry = Entry(listed, title, contents)
             if sought is None or sought.search(f"{entry.title}\0{listed.saved_at:%Y-%m-%d}"):
                 named.append(entry)
             elif sought and contents and (excerpt := contents.find(sought)):
