@@ -146,3 +146,12 @@ def test_what_a_later_release_adds_is_kept_unless_it_is_needed():
 def test_a_byte_order_mark_and_crlf_make_no_difference():
     session, repairs, *_ = decode(b"\xef\xbb\xbf" + WHOLE.replace(b"\n", b"\r\n"))
     assert repairs == [] and saved(session) == saved(decode(WHOLE).session)
+
+
+def test_a_save_with_no_change_adds_nothing_and_makes_it_the_latest():
+    session, store = Session.new("words"), SessionStore()
+    store.save(session).result()
+    before = store.path.read_bytes()
+    os.utime(store.path, (1, 1))
+    store.save(session).result(), store.close()
+    assert store.path.read_bytes() == before and store.path.stat().st_mtime > 1

@@ -151,6 +151,7 @@ class SessionStore:
         self._session = session
         _add_to(self.path, self._size, self._unwritten)
         self._unwritten = b""
+        self.path.touch()  # even with no change, as the next launch opens the latest
 
     def _rewrite(self, session: Session, snapshot: Snapshot) -> None:
         if self.set_aside_as and self.path.exists():
