@@ -118,7 +118,7 @@ def examples(texts: Sequence[str]) -> str:
     if not texts:
         return "none"
     first = texts[0] if len(texts[0]) <= LONGEST_EXAMPLE else texts[0][: LONGEST_EXAMPLE - 1].rstrip() + "…"
-    return f"“{first}” +{len(texts) - 1}" if len(texts) > 1 else f"“{first}”"
+    return f"“{first}” and {len(texts) - 1:,} more" if len(texts) > 1 else f"“{first}”"
 
 
 def setting(name: str, value: Any) -> str:

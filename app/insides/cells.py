@@ -35,6 +35,8 @@ class Picture(NamedTuple):
     notes: Sequence[Row] = ()  # under the rows, where there is room
     chosen_row: int = 0  # which is kept in sight
     flows: bool = False  # its rows are running text, to be wrapped
+    marks: str = ""  # what they mean, for the title where the notes have no room
+    hidden_columns: tuple[int, int] = (0, 0)  # to the left, and to the right
 
 
 def heat(value: float, largest: float) -> int:

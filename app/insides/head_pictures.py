@@ -33,6 +33,8 @@ LEAST_GAZE = 0.2  # of a head's attention, for its cell to name a word
 NAMED_EVERY = 4
 LOOKED_AT = 6  # tokens that are listed for a head
 KIND_MARKS = {"previous token": "←", "duplicate": "=", "induction": "→"}
+KIND_WORDS = {"previous token": "looks one back", "duplicate": "finds a repeat", "induction": "continues a repeat"}
+OTHER_PARTS = {"embedding": "the last token itself", "steering": "steering", "biases": "fixed offsets"}
 KIND_MEANINGS = {
     "previous token": "On random text, it looks one token back.",
     "duplicate": "On random text, it finds the same token earlier.",
@@ -79,7 +81,8 @@ def _map(
 ) -> Picture:
     each = min(max((width - LAYER_WIDTH) // len(columns), 1), widest)
     place = columns.index(chosen.unit) if chosen and chosen.unit in columns else 0
-    shown = [columns[column] for column in window(len(columns), (width - LAYER_WIDTH) // each, place)]
+    in_sight = window(len(columns), (width - LAYER_WIDTH) // each, place)
+    shown, hidden = [columns[column] for column in in_sight], (in_sight.start, len(columns) - in_sight.stop)
     rows = []
     for layer in reversed(range(found.insides.layers)):
         cells = [layer_label(layer, chosen is not None and layer == chosen.layer)]
@@ -93,7 +96,7 @@ def _map(
             cells.append(cell._replace(is_chosen=part == chosen, stands_for=part.name))
         rows.append(cells)
     chosen_row = found.insides.layers - 1 - chosen.layer if chosen else 0
-    return Picture("", "", rows, _column_names(shown, each), chosen_row=chosen_row)
+    return Picture("", "", rows, _column_names(shown, each), chosen_row=chosen_row, hidden_columns=hidden)
 
 
 def _signed_map(found: Findings, values: Mapping[str, float], width: int, chosen: Part | None) -> Picture:
@@ -134,9 +137,9 @@ def pushes(found: Findings, width: int, chosen: Part | None = None) -> Picture:
     about = f"Each part's push for {aim(found)} (+) or against (−). "
     about += "Heads fetch from earlier words, and an MLP adds what it knows."
     drawn = _signed_map(found, parts, width, chosen)
-    rest = ", ".join(f"{name} {signed(value)}" for name, value in parts.items() if name.isalpha())
-    total = [Cell(f"With {rest}, they add up to {signed(sum(parts.values()))}.", "muted")]
-    return drawn._replace(title="Heads and MLPs", about=about, notes=[*drawn.notes, total])
+    total = [Cell("All parts add up to ", "muted"), Cell(signed(sum(parts.values()))), Cell(", with these:", "muted")]
+    rest = ", ".join(f"{words} {signed(parts[name])}" for name, words in OTHER_PARTS.items() if name in parts)
+    return drawn._replace(title="Heads and MLPs", about=about, notes=[*drawn.notes, total, [Cell(rest, "muted")]])
 
 
 def when_off(found: Findings, width: int, chosen: Part | None = None) -> Picture:
@@ -157,19 +160,25 @@ def gazes(found: Findings, width: int, chosen: Part | None = None) -> Picture:
         weight, piece = weights[part.layer][part.unit], pieces[positions[part.layer][part.unit]]
         kind = found.head_kinds.get(part.name)
         mark = KIND_MARKS[kind.name] if kind else ""
-        hint = f"{part.name} {token_label(piece)} {weight:.0%}" + (f", {kind.name}" if kind else "")
+        hint = f"{part.name} {token_label(piece)} {weight:.0%}" + (f", {KIND_WORDS[kind.name]}" if kind else "")
         if weight < LEAST_GAZE:
             return Cell(mark or "·", "muted" if mark else "faint", each, "center", hint=hint)
         level = max(round(weight * HOTTEST), 1)
         if each < WORD_WIDTH:
             return Cell(mark or ("●" if level > HOTTEST // 2 else "•"), "accent", each, "center", level, hint=hint)
-        return Cell(mark + word(piece), "accent", each, "center", level, hint=hint)
+        label = mark + word(piece)
+        gap = " " if len(label) >= each else ""  # from the cell before
+        return Cell(gap + label, "accent", each, "center", level, hint=hint)
 
-    about = "The word that each head looks at most. A head fetches from earlier words; a dot is one that is resting."
+    about = (
+        "The word that each head looks at most. A head fetches from earlier words; a dot is one with nothing to fetch."
+    )
     legend = [Cell("a glance ", "muted"), *ramp("accent"), Cell(" all its attention", "muted")]
-    kinds = [Cell(f"{mark} {name}   ", "muted") for name, mark in KIND_MARKS.items()]
+    marks = "  ".join(f"{mark} {KIND_WORDS[name]}" for name, mark in KIND_MARKS.items()) if found.head_kinds else ""
     drawn = _map(found, list(range(found.insides.heads)), width, WIDEST_WORD, chosen, draw)
-    return drawn._replace(title="Attention", about=about, legend=legend, notes=[kinds] if found.head_kinds else [])
+    return drawn._replace(
+        title="Attention", about=about, legend=legend, notes=[[Cell(marks, "muted")]] if marks else [], marks=marks
+    )
 
 
 def weights_of(found: Findings, head: Part) -> list[float]:
@@ -184,25 +193,28 @@ def part_facts(found: Findings, part: Part) -> list[tuple[str, Cell]]:
     if found.edits.has_off(part):
         facts = [("switched", Cell("off", "hurts"))]
     if kind := found.head_kinds.get(part.name):
-        facts.append(("", Cell(kind.name, "accent")))
+        facts.append(("", Cell(f"{KIND_MARKS[kind.name]} {KIND_WORDS[kind.name]}", "accent")))
     return facts
 
 
 def one_part(found: Findings, width: int, part: Part) -> Picture:
-    rows: list[Row] = [[Cell(name or "kind", "muted", 10), cell] for name, cell in part_facts(found, part)]
+    rows: list[Row] = [[Cell(name, "muted", 10 if name else 0), cell] for name, cell in part_facts(found, part)]
     if part.unit == MLP:
         return Picture(f"MLP {part.layer}", "It looks at no other word. It adds what it knows.", rows)
     weights = weights_of(found, part)
-    label_width = min(max(width // 2 - 4, 4), 14)
-    bar_width = min(max(width - label_width - 11, 1), 30)
-    rows += [[], [Cell("looks at", "muted", label_width), Cell("back", "muted", 5, "right")]]
+    label_width = min(max(width // 2 - 2, 4), 18)
+    bar_width = min(max(width - label_width - 12, 1), 30)
+    rows += [[], [Cell("looks at", "muted", label_width + bar_width + 1), Cell("tokens back", "muted")]]
+    notes = []
     for position in heapq.nlargest(LOOKED_AT, range(len(weights)), key=weights.__getitem__):
         if (weight := weights[position]) >= 0.005:
-            label = token_label(found.insides.pieces[position]) if position else "(rests)"
+            label = token_label(found.insides.pieces[position]) if position else "first token"
             share = Cell(f"{weight:.0%} ", "text" if position else "muted", 6, "right")
-            drawn = Cell(bar(weight, bar_width), "accent" if position else "faint")
-            back = Cell(str(len(weights) - position), "muted", 5, "right")
-            rows.append([Cell(label, share.ink, label_width), back, share, drawn])
+            drawn = Cell(bar(weight, bar_width), "accent" if position else "faint", bar_width)
+            back = Cell(f"{len(weights) - position:,}", "muted", 6, "right")
+            rows.append([Cell(label, share.ink, label_width), share, drawn, back])
+            if not position:
+                notes = [[Cell("With nothing to fetch, it", "muted")], [Cell("looks at the first token.", "muted")]]
     kind = found.head_kinds.get(part.name)
     about = KIND_MEANINGS[kind.name] if kind else "Its push on the target, and where it looks."
-    return Picture(f"Head {part.name}", about, rows)
+    return Picture(f"Head {part.name}", about, rows, notes=notes)

@@ -10,7 +10,9 @@ from .cells import HOTTEST, LAYER_WIDTH, Cell, Picture, bar, heat, ink_of, layer
 from .findings import Findings
 
 ODDS_WIDTH, RANK_WIDTH = 7, 7
-ROOMY_LENS = 60  # cells, from which the lens has more columns
+AGAINST_WIDTH = 10
+LENS_WITH_AGAINST, ROOMY_LENS = 44, 60  # cells, from which the lens has that column, and wider ones
+DIVIDER = Cell(" │ ", "faint")
 LONGEST_BAR = 30
 NARROWEST_GUESS, WIDEST_GUESS = 8, 11
 NARROWEST_TRACED, WIDEST_TRACED = 6, 8
@@ -24,34 +26,35 @@ def _row_of(found: Findings, layer: int | None) -> int:
 
 
 def lens(found: Findings, width: int, chosen: int | None = None) -> Picture:
+    """The guess comes last, behind a rule, so that no number is taken for its own."""
     insides = found.insides
-    target, is_roomy = token_label(insides.target.piece), width >= ROOMY_LENS
-    against = insides.against if is_roomy else None
-    guess_width = 14 if is_roomy else 9
-    beside_bar = LAYER_WIDTH + guess_width + 1 + ODDS_WIDTH + RANK_WIDTH + (12 if against else 0)
-    bar_width = min(max(width - beside_bar, 1), LONGEST_BAR)
+    against = insides.against if width >= LENS_WITH_AGAINST else None
+    guess_width = 18 if width >= ROOMY_LENS else 9
+    numbers = ODDS_WIDTH + RANK_WIDTH + (AGAINST_WIDTH if against else 0)
+    bar_width = min(max(width - LAYER_WIDTH - numbers - len(DIVIDER.text) - guess_width, 1), LONGEST_BAR)
     highest = max(row.logprob for row in insides.lens)
 
-    header = [Cell("", width=LAYER_WIDTH), Cell("guess", "muted", guess_width + 1)]
-    header += [Cell(target, "accent", bar_width + ODDS_WIDTH), Cell("rank", "muted", RANK_WIDTH, "right")]
+    header = [Cell("", width=LAYER_WIDTH)]
+    header.append(Cell(token_label(insides.target.piece), "accent", bar_width + ODDS_WIDTH, "right"))
+    header.append(Cell("rank", "muted", RANK_WIDTH, "right"))
     if against:
-        header.append(Cell(token_label(against.piece), "hurts", 12, "right"))
+        header.append(Cell(f" {token_label(against.piece)}", "hurts", AGAINST_WIDTH, "right"))
+    header += [DIVIDER, Cell("top guess", "muted")]
     rows = []
     for layer, row in reversed(list(enumerate(insides.lens))):
         leads = row.rank == 1
         others = ", ".join(f"{token_label(each.piece)} {odds(each.logprob)}" for each in row.top)
         cells = [
             layer_label(layer, layer == chosen),
-            Cell(token_label(row.top[0].piece), "accent" if leads else "text", guess_width, hint=others),
-            Cell(" "),
             Cell(bar(math.exp(row.logprob - max(highest, -4)), bar_width), "accent" if leads else "helps", bar_width),
             Cell(odds(row.logprob), "text" if row.rank <= 10 else "muted", ODDS_WIDTH, "right"),
             Cell(f"{row.rank:,}", "accent" if leads else "muted", RANK_WIDTH, "right"),
         ]
         if against and row.against is not None:
-            cells.append(Cell(odds(row.against), "muted", 12, "right"))
-        rows.append(cells)
-    about = "Its best guess after each layer. "
+            cells.append(Cell(odds(row.against), "muted", AGAINST_WIDTH, "right"))
+        guess = Cell(token_label(row.top[0].piece), "accent" if leads else "text", guess_width, hint=others)
+        rows.append([*cells, DIVIDER, guess])
+    about = "The target's odds, layer by layer. "
     about += "A Llama tells little until late." if insides.is_like_llama else "Read it from the bottom up."
     return Picture("Layers", about, rows, header, chosen_row=_row_of(found, chosen))
 
@@ -84,12 +87,13 @@ def grid(found: Findings, width: int, chosen: int | None = None, back: int = 0) 
         ]
         for layer in reversed(range(insides.layers))
     ]
-    about = "The same, after each earlier word. A column has the guesses at what follows the word above it."
+    about = "Top guesses after each earlier word. A column has the guesses at what follows the word above it."
     if insides.is_like_llama:
         about += f" {LLAMA}"
     legend = [Cell("unsure ", "muted"), *ramp("helps")[: HOTTEST // 2], Cell(" sure", "muted")]
     note = [Cell("✓", "accent"), Cell(" marks a guess that came true.", "muted")]
-    return Picture("Layers by position", about, rows, header, legend, [note], _row_of(found, chosen))
+    drawn = Picture("Layers by position", about, rows, header, legend, [note], _row_of(found, chosen))
+    return drawn._replace(marks="✓ came true", hidden_columns=(positions.start, len(insides.ids) - end))
 
 
 def _traced(found: Findings, layer: int, position: int, width: int) -> Cell:
@@ -127,7 +131,8 @@ def trace(found: Findings, width: int, chosen: int | None = None, onward: int = 
             break
         widths[position] = needed
     columns = sorted(widths.items())
-    header = [Cell("", width=LAYER_WIDTH)]
+    hidden = min(widths, default=first), len(insides.ids) - 1 - max(widths, default=first)
+    header = [Cell(" …" if hidden[0] else "", "muted", LAYER_WIDTH)]
     for position, cells in columns:
         differs = insides.pieces[position] != other.pieces[position]
         header.append(Cell(word(insides.pieces[position]), "accent" if differs else "text", cells, "center"))
@@ -141,11 +146,11 @@ def trace(found: Findings, width: int, chosen: int | None = None, onward: int = 
     title += (
         f" · the other has {', '.join(swaps[:3])}{', …' if swaps[3:] else ''}" if swaps else " · the two are the same"
     )
-    if beyond := len(insides.ids) - 1 - max(widths, default=first):
-        title += f" · {beyond:,} more to the right"
-    ends = (
-        f"0% is the other prompt's score, {signed(other.measure)}, and 100% is this one's, {signed(insides.measure)}."
-    )
+    ends = [
+        "0% is the other prompt's answer, and 100% is this one's.",
+        f"Their measures (log-probability) are {signed(other.measure)} and {signed(insides.measure)}.",
+    ]
     if abs(insides.measure - other.measure) < LEAST_DIFFERENCE:
-        ends = "The two prompts give the target the same score, so there is little to trace."
-    return Picture(title, about, rows, header, notes=[[Cell(ends, "muted")]], chosen_row=_row_of(found, chosen))
+        ends = ["The two prompts give the target the same odds, so there is little to trace."]
+    notes = [[Cell(line, "muted")] for line in ends]
+    return Picture(title, about, rows, header, notes=notes, chosen_row=_row_of(found, chosen), hidden_columns=hidden)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from gpt2_play.app import edit_labels
+from gpt2_play.app.display import one_line
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.edits import MLP, Part
 
 from . import head_pictures, layer_pictures, text_pictures
-from .cells import Picture
+from .cells import Cell, Picture
 from .findings import Findings
 
 TELLING_HEADS = 2
@@ -25,23 +27,21 @@ def _one_head(found: Findings, width: int, head: Part) -> Iterator[Picture]:
     if head.unit != MLP:
         tints = text_pictures.by_attention(found, head)
         yield text_pictures.text(
-            found, f"Where head {head.name} looks", "Most heads rest on the first token, so it is dim.", tints
+            found,
+            f"Where head {head.name} looks",
+            "The first token is dim, as a head with nothing to fetch looks there.",
+            tints,
         )
-
-
-def _made_by(found: Findings) -> str:
-    facts = [found.model]
-    if found.edits.off:
-        facts.append(f"with {', '.join(found.edits.off)} off")
-    if found.edits.steers:
-        facts.append(f"steered at strength {found.edits.strength:g}")
-    return " · ".join(facts)
 
 
 def pictures(found: Findings, width: int, heads: Sequence[Part] = ()) -> Iterator[Picture]:
     """Those that were asked for. Attention is drawn for `heads`, or else for those that push the target most."""
-    opening = text_pictures.text(found, text_pictures.headline(found), _made_by(found))
+    made_by = " · ".join(filter(None, [found.model, edit_labels.named(found.edits)]))
+    opening = text_pictures.text(found, text_pictures.headline(found), made_by)
     yield opening._replace(notes=[text_pictures.in_short(found, width)])
+    if examples := edit_labels.all_examples(found.edits):
+        rows = [[Cell(one_line(example))] for example in examples]
+        yield Picture("Steering", "The examples that give its direction.", rows, flows=True)
     yield text_pictures.next_tokens(found, width, LISTED_TOKENS)
     if "lens" in found.asked:
         yield layer_pictures.lens(found, width)

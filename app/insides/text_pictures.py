@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gpt2_play.app.display import token_label, visible
 from gpt2_play.engine.protocol.edits import MLP, Part
+from gpt2_play.engine.protocol.insides import Source
 
 from .cells import HOTTEST, Cell, Ink, Picture, Row, bar, heat, ink_of, odds, quoted, ramp, signed, signed_legend
 from .findings import Findings
@@ -14,6 +15,11 @@ from .head_pictures import aim, telling_heads, weights_of
 LEAST_ATTENTION = 0.2  # that the strongest tint stands for
 LEAST_CHANGE = 0.5  # the same, in the measure
 LONGEST_BAR = 30
+NARROWEST_LABEL, SHORTEST_BAR = 14, 5
+FIRST_WORD = (
+    "* Without it another word comes first, a place that models treat specially.",
+    "  With a start token (--bos) the first word is measured like any other.",
+)
 NEXT_TOKENS = "What it expects here"
 
 
@@ -39,9 +45,15 @@ def by_attention(found: Findings, head: Part) -> Tints:
     return Tints(cells, [Cell(f"{meaning} ", "muted"), *ramp("accent")], f"underlined: {meaning}")
 
 
+def _takes_first_place(source: Source) -> bool:
+    """With no start token before it. Its change is then mostly that of putting another token in position 0."""
+    return source.positions.start == 0
+
+
 def _largest_change(found: Findings) -> float:
     """But for the last word's, without which the sentence breaks, and beside which no other would show."""
-    return max([LEAST_CHANGE, *(abs(source.change) for source in found.sources[:-1])])
+    telling = (source for source in found.sources[:-1] if not _takes_first_place(source))
+    return max([LEAST_CHANGE, *(abs(source.change) for source in telling)])
 
 
 def by_need(found: Findings) -> Tints:
@@ -52,6 +64,8 @@ def by_need(found: Findings) -> Tints:
     for source in found.sources:
         level = heat(source.change, largest)
         cell = Cell("", ink_of(-source.change) if level else "text", heat=level, hint=signed(source.change))
+        if _takes_first_place(source):
+            cell = cell._replace(ink="muted", heat=0)
         cells |= dict.fromkeys(source.positions, cell)
     return Tints(cells, signed_legend("in its way", "needed"), "underlined: needed, italic: in its way")
 
@@ -77,12 +91,22 @@ def headline(found: Findings) -> str:
     return f"{facts[0]} {' · '.join(facts[1:])}"
 
 
+def _standing(ranks: list[int]) -> str:
+    if 1 not in ranks:
+        return "is not its first choice"
+    first = ranks.index(1)
+    if ranks[-1] > 1:
+        return f"leads in layer {first}, but not in the end"
+    for_good = max((layer + 1 for layer, rank in enumerate(ranks) if rank > 1), default=0)
+    if first == for_good:
+        return f"takes the lead in layer {first}"
+    return f"first leads in layer {first}, and for good from {for_good}"
+
+
 def in_short(found: Findings, width: int) -> Row:
     """What one pass shows, in as many clauses as fit."""
     insides, (head,) = found.insides, telling_heads(found, 1)
-    ranks = [row.rank for row in insides.lens]
-    leads_from = max((layer + 1 for layer, rank in enumerate(ranks) if rank > 1), default=0)
-    standing = f"takes the lead in layer {leads_from}" if ranks[-1] == 1 else "is not its first choice"
+    standing = _standing([row.rank for row in insides.lens])
     cells = [Cell(token_label(insides.target.piece), "accent"), Cell(f" {standing}", "muted")]
     clauses = []
     if insides.parts[head.name] > 0:
@@ -108,30 +132,47 @@ def text(found: Findings, title: str, about: str, tints: Tints = NO_TINTS) -> Pi
     return Picture(title, about, [cells], legend=tints.legend, flows=True)
 
 
+def _need(source: Source, largest: float, width: int) -> Row:
+    if _takes_first_place(source):
+        return [
+            Cell(signed(source.change), "muted", 12, "right"),
+            Cell(" * the first word: this tells little", "muted"),
+        ]
+    share = abs(source.change) / largest
+    ink = ink_of(-source.change) if heat(source.change, largest) else "muted"
+    drawn = bar(min(share, 1), width) + ("▸" if share > 1 else "")
+    return [Cell(signed(source.change), ink, 12, "right"), Cell(f" {drawn}", ink)]
+
+
 def needed_words(found: Findings, width: int, most: int | None = None) -> Picture:
     largest = _largest_change(found)
-    bar_width = min(max(width - 40, 1), LONGEST_BAR)
-    ranked = sorted(enumerate(reversed(found.sources), 1), key=lambda each: -abs(each[1].change))
-    rows = []
-    for distance, source in ranked[:most]:
-        share = abs(source.change) / largest
-        ink = ink_of(-source.change) if heat(source.change, largest) else "muted"
-        rows.append([
+    bar_width = min(max(width - 42, 1), LONGEST_BAR)
+    nearest_first = enumerate(reversed(found.sources), 1)
+    ranked = sorted(nearest_first, key=lambda each: (_takes_first_place(each[1]), -abs(each[1].change)))[:most]
+    rows = [
+        [
             Cell(token_label(source.text.encode(errors="replace")), "text", 16),
-            Cell(f"{distance:,}", "muted", 5, "right"),
-            Cell(signed(source.change), ink, 12, "right"),
-            Cell(" " + bar(min(share, 1), bar_width) + ("▸" if share > 1 else ""), ink),
-        ])  # fmt: skip
-    header = [Cell("word", "muted", 16), Cell("back", "muted", 5, "right"), Cell("without it", "muted", 12, "right")]
+            Cell(f"{distance:,}", "muted", 10, "right"),
+            *_need(source, largest, bar_width),
+        ]
+        for distance, source in ranked
+    ]
+    header = [Cell("word", "muted", 16), Cell("words back", "muted", 10), Cell("without it", "muted", 12, "right")]
     about = f"What {aim(found)} loses (−) or gains (+) when one word is left out. "
     about += "The nearest words are tried first, and those that matter most are listed first."
-    return Picture("Why this word", about, rows, header, notes=[[Cell("−0.7 halves the odds.", "muted")]])
+    notes = ["−0.7 halves the odds."]
+    if ranked and _takes_first_place(ranked[-1][1]):
+        notes += FIRST_WORD
+    return Picture("Why this word", about, rows, header, notes=[[Cell(note, "muted")] for note in notes])
 
 
 def next_tokens(found: Findings, width: int, most: int | None = None) -> Picture:
     insides = found.insides
     highest = insides.odds[0].logprob
-    bar_width = min(max(width - 22 - (11 if found.edits else 0), 1), LONGEST_BAR)
+    room = width - 8 - (11 if found.edits else 0)
+    longest = max(len(token_label(token.piece)) for token in insides.odds[:most]) + 2
+    label_width = max(min(longest, room - SHORTEST_BAR), NARROWEST_LABEL)
+    bar_width = min(max(room - label_width, 1), LONGEST_BAR)
     rows = []
     for token in insides.odds[:most]:
         mark = " "
@@ -140,7 +181,10 @@ def next_tokens(found: Findings, width: int, most: int | None = None) -> Picture
             mark, ink = "▸", "accent"
         elif insides.against and token.id == insides.against.id:
             mark, ink = "✕", "hurts"
-        cells = [Cell(f"{mark} {token_label(token.piece)}", ink, 14), Cell(odds(token.logprob), ink, 7, "right")]
+        cells = [
+            Cell(f"{mark} {token_label(token.piece)}", ink, label_width),
+            Cell(odds(token.logprob), ink, 7, "right"),
+        ]
         if token.edited is not None:
             cells.append(Cell(f" was {odds(token.logprob - token.edited)}", "muted", 11))
         cells.append(Cell(" " + bar(math.exp(token.logprob - highest), bar_width), "helps" if ink == "text" else ink))

@@ -9,6 +9,7 @@ from textual.actions import ActionParseResult
 from textual.app import ComposeResult
 from textual.containers import Container
 from textual.dom import DOMNode
+from textual.widget import Widget
 from textual.widgets import TextArea
 
 from gpt2_play.app.state.document.branch import Outcome
@@ -47,6 +48,7 @@ class PlaygroundApp(Host):
         self.input = InputQueue(self, super().on_event, self._needs_model, self._is_urgent)
         self._first_model = first_model or playground.session.setup.model
         self._clock = FrameClock(partial(self.call_later, self._tick))
+        self._focus_before_inside: Widget | None = None
         self.animation_level = "none"
         self._set_up_themes()
         try:
@@ -179,12 +181,19 @@ class PlaygroundApp(Host):
         if tab != self.playground.tab:
             if not self._body.query(f"#{tab}"):  # a tab costs nothing until it is opened
                 await self._body.mount(VIEWS[tab](tab, self.keymap), before="#side")
+            is_back = self.playground.tab == "inside" and tab == self.playground.text_tab
+            if tab == "inside":  # the page of writing closes, and its text takes its place
+                self._focus_before_inside = self.view.tokens if self.playground.desk else self.focused
             self.playground.go_to(tab)
             self.view.display = False
             self.view = self._body.query_one(f"#{tab}", VIEWS[tab])
             self.view.display = True
             self._body.set_classes(tab)
-            self.view.enter()
+            before = self._focus_before_inside
+            if is_back and before and before.is_attached and {self.view, self._side} & set(before.ancestors):
+                before.focus()
+            else:
+                self.view.enter()
         self.changed()
 
     # Messages up

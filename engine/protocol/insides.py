@@ -18,13 +18,20 @@ GRID_POSITIONS = 32
 
 
 @dataclass(frozen=True)
+class FirstTokenOf:
+    """The token that a text begins with, however the model splits it."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Probe(Query[Answer]):
     """A question about the token after `prompt`. A token is given by its id, or by a text that is just that token."""
 
     prompt: Prompt
     bos: bool = False
     edits: Edits = NO_EDITS
-    target: int | str | None = None  # None: the likeliest
+    target: int | str | FirstTokenOf | None = None  # None: the likeliest
     against: int | str | None = None
 
 

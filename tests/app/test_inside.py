@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
@@ -11,7 +12,7 @@ import support
 from driving import playing
 
 import gpt2_play
-from gpt2_play.app.insides import head_pictures, layer_pictures, report
+from gpt2_play.app.insides import head_pictures, layer_pictures, report, text_pictures
 from gpt2_play.app.insides.terminal import ON_ANY_GROUND, segments
 from gpt2_play.engine.generation.predictor import Predictor
 from gpt2_play.engine.protocol.edits import Part
@@ -53,7 +54,7 @@ async def test_john_and_mary():
     async with playing(prompt=JOHN_GAVE, bos=True) as d:
         await d.burst("f6", "a", "John", "enter", "3")
         assert "Why “␣Mary” and not “␣John”? 70.1% to 4.5%" in d.screen
-        assert re.search(r"Head 9\.9.*\+2\.0\d.*induction.*␣Mary +13 +8\d%", d.screen, re.DOTALL)
+        assert re.search(r"Head 9\.9.*\+2\.0\d.*continues a repeat.*␣Mary +8\d% \S+ +13", d.screen, re.DOTALL)
         assert tinted(d)[0] == "Mary"
 
         await d.burst("shift+up", "shift+left", "shift+left", "space")
@@ -77,6 +78,8 @@ async def test_one_key_in_play_tells_why_and_goes_back():
         assert "Why “␣Paris”? 7.0%" in d.screen and set(tinted(d)[:2]) == {"of", "Eiffel"}
         await d.burst("w", "left")
         assert d.playground.tab == "play" and d.session.story.cursor == 9
+        await d.burst("f6", "f2", "w")
+        assert d.playground.tab == "inside" and d.session.prompt == f"{EIFFEL} Paris"
 
 
 async def test_it_is_about_the_column_that_one_came_from(tiny):
@@ -160,6 +163,30 @@ async def test_snapshots(size):
     assert re.sub(r"\d", "0", shown) == re.sub(r"\d", "0", path.read_text("utf-8"))
 
 
+def test_a_first_word_with_no_start_token_keeps_its_number_and_sets_no_scale():
+    prompt = "When Alice and Bob went to the park, Bob gave the ball to"
+    with gpt2_play.load("gpt2", device="cpu") as model:
+        bare, started = (model.inspect(prompt, bos=bos, sources=True) for bos in (False, True))
+    first, *others, _ = bare.sources
+    assert abs(first.change) > 1 and abs(first.change - started.sources[0].change) > 1
+    bare.sources[0] = replace(first, change=-100 * max(abs(each.change) for each in others))
+    tints, listed = text_pictures.by_need(bare).cells, text_pictures.needed_words(bare, 100)
+    assert tints[0].heat == 0 and max(tints[each.positions.start].heat for each in others) == 6
+    assert listed.rows[-1][0].text == "When" and "treat specially" in str(listed.notes)
+    assert "treat specially" not in str(text_pictures.needed_words(started, 100).notes)
+
+
+async def test_edits_that_differ_from_the_writer_s_are_told_and_a_page_has_the_examples(tiny, tmp_path):
+    async with playing(tiny, prompt="abc", toward=("up high",), away=("down low",), ignore_eos=True) as d:
+        await d.press("ctrl+g", "f6", "left", "3")
+        assert "edits in force" not in d.screen and re.search(r"add up to [+−]\d.*fixed offsets [+−]", d.screen, re.S)
+        await d.command("export")
+        await d.answer("out.html")
+        await d.press("f12")
+        assert re.search(r"not those that wrote it \(steered \+1\) · it had \d", d.screen)
+    assert "toward: up high" in Page((tmp_path / "out.html").read_text("utf-8")).text
+
+
 def test_pictures_fit_any_width_and_a_trace_reaches_its_last_position(large):
     with gpt2_play.load(large, device="cpu") as model:
         found = model.inspect("abcdefghijklmnopqrst", trace="aBcdefghijklmnopqrst", grid=True, attention=True)
@@ -178,8 +205,8 @@ def test_pictures_fit_any_width_and_a_trace_reaches_its_last_position(large):
 def test_the_command_line_draws_plainly_in_a_pipe(cli, tiny):
     result = cli("inspect", EIFFEL, "--lens", "--head", "9.8,4.11")
     shown = result.out.decode()
-    assert re.search(r"^ 9 ␣London +━+ +24\.\d% +2$", shown, re.MULTILINE) and not result.err.strip()
-    assert re.findall(r"^Head (.*)", shown, re.MULTILINE) == ["9.8", "4.11"] and "previous token" in shown
+    assert re.search(r"^ 9 ━+ +24\.\d% +2 │ ␣London *$", shown, re.MULTILINE) and not result.err.strip()
+    assert re.findall(r"^Head (.*)", shown, re.MULTILINE) == ["9.8", "4.11"] and "looks one back" in shown
     assert b"did you mean ' Paris'?" in cli("inspect", EIFFEL, "--target", "Paris").err
     assert b"did you mean" not in cli("inspect", "The Eiff", "--target", "el").err
     assert b"0.0 to 1.2" in cli("inspect", "a", "-m", tiny, "--head", "0.mlp").err
@@ -209,7 +236,7 @@ def test_the_manual_s_examples_run(cli, tmp_path, capfdbinary):
         printed += result.out.decode()
     assert "Heads and MLPs" in (tmp_path / "mary.html").read_text("utf-8")
     (picture,) = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
-    assert all(line[:18] in printed for line in picture.splitlines())  # each layer's guess
+    assert all(line[line.index("│") - 3 :] in printed for line in picture.splitlines())  # rank and guess
     (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     exec(code, {})
     assert capfdbinary.readouterr().out.decode().splitlines() == re.findall(r"print\(.*  # (.*)", code)

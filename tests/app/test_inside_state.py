@@ -120,6 +120,24 @@ def test_it_is_about_the_text_s_own_token_with_the_odds_that_play_shows(bench):
     assert bench.found.insides.target.logprob == pytest.approx(token.logprob, abs=0.02)
 
 
+def test_a_token_of_another_vocabulary_is_explained_as_this_model_splits_it(tiny):
+    bench = Bench("gpt2")
+    playground = bench.playground
+    writing.generate(playground)
+    bench.settle()
+    bench.enter()
+    bench.inside.choose(Part(1, 1))
+    playground.load(ModelRef(str(tiny)), playground.session.setup)  # whose tokens are bytes
+    bench.settle()
+    assert bench.inside.layer is None  # the chosen head was the other model's
+    for token in reversed(playground.active.tokens[-5:]):
+        bench.walk(-1)
+        bench.settle()
+        assert bench.found.insides.target.piece == token.piece[:1]
+        assert ("splits the text" in str(bench.inside.scene.remarks)) == (len(token.piece) > 1)
+    playground.close()
+
+
 def test_the_cursor_on_show_always_goes_with_the_numbers_on_show(bench):
     bench.enter()
     first = bench.found

@@ -12,11 +12,12 @@ from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.tree import Node
 from gpt2_play.engine.protocol.edits import Edits, Part
 from gpt2_play.engine.protocol.events import Done, Event, Failed, Progress
-from gpt2_play.engine.protocol.insides import HeadKind, HeadsLabelled, Insides, LookInside
+from gpt2_play.engine.protocol.insides import FirstTokenOf, HeadKind, HeadsLabelled, Insides, LookInside
 from gpt2_play.engine.protocol.models import ModelInfo
 from gpt2_play.engine.protocol.prompts import Notes, Prompt
 
 from .inside_text import ModelText, Swap, nearest_place, swapped
+from .inside_token import own_token, remarks
 from .inspector import WHILE_STREAMING, why_no_odds
 from .jobs import Jobs
 
@@ -49,7 +50,7 @@ class Place(NamedTuple):
 class Picks(NamedTuple):
     """Ids or typed texts. With none, the target is the text's own token, or at its end the likeliest."""
 
-    target: int | str | None = None
+    target: int | str | FirstTokenOf | None = None
     against: int | str | None = None
 
 
@@ -76,16 +77,8 @@ class Scene:
     look: LookInside | None = None
     found: Findings | None = None
     note: str = READING  # why nothing is found
+    remarks: list[str] = field(default_factory=list)  # on how it differs from the token as it was written
     sweeps: dict[str, Sweep] = field(default_factory=dict)
-
-
-def _own_token(place: Place) -> int | None:
-    """The id at the cursor, if it is one of this model's."""
-    if place.position >= len(place.branch.tokens):
-        return None
-    origin = place.branch.origin_at(place.position)  # typed text has none while it is scored anew
-    is_foreign = origin and place.info and origin.vocabulary != place.info.vocabulary
-    return None if is_foreign else place.branch.tokens[place.position].id
 
 
 class Inside:
@@ -99,6 +92,7 @@ class Inside:
         self.version = 0  # it grows whenever the scene, or what is found in it, changes
         self.is_waiting = False  # for time to pass
         self._part: Part | None = None
+        self._chosen_in: tuple[object, ...] = ()  # the text and the model that a chosen part holds for
         self._picks: dict[Place, Picks] = {}
         self._answered_picks: dict[Place, Picks] = {}
         self._asked: Question | None = None
@@ -213,6 +207,8 @@ class Inside:
     def follow(self, branch: Branch, info: ModelInfo | None, is_running: bool, is_splitting: bool = False) -> bool:
         """Returns whether there is anything new to draw. Text that `is_splitting` is about to get its tokens."""
         before = self.version
+        if (branch.tree, info) != self._chosen_in:
+            self._chosen_in, self._part = (branch.tree, info), None
         follows_stream = is_running and branch.cursor is None
         question = self._question(branch, info, follows_stream)
         self._note_stops()
@@ -234,7 +230,7 @@ class Inside:
         place, settings = Place(branch, owner, owner.text, index, info), branch.setup.settings
         picks = self._picks.get(place, Picks())
         if picks.target is None:
-            picks = picks._replace(target=_own_token(place))
+            picks = picks._replace(target=own_token(branch, index, info))
         return Question(place, settings.bos, settings.edits, branch.tree.notes, picks)
 
     def _is_too_soon(self, follows_stream: bool) -> bool:
@@ -274,7 +270,8 @@ class Inside:
         def handle(event: Event[Insides]) -> None:
             if isinstance(event, Insides):
                 found = Findings(info.model.label, look.edits, event, head_kinds=self._kinds.get(info, {}))
-                self._put_on_show(Scene(question, look, found))
+                said = remarks(branch, index, found, look.target)
+                self._put_on_show(Scene(question, look, found, remarks=said))
                 self._answered_picks = {question.place: question.picks}
             elif isinstance(event, Failed) and not self._drop_typed_picks(question.place, event.message):
                 self._put_on_show(Scene(question, note=event.message))

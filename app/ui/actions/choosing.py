@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from textual.content import Content
 
+from gpt2_play.app import display, edit_labels
 from gpt2_play.app.state.files.presets import Preset
 from gpt2_play.app.ui.dialogs.dialog import Ask, Twice
 from gpt2_play.app.ui.dialogs.help import Help
@@ -12,8 +13,9 @@ from gpt2_play.app.ui.dialogs.settings import SettingsDialog
 from gpt2_play.app.ui.host import Host
 from gpt2_play.app.ui.keys import COMMANDS
 from gpt2_play.engine.protocol.catalogue import CHAT_MODEL
+from gpt2_play.engine.protocol.edits import Edits
 from gpt2_play.engine.protocol.models import ModelRef
-from gpt2_play.engine.protocol.settings import SPECS
+from gpt2_play.engine.protocol.settings import SPECS, Settings
 
 PACES = {None: "as fast as it goes", 20: "brisk", 6: "reading speed", 2: "token by token"}
 
@@ -62,7 +64,23 @@ def save_preset(host: Host) -> None:
         host.playground.autosave.note_change()
         host.say(f"Saved the preset {setup.preset}")
 
-    host.open(Ask("Save the settings as a preset", accept, setup.preset or "", f"It goes in {store.path}"))
+    is_column = host.playground.text_tab == "compare"
+    what = f"the settings of column {host.playground.chosen_column + 1}" if is_column else "the settings"
+    note = f"It goes in {store.path}"
+    if edits := edit_labels.brief(setup.settings.edits):
+        note = f"It keeps the edits too: {edits}. {note}"
+    host.open(Ask(f"Save {what} as a preset", accept, setup.preset or "", note))
+
+
+def _main_settings(preset: Preset) -> str:
+    """Its edits, and what else differs from the defaults."""
+    defaults = Settings()
+    changed = [
+        display.setting(name, value)
+        for name, value in preset.values.items()
+        if name not in Edits._fields and value != getattr(defaults, name)
+    ]
+    return ", ".join(filter(None, [edit_labels.brief(preset.over(defaults).edits), *changed])) or "the defaults"
 
 
 def presets(host: Host) -> None:
@@ -70,7 +88,7 @@ def presets(host: Host) -> None:
 
     def rows() -> list[tuple[Content, Preset]]:
         listed = sorted(store.all().values(), key=lambda preset: not preset.is_own)
-        return [(entry(each.name, each.description or "yours", 12), each) for each in listed]
+        return [(entry(each.name, each.description or f"yours: {_main_settings(each)}", 12), each) for each in listed]
 
     def rename(preset: Preset) -> None:
         name = store.own(preset.name).name

@@ -1,7 +1,9 @@
 """Inside: why the model chose the token at the cursor."""
 
+from itertools import zip_longest
 from typing import NamedTuple
 
+from rich.cells import cell_len
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
@@ -34,6 +36,14 @@ NAMES: dict[Panel, str] = {
     "why": "Why this word",
     "trace": "Trace",
 }
+QUESTIONS: dict[Panel, str] = {
+    "layers": "What would it say if it stopped after each layer?",
+    "attention": "Which word does each head look at?",
+    "parts": "How hard does each part push for the word?",
+    "off": "What happens with each part switched off?",
+    "why": "Which earlier words does it need?",
+    "trace": "Where does the difference from a second prompt travel?",
+}
 MAPS = {"attention": head_pictures.gazes, "parts": head_pictures.pushes, "off": head_pictures.when_off}
 WIDE, TALL = 110, 29  # cells, from which there are more panels, and more words in each
 LENS_WIDTH, PART_WIDTH, ODDS_WIDTH = 38, 30, 44
@@ -41,6 +51,9 @@ ROOMY = 20  # lines besides the layers
 BORDERS = 2
 LOWEST_TEXT, LOWEST_TALL_TEXT = 4, 6
 FEWEST_ROWS, NOTE_ROWS = 12, 4
+MOST_REMARKS = 2
+SUMMARY_ROWS = 2
+SHORT_TEXT = 200  # tokens, beyond which none leaves room to spare
 
 
 class Plan(NamedTuple):
@@ -55,21 +68,33 @@ class Plan(NamedTuple):
     about_lines: int
 
 
-def _plan(width: int, height: int, panel: Panel, layers: int, heads: int) -> Plan:
+def _plan(width: int, height: int, panel: Panel, layers: int, heads: int, has_against: bool, remarks: int) -> Plan:
     is_wide, is_tall = width >= WIDE, height >= TALL
     part = PART_WIDTH if is_wide and panel in MAPS else 0
     has_lens = panel == "layers" or (is_wide and panel == "why")
     if is_wide and panel in ("parts", "off"):  # but not if the map's numbers would have to go for it
         has_lens = width - LENS_WIDTH - part >= MARGIN + LAYER_WIDTH + (heads + 1) * head_pictures.NUMBER_WIDTH
     lens = LENS_WIDTH if has_lens else 0
+    if lens and has_against and is_wide and panel not in MAPS:
+        lens += layer_pictures.AGAINST_WIDTH
     about_lines = 2 if is_tall or (panel == "layers" and layers > FEWEST_ROWS) else 1  # those scroll anyway
     if is_tall and height - layers > ROOMY:
         about_lines += 1  # which is mostly blank
     wanted = BORDERS + about_lines + 1 + max(layers, FEWEST_ROWS) + (NOTE_ROWS if is_tall else 0)
     if panel == "why":  # the text is its picture
         wanted = min(wanted, height * 5 // 8 if is_tall else height // 2)
-    lower = max(min(wanted, height - 1 - (LOWEST_TALL_TEXT if is_tall else LOWEST_TEXT)), 0)
+    lowest_text = max(LOWEST_TALL_TEXT if is_tall else LOWEST_TEXT, BORDERS + 1 + remarks)
+    lower = max(min(wanted, height - 1 - lowest_text), 0)
     return Plan(ODDS_WIDTH if is_wide else 0, lens, width - lens - part, part, height - 1 - lower, lower, about_lines)
+
+
+def _spare_rows(inside: Inside, width: int, height: int) -> int:
+    """In a box of text this large."""
+    if len(inside.text.tokens) > SHORT_TEXT:
+        return 0
+    text = b"".join(token.piece for token in inside.text.tokens).decode(errors="replace")
+    lines = sum(cell_len(line) // max(width - MARGIN, 1) + 1 for line in text.split("\n"))
+    return height - BORDERS - SUMMARY_ROWS - len(inside.scene.remarks) - lines
 
 
 def _tints(inside: Inside, found: Findings, part: Part) -> Tints:
@@ -104,7 +129,13 @@ class InsideView(View):
     def compose(self) -> ComposeResult:
         self._tokens = InsideTokens()
         self._in_short = Line()
-        self._text = Vertical(self._tokens, self._in_short, id="inside-text", classes="panel")
+        self._remarks = [Line() for _ in range(MOST_REMARKS)]
+        self._questions = {panel: Line() for panel in QUESTIONS}
+        self._guide = Vertical(*self._questions.values(), id="inside-guide")
+        self._in_short.add_class("summary")
+        self._text = Vertical(
+            self._tokens, self._guide, self._in_short, *self._remarks, id="inside-text", classes="panel"
+        )
         self._odds, self._lens, self._part = (PicturePanel(f"inside-{name}") for name in ("odds", "lens", "part"))
         self._main = MainPanel("inside-main")
         labels = {panel: f"{self.keymap.label(f'inside_{panel}')} {name}" for panel, name in NAMES.items()}
@@ -127,12 +158,15 @@ class InsideView(View):
     def on_resize(self) -> None:
         self.post_message(Acted())
 
-    def _arrange(self, panel: Panel) -> Plan:
-        plan = _plan(*self.size, panel, *self._shape)
+    def _arrange(self, inside: Inside) -> Plan:
+        question, remarks = inside.scene.question, len(inside.scene.remarks)
+        has_against = question is not None and question.picks.against is not None
+        plan = _plan(*self.size, inside.panel, *self._shape, has_against, remarks)
+        self._in_short.display = plan.upper > LOWEST_TALL_TEXT + SUMMARY_ROWS + remarks
+        self._guide.display = _spare_rows(inside, self.size.width - plan.odds, plan.upper) > len(QUESTIONS)
         if plan != self._planned:
             self._planned = plan
             self._lower.styles.height = plan.lower
-            self._in_short.display = plan.upper > LOWEST_TALL_TEXT + 2
             for widget, width in ((self._odds, plan.odds), (self._lens, plan.lens), (self._part, plan.part)):
                 widget.display = bool(width)
                 widget.styles.width = width
@@ -143,7 +177,7 @@ class InsideView(View):
         found, part = inside.scene.found, inside.part
         if found:
             self._shape = found.insides.layers, found.insides.heads
-        plan = self._arrange(inside.panel)
+        plan = self._arrange(inside)
         state = (
             inside.scene,
             inside.version,
@@ -158,6 +192,7 @@ class InsideView(View):
         if state != self._drawn:
             self._drawn = state
             self._show_tabs(inside.panel)
+            self._show_remarks(inside.scene.remarks)
             if found and part:
                 self._show_findings(inside, found, part, plan)
             else:
@@ -167,10 +202,17 @@ class InsideView(View):
     def _show_tabs(self, panel: Panel) -> None:
         for name, tab in self._tabs.items():
             tab.set_class(name == panel, "current")
+            ink = inks_of(self).text if name == panel else inks_of(self).muted
+            self._questions[name].show([(f"{self.keymap.label(f'inside_{name}')}  {QUESTIONS[name]}", ink)])
         hint = "←/→ walk the text · tab or shift+arrows move below"
         if self._main.has_focus:
             hint = "the arrows move here · tab goes back to the text"
         self._hint.show([], [(hint, inks_of(self).muted)])
+
+    def _show_remarks(self, remarks: list[str]) -> None:
+        for line, remark in zip_longest(self._remarks, remarks):
+            line.display = bool(remark)
+            line.show([(remark or "", inks_of(self).warning)])
 
     def _show_note(self, inside: Inside, plan: Plan) -> None:
         self._tokens.tint(inside.text, NO_TINTS)

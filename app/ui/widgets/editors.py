@@ -166,8 +166,7 @@ class PromptEditor(SessionEditor):
         is_split = bool(node.tokens) and node.tokens[-1].id is not None
         if node.text and not node.origin and not is_split:
             return
-        is_counted = bool(node.tokens) or not node.text
-        self._title = f"Prompt · {display.counted(len(node.tokens), 'token')}" if is_counted else "Prompt"
+        self._title = f"Prompt · {display.counted(len(node.tokens), 'token')}" if node.tokens else "Prompt"
 
 
 class MessageEditor(SessionEditor):

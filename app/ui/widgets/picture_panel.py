@@ -59,10 +59,10 @@ class PicturePanel(Widget):
         if len(lines) + len(notes) < height:
             lines.append([])
         lines += notes
-        more = [
-            f"{count:,} {arrow}" for count, arrow in ((above, "↑"), (hidden - above, "↓")) if count and picture.header
-        ]
-        set_titles(self, picture.title, " · ".join(filter(None, [*more, footing])))
+        title = f"{picture.title} · {picture.marks}" if picture.marks and len(lines) > height else picture.title
+        counts = zip((above, hidden - above, *picture.hidden_columns), "↑↓←→", strict=True)
+        more = [f"{count:,} more {arrow}" for count, arrow in counts if count and picture.header]
+        set_titles(self, title, " · ".join(filter(None, [*more, footing])))
         if (lines, palette) != (self._lines, self._palette):
             self._lines, self._palette = lines, palette
             self.refresh()

@@ -12,7 +12,7 @@ from gpt2_play.engine.generation.kv_cache import Reading
 from gpt2_play.engine.generation.language_model import LanguageModel
 from gpt2_play.engine.generation.prompts import encode_prompt
 from gpt2_play.engine.protocol.events import Progress
-from gpt2_play.engine.protocol.insides import LENS_ALTERNATIVES, LensRow, Probe
+from gpt2_play.engine.protocol.insides import LENS_ALTERNATIVES, FirstTokenOf, LensRow, Probe
 from gpt2_play.engine.protocol.tokens import Alternative
 from gpt2_play.engine.sampling.sampler import Softmax, best_ids, check_finite
 from gpt2_play.engine.tokenizing.base import Tokenizer
@@ -80,10 +80,13 @@ class Subject:
         return LensRow(softmax.logprob(target), softmax.rank(target), top, against)
 
 
-def _one_token(tokenizer: Tokenizer, given: int | str, role: str) -> int:
+def _one_token(tokenizer: Tokenizer, given: int | str | FirstTokenOf, role: str) -> int:
     if isinstance(given, int):
         tokenizer.check([given])
         return given
+    if isinstance(given, FirstTokenOf):
+        first = tokenizer.encode(given.text, specials=True, opening=False)[:1]
+        return _one_token(tokenizer, first[0] if first else given.text, role)
     ids = tokenizer.encode(given, specials=True, opening=False)
     if len(ids) != 1:
         pieces = ", ".join(repr(tokenizer.pieces[token].decode(errors="replace")) for token in ids[:8])
