@@ -25,9 +25,9 @@ def strip_of(parts: Parts, width: int, blank: Style) -> Strip:
     return Strip([Segment(text, style) for text, style in parts]).adjust_cell_length(width, blank)
 
 
-def set_titles(widget: Widget, title: str | Content, subtitle: str | Content = "") -> None:
-    """Setting a title repaints the whole widget, so it is done only for a new one."""
-    room = widget.outer_size.width - TITLE_MARGIN
+def set_titles(widget: Widget, title: str | Content, subtitle: str | Content = "", width: int = 0) -> None:
+    """Setting a title repaints the whole widget, so it is done only for a new one. `width` is one to come."""
+    room = (width or widget.outer_size.width) - TITLE_MARGIN
     while isinstance(subtitle, str) and " · " in subtitle and 0 < room < len(subtitle):
         subtitle = subtitle.rpartition(" · ")[0]
     titles = [each if isinstance(each, Content) else Content(one_line(each)) for each in (title, subtitle)]

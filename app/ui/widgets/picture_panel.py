@@ -62,7 +62,7 @@ class PicturePanel(Widget):
         title = f"{picture.title} · {picture.marks}" if picture.marks and len(lines) > height else picture.title
         counts = zip((above, hidden - above, *picture.hidden_columns), "↑↓←→", strict=True)
         more = [f"{count:,} more {arrow}" for count, arrow in counts if count and picture.header]
-        set_titles(self, title, " · ".join(filter(None, [*more, footing])))
+        set_titles(self, title, " · ".join(filter(None, [*more, footing])), width + MARGIN)
         if (lines, palette) != (self._lines, self._palette):
             self._lines, self._palette = lines, palette
             self.refresh()
