@@ -75,6 +75,16 @@ async def test_a_double_click_writes_at_that_word_and_the_model_goes_on_from_the
         assert story.text().startswith(revised) and story.text().endswith("!")
 
 
+@pytest.mark.parametrize("keys", [["ctrl+g"], ["ctrl+n", "1"]], ids=["generating", "a proposal"])
+async def test_a_last_space_goes_before_the_model_writes_and_leaves_no_branch(tiny, keys):
+    async with playing(tiny, prompt="one") as d:
+        story = d.session.story
+        await d.burst("tab", "e", " two ")
+        await d.press(*keys)
+        assert generated_ids(story)
+        assert [node.piece for node in story.tree.nodes if not node.is_generated] == [b"one", b"one two"]
+
+
 async def test_changing_the_prompt_offers_to_keep_the_story(tiny):
     async with playing(tiny, prompt="one") as d:
         await d.press("ctrl+g")

@@ -55,6 +55,9 @@ class Desk:
         if text.endswith(" ", 0, end) and text[max(end - 2, 0) : end - 1].strip() and (at_caret or is_last_typed):
             end -= 1
         manuscript.select(end)
-        if end < len(text):
+        if text[end:] == " ":
+            manuscript.select(end, len(text))
+            manuscript.write("")  # a space is not worth a version
+        elif end < len(text):
             manuscript.end_at_caret()
         self.settle()

@@ -148,6 +148,8 @@ def propose(playground: Playground) -> list[Branch]:
     branch, editor = playground.active, playground.edit()
     if not branch.nodes:
         raise PlayError("There is nothing to continue yet")
+    if playground.desk and playground.desk.manuscript.caret == len(playground.desk.manuscript.text):
+        playground.desk.make_way(at_caret=False)
     _check_can_continue(branch, branch.position)
     playground.check_edits(branch.setup)
     return _propose_after(playground, branch, editor.anchor(branch.position))
