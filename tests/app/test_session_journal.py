@@ -61,6 +61,19 @@ def test_format_1_stays_until_format_2_is_safe_and_then_beside_it(tmp_path, monk
     assert path.read_bytes() == saved(decode(old).session)
 
 
+@pytest.mark.parametrize("was_saved", [False, True], ids=["before the first save", "after it"])
+def test_erasing_for_good_leaves_no_copy_in_format_1(tmp_path, was_saved):
+    session, store, _ = open_session(Path(shutil.copy(GOLDEN / "session-1.json", tmp_path)))
+    if was_saved:
+        store.save(session).result()
+    tree, last = session.story.tree, session.story.head
+    tree.delete(last), tree.purge(last)
+    store.save(session).result(), store.close()
+    copies = list(tmp_path.glob("session-1.json*"))
+    assert {path.suffix for path in copies} == {".json", ".last-good"}
+    assert all(branches(decode(path.read_bytes()).session.story.tree) == branches(tree) for path in copies)
+
+
 def test_a_full_disk_costs_no_saved_word_and_the_next_save_has_them_all(monkeypatch):
     session, store = Session.new("saved"), SessionStore()
     store.save(session).result()

@@ -16,7 +16,8 @@ from gpt2_play.engine.protocol.tokens import Token
 FORMAT, VERSION = "gpt2-play session", 2
 TITLE_LENGTH = 80
 FLAGS = ("special", "clipped", "ends")
-# Any other setting is stored only where it is used.
+# Stored even at their defaults, so that a new default changes no saved run. The rest belong to controls that are
+# off by default, and are stored only where they were changed.
 ALWAYS_STORED = (
     *("temperature", "top_k", "top_p", "min_p", "cfg", "seed", "max_tokens"),
     *("presence_penalty", "frequency_penalty", "negative", "stop", "ignore_eos", "bos"),

@@ -57,6 +57,14 @@ def spare_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.last-good")
 
 
+def format_1_copy_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.format-1")
+
+
+def damaged_copies_of(path: Path) -> list[Path]:
+    return sorted(path.parent.glob(f"{glob.escape(path.name)}.damaged-*"))
+
+
 def _add_to(path: Path, size: int, content: bytes) -> None:
     """All of it or, if the disk fills, none."""
     try:
@@ -123,6 +131,8 @@ class SessionStore:
         try:
             self._take()
             must_forget = snapshot.erasures != self._journal.erasures
+            if must_forget:
+                self._give_up_format_1()
             if session is not self._session or must_forget or not self._is_as_we_left_it():
                 self._rewrite(session, snapshot)
                 self._spare_at = -math.inf if must_forget else self._spare_at
@@ -137,6 +147,13 @@ class SessionStore:
         self._is_spare_behind = True
         if time.monotonic() > self._spare_at + SPARE_EVERY:
             self._keep_spare()
+
+    def _give_up_format_1(self) -> None:
+        """All else in that copy is in the session. A damaged copy stays, as it may have words that no repair found."""
+        copy = format_1_copy_of(self.path)
+        copy.unlink(missing_ok=True)
+        if self.set_aside_as == copy:
+            self.set_aside_as = None
 
     @property
     def _size(self) -> int:
@@ -259,7 +276,7 @@ def open_session(path: Path, prompt: str = EXAMPLE_PROMPT) -> Opened:
         store.set_aside_as = store.path.with_name(f"{store.path.name}.damaged-{datetime.now():%Y%m%d-%H%M%S}")
         notices.append(f"The file as it was goes to {store.set_aside_as.name}.")
     elif found.version < VERSION:
-        store.set_aside_as = store.path.with_name(f"{store.path.name}.format-{found.version}")
+        store.set_aside_as = format_1_copy_of(store.path)
     elif found.journal:
         store.go_on_from(found.session, found.journal)
     return Opened(found.session, store, " ".join(notices) or None)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from textual.content import Content
 
 from gpt2_play.app import display
-from gpt2_play.app.state.files.session_store import new_name
+from gpt2_play.app.state.files.session_store import damaged_copies_of, format_1_copy_of, new_name
 from gpt2_play.app.state.live import recovery
 from gpt2_play.app.state.live.recovery import Recoverable
 from gpt2_play.app.state.live.session_list import SessionList
@@ -42,9 +42,12 @@ def restore(host: Host) -> None:
             host.call_later(host.go_to, "chat" if lost.branch.tree.is_chat else "play")
 
     def erase(lost: Recoverable) -> None:
-        twice.confirm(lost.source, "Press x again to erase that for good")
+        path = playground.autosave.store.path
+        also = ", and this session's copy for 0.2.0" if format_1_copy_of(path).exists() else ""
+        twice.confirm(lost.source, f"Press x again to erase that for good{also}")
         recovery.erase(playground, lost)
-        dialog.tell("Erased.")
+        damaged = ", ".join(map(str, damaged_copies_of(path)))
+        dialog.tell(f"Erased, but it may still be in {damaged}" if damaged else "Erased.")
 
     if not rows():
         raise PlayError("Nothing has been deleted in this session")
