@@ -128,7 +128,7 @@ async def test_deleted_text_is_counted_restored_after_a_restart_and_erased_only_
         assert d.session.story.text() == EXAMPLE_PROMPT
         await d.burst("ctrl+p", "restore deleted", "enter", "enter")
         assert d.session.story.text() == whole
-        await d.burst("tab", "end", "x", "ctrl+p", "restore deleted", "enter", "x")
+        await d.burst("tab", "end", "x", "ctrl+p", "restore", "enter", "x")
         assert d.session.story.tree.deleted
         await d.press("x")
     assert not any(b'"tokens"' in path.read_bytes() for path in d.playground.autosave.store.path.parent.iterdir())
