@@ -207,5 +207,6 @@ def test_a_bookmark_follows_its_word_through_an_edit():
     branch.tree.set_bookmark(branch.node_to_bookmark, "flight")
     type_at(manuscript, 0, "And ")
     (hit,) = search(branch, outline(branch), "flight")
+    assert hit.is_shown and hit.excerpt() == ("And Then at last the dog", " ran", " off")
     go_to(BranchEditor(branch), hit)
     assert branch.text() == "And Then at last the dog ran off" and branch.tokens[branch.cursor].piece == b" ran"

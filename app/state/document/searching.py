@@ -14,6 +14,7 @@ from .tree import Node
 MOST_HITS = 2000
 AROUND = 1200  # characters of an excerpt, on each side
 SAME_PLACE = 40  # characters on each side; a side branch that has these too has only a copy of the passage
+FIRST_WORD = re.compile(r"\s*\S{0,24}")
 QUOTES = {"'": "['’‘]", "’": "['’‘]", '"': '["“”]', "“": '["“”]', "”": '["“”]'}
 
 
@@ -93,19 +94,28 @@ def _hits_in(branch: Branch, stretch: Stretch, sought: re.Pattern[str]) -> Itera
             yield Hit(stretch, shift + found.start(), shift + found.end(), shift + found.end() <= shown_until)
 
 
-def _bookmarks(stretches: list[Stretch], sought: re.Pattern[str] | None) -> Iterator[Hit]:
+def _first_word(stretch: Stretch, start: int, name: str) -> Hit:
+    word = FIRST_WORD.match(stretch.text, start - stretch.start)
+    return Hit(stretch, start, stretch.start + word.end() if word else start, stretch.is_shown, name)
+
+
+def _bookmarks(branch: Branch, stretches: list[Stretch], sought: re.Pattern[str] | None) -> Iterator[Hit]:
+    shown = [stretch for stretch in stretches if stretch.is_shown]
     for stretch in stretches:
-        name = stretch.nodes[0].bookmark
-        if name is not None and (sought is None or sought.search(name)):
-            first_word = re.match(r"\s*\S{0,24}", stretch.text)
-            end = stretch.start + (first_word.end() if first_word else 0)
-            yield Hit(stretch, stretch.start, end, stretch.is_shown, name)
+        node = stretch.nodes[0]
+        if node.bookmark is None or (sought and not sought.search(node.bookmark)):
+            continue
+        if stretch.is_shown or node not in branch.authors:
+            yield _first_word(stretch, stretch.start, node.bookmark)
+        else:  # a revision has kept its word
+            start = max(islice(_token_ends(branch), branch.authors.index(node)), default=0)
+            yield _first_word(next(each for each in reversed(shown) if each.start <= start), start, node.bookmark)
 
 
 def search(branch: Branch, stretches: list[Stretch], query: str) -> list[Hit]:
     """Bookmarks of that name, what is on the branch, and then what only the others have."""
     sought = pattern(query)
-    hits = list(_bookmarks(stretches, sought))
+    hits = list(_bookmarks(branch, stretches, sought))
     if sought is None:
         return hits
     shown = [stretch for stretch in stretches if stretch.is_shown]
@@ -125,9 +135,6 @@ def search(branch: Branch, stretches: list[Stretch], query: str) -> list[Hit]:
 def go_to(editor: BranchEditor, hit: Hit) -> None:
     """Put the cursor on its first token, in a branch that has it."""
     branch, node = editor.branch, _last_node(hit)
-    if hit.bookmark is not None and hit.stretch.nodes[0] in branch.authors:  # a revision may have kept its word
-        branch.move_cursor(branch.authors.index(hit.stretch.nodes[0]))
-        return
     if node not in branch:
         editor.show(node)
     branch.move_cursor(next((index for index, end in enumerate(_token_ends(branch)) if end > hit.start), None))
