@@ -210,3 +210,15 @@ def test_a_bookmark_follows_its_word_through_an_edit():
     assert hit.is_shown and hit.excerpt() == ("And Then at last the dog", " ran", " off")
     go_to(BranchEditor(branch), hit)
     assert branch.text() == "And Then at last the dog ran off" and branch.tokens[branch.cursor].piece == b" ran"
+
+
+def test_the_cursor_stays_on_its_word_while_typed_text_is_split_into_tokens():
+    session, manuscript = story(" the", " dog", " ran")
+    branch = session.story
+    type_at(manuscript, len("Then"), " at last")
+    type_at(manuscript, len(manuscript.text), " far away")
+    manuscript.select(manuscript.text.index("away"))
+    manuscript.put_cursor_at_caret()
+    for place, pieces in ((0, [b" at", b" last"]), (-1, [b" far", b" away"])):
+        branch.score(branch.segments[place], tuple(Token(7, piece) for piece in pieces))
+    assert branch.text() == "Then at last the dog ran far away" and branch.tokens[branch.cursor].piece == b" away"

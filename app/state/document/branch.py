@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -98,6 +98,7 @@ class Branch(Passage):
         self._starts: list[int] = []  # each node's first token
         self._spans: list[SpanStart] = []
         self._typed: dict[Node, tuple[Token, ...]] = {}  # as they were laid out
+        self._aim: tuple[Node, int | None, int] | None = None  # a head, the cursor, and the byte that it was put on
         self._hidden = hidden
         tree.watchers.add(self)
         self.follow_deletions()
@@ -144,7 +145,20 @@ class Branch(Passage):
             self._append(node)
         self._scores = {node: scores for node, scores in self._scores.items() if node in self}
         self.first_shown = self.start_of(self._hidden)
-        self.move_cursor(self.cursor)
+        if (byte := self._byte_aimed_at) is None:
+            self._aim = None
+            self.move_cursor(self.cursor)
+        else:
+            self.aim_cursor(byte)
+
+    def aim_cursor(self, byte: int) -> None:
+        """Put it on the token with that byte, and keep it there when typed text is split into tokens."""
+        self.move_cursor(bisect_right(list(accumulate([len(token.piece) for token in self.tokens])), byte))
+        self._aim = self.head, self.cursor, byte
+
+    @property
+    def _byte_aimed_at(self) -> int | None:
+        return self._aim[2] if self._aim and self._aim[:2] == (self.head, self.cursor) else None
 
     def _truncate(self, depth: int) -> None:
         end = self.start_of(depth)
@@ -202,7 +216,7 @@ class Branch(Passage):
             self.tokens[segment.start : segment.stop] = tokens
             self.rescorings += 1
         elif tokens:  # typed text, which is split only now
-            if self.cursor is not None and self.cursor >= segment.stop:
+            if self.cursor is not None and self.cursor >= segment.stop and self._byte_aimed_at is None:
                 self.cursor += growth
             changed_from = self.changed_from
             self._lay_out_again(segment.revision)

@@ -7,7 +7,7 @@ first of them is, and the version that they began from stays beside it.
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import NamedTuple
 
 from gpt2_play.engine.errors import PlayError
@@ -286,8 +286,8 @@ class Manuscript:
         offset = min(len(self.branch.text(0, index)), len(self.text))
         return offset + self.text.startswith(" ", offset)
 
-    def token_at_caret(self) -> int | None:
+    def put_cursor_at_caret(self) -> None:
         if self.caret >= len(self.text):
-            return None
-        ends = list(accumulate([len(token.piece) for token in self.branch.tokens]))
-        return bisect_right(ends, len(self.text[: self.caret].encode()))
+            self.branch.move_cursor(None)
+        else:
+            self.branch.aim_cursor(len(self.text[: self.caret].encode()))

@@ -42,7 +42,7 @@ class Desk:
         if (now := (branch.head, len(branch.tokens), manuscript.caret, manuscript.text)) != self._settled:
             self._settled = now
             self.words = len(manuscript.text.split())
-            branch.move_cursor(manuscript.token_at_caret())
+            manuscript.put_cursor_at_caret()
         self._cursor = branch.cursor
 
     def make_way(self, at_caret: bool) -> None:
