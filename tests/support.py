@@ -7,12 +7,13 @@ import json
 import subprocess
 import sys
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+import gpt2_play
 from gpt2_play.engine.checkpoints import hub
 from gpt2_play.engine.compression.arithmetic_1 import model as archive_model
 from gpt2_play.engine.errors import quiet
@@ -23,7 +24,6 @@ from gpt2_play.engine.protocol.prompts import Text
 from gpt2_play.engine.protocol.requests import Row
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls
-from gpt2_play.engine.worker.local import LocalRunner
 
 ROOT = Path(__file__).parent.parent
 PROSE = (Path(__file__).parent / "golden" / "prose.txt").read_text("utf-8")
@@ -31,13 +31,31 @@ CPU, TORCH = Options(device="cpu"), Options(device="cpu", backend="torch")
 BACKENDS = {"cpu": CPU, "torch": TORCH}
 
 
+def load_model(path, options=CPU, tokenizer=None):
+    return gpt2_play.load(str(path), tokenizer=tokenizer, quiet=True, **asdict(options))
+
+
 @functools.lru_cache(maxsize=4)
+def _kept(name, options):
+    return load_model(name, options)
+
+
+def model(name, options=CPU):
+    """One that several tests share, and that none may close."""
+    return _kept(str(name), options)
+
+
 def engine(name, options=CPU):
-    return LocalRunner(ModelRef(str(name)), options, quiet)
+    """The runner beneath a shared model, for the tests of what the API does not show: caches, events and kernels."""
+    return model(name, options).runner
 
 
 def load(path, options=CPU, tokenizer=None):
-    return LocalRunner(ModelRef(str(path), tokenizer and str(tokenizer)), options, quiet)
+    return load_model(path, options, tokenizer).runner
+
+
+def ids(result):
+    return [token.id for token in result.samples[0].tokens]
 
 
 def for_archives(name, threads=None):
@@ -176,7 +194,7 @@ class Made(NamedTuple):
 
 
 def generate_rows(loaded, *rows):
-    """Each row is a prompt and its settings."""
+    """The loop's own events, for rows that each have spans and settings of their own, as the playground's do."""
     spans = [(Text(prompt),) if isinstance(prompt, str) else prompt for prompt, _ in rows]
     numbered = {
         row: Row(loaded.info.model, spans[row], Settings(**{"seed": 0} | rows[row][1])) for row in range(len(rows))

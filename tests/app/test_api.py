@@ -24,8 +24,8 @@ HI = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "H
 
 
 @pytest.fixture
-def model(gpt2):
-    return gpt2_play.Model(gpt2)
+def model():
+    return support.model("gpt2")
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_logprobs_and_alternatives_are_those_of_transformers(model):
 
 def test_chat_has_the_ids_of_the_template_from_python_and_the_command_line(cli, tmp_path):
     _, tokenizer = support.oracle("smollm2-instruct")
-    assistant = gpt2_play.Model(support.engine("smollm2-instruct"))
+    assistant = support.model("smollm2-instruct")
     reply = assistant.chat(HI, seed=3, max_tokens=8)
     assert reply.prompt_ids == tokenizer.apply_chat_template(HI, add_generation_prompt=True)["input_ids"]
     assert "".join(token.text for token in assistant.stream(HI, seed=3, max_tokens=8)) == reply.text

@@ -17,15 +17,11 @@ from gpt2_play.engine.analysis.offsets import Offsets
 SENTENCES = ["The keys are here.", "Él está aquí,  ¿no?", "猫が好きです 👨‍👩‍👧 ok", "a", PROSE[:420].strip()]
 
 
-def opened(name, options=support.CPU):
-    return gpt2_play.Model(support.engine(name, options))
-
-
 @pytest.mark.parametrize("name", ["gpt2", "smollm2"])
 @pytest.mark.parametrize("context", ["", "It was late."])
 def test_scores_are_those_of_transformers(name, context):
     oracle, tokenizer = support.oracle(name)
-    model = opened(name)
+    model = support.model(name)
     rows = {by: model.score(SENTENCES, by=by, context=context) for by in ("item", "word", "token")}
     before = [tokenizer.bos_token_id, *tokenizer(context).input_ids]
     for number, text in enumerate(SENTENCES):
@@ -42,7 +38,7 @@ def test_scores_are_those_of_transformers(name, context):
 
 
 def test_the_surprisals_that_minicons_publishes():
-    first, *others = opened("gpt2").score("The sketch of those trucks hasn't", by="word", bos=False)
+    first, *others = support.model("gpt2").score("The sketch of those trucks hasn't", by="word", bos=False)
     assert first["bits"] is None
     assert [row["bits"] for row in others] == pytest.approx([15.696, 3.622, 9.613, 12.930, 12.526], abs=0.03)
 
@@ -59,7 +55,7 @@ def test_the_end_of_a_word_is_charged_to_it():
         chosen[2] * chosen[3] * ends[4] / ends[2],
         chosen[4] * chosen[5] * ends[6] / ends[4],
     ]
-    rows = opened("gpt2").score("The mat ron hasn't", by="word")
+    rows = support.model("gpt2").score("The mat ron hasn't", by="word")
     assert [row["bits_word_end"] for row in rows] == pytest.approx(-np.log2(expected), abs=0.06)
 
 
@@ -68,7 +64,7 @@ def test_an_item_s_numbers_do_not_depend_on_its_neighbours(tiny):
     texts = [
         "x" + PROSE[(at := chance.randrange(900)) : at + chance.choice([1, 5, 62, 63, 64, 95, 250])] for _ in range(60)
     ]
-    model = opened(tiny)
+    model = support.model(tiny)
 
     def scores(texts):
         rows = model.score(texts, by="word")
@@ -76,13 +72,13 @@ def test_an_item_s_numbers_do_not_depend_on_its_neighbours(tiny):
 
     together = scores(texts)
     assert together == [scores([text])[0] for text in texts] == scores(texts[::-1])[::-1]
-    on_torch = [row["logprob"] for row in opened(tiny, support.TORCH).score(texts)]
+    on_torch = [row["logprob"] for row in support.model(tiny, support.TORCH).score(texts)]
     assert on_torch == pytest.approx([row["logprob"] for row in model.score(texts)], rel=1e-3)
 
 
 def test_an_item_past_the_context_is_scored_as_a_file_is(tiny, tmp_path):
     (path := tmp_path / "text").write_text(text := PROSE[:400], "utf-8")
-    model = opened(tiny)
+    model = support.model(tiny)
     of_file = [token.logprob for part in model.score_file(path, bos=True) for token in part.tokens]
     of_item = [row["logprob"] for row in model.score(text, by="token")]
     assert len(of_item) == len(of_file) > 3 * 96 and of_item == of_file
@@ -122,7 +118,7 @@ def assert_placed(model, text, context):
 @settings(max_examples=60)
 @given(TEXTS, st.sampled_from(["", "So", "So ", "猫"]))
 def test_offsets_are_right_in_any_script(text, context):
-    assert_placed(opened("gpt2"), text, context)
+    assert_placed(support.model("gpt2"), text, context)
 
 
 def test_offsets_are_those_of_the_text_and_not_of_what_a_tokenizer_makes_of_it(tmp_path):
@@ -145,7 +141,7 @@ def test_a_token_that_spans_a_space_joins_its_words():
 
 
 def test_a_text_that_cannot_be_scored_costs_no_other(tiny, capsys):
-    rows = opened(tiny).score(["ab", "", float("nan"), "a\udcff", "cd"])
+    rows = support.model(tiny).score(["ab", "", float("nan"), "a\udcff", "cd"])
     assert (
         [row["logprob"] is None for row in rows] == ["error" in row for row in rows] == [False, True, True, True, False]
     )

@@ -78,7 +78,7 @@ def test_padding_rows_are_cut_before_the_softmax(tmp_path):
     model = random_gpt2(vocab_size=50304, activation_function="gelu")
     model.state_dict()["transformer.wte.weight"][50257:] = 0
     writers.nanogpt(model, path := tmp_path / "ckpt.pt")
-    token = support.generate(support.load(path), "Hello", max_tokens=1).tokens[0]
+    token = support.load_model(path).generate("Hello", seed=0, max_tokens=1).samples[0].tokens[0]
     assert token.logprob == pytest.approx(
         support.log_softmax(oracle_logits(model, [15496])[0, :50257])[token.id], abs=2e-4
     )
@@ -258,8 +258,8 @@ def test_stories260k(data):
         expected.append(int(oracle_logits(model, expected)[-1].argmax()))
     for file in ("checkpoint_legacy.bin", "checkpoint_v1.bin"):
         for options in BACKENDS.values():
-            made = support.generate(support.load(data / "stories260K" / file, options), "", temperature=0)
-            assert made.ids == expected[1:]
+            made = support.load_model(data / "stories260K" / file, options).generate("", temperature=0)
+            assert support.ids(made) == expected[1:]
             assert made.text.startswith(
                 "Once upon a time, there was a little girl named Lily. She loved to play outside in"
             )

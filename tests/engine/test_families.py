@@ -192,7 +192,7 @@ def test_a_long_context_takes_no_memory_until_it_is_used(device, tmp_path):
         tracemalloc.start()
         try:
             with Allocations() as tensors:
-                support.generate(support.load(folder, Options(device=device)), "Hi", max_tokens=2, ignore_eos=True)
+                support.load_model(folder, Options(device=device)).generate("Hi", max_tokens=2, ignore_eos=True)
             return tracemalloc.get_traced_memory()[1] + tensors.total
         finally:
             tracemalloc.stop()

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import support
 import torch
-from support import BACKENDS, PROSE, all_logits, assert_faithful, generate, oracle, oracle_logits
+from support import BACKENDS, PROSE, assert_faithful, oracle, oracle_logits
 
+import gpt2_play
 from gpt2_play.engine.backends.recipes import FLOAT16
 from gpt2_play.engine.backends.torch_backend import TorchBackend
 from gpt2_play.engine.backends.torch_weights import load_weights
@@ -15,7 +16,6 @@ from gpt2_play.engine.checkpoints.formats import open_checkpoint
 from gpt2_play.engine.checkpoints.hub import locate
 from gpt2_play.engine.errors import quiet
 from gpt2_play.engine.generation.predictor import Predictor
-from gpt2_play.engine.protocol.models import Options
 from gpt2_play.engine.protocol.prompts import Text
 from gpt2_play.engine.protocol.requests import Inspect
 from gpt2_play.engine.protocol.settings import Settings
@@ -33,10 +33,10 @@ def reference(name):
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("name", ["distilgpt2", "gpt2-medium", "smollm2", "smollm2-instruct", "gpt2"])
 def test_ids_and_odds_match(name, backend):
-    loaded, (ids, logits) = support.load(name, BACKENDS[backend]), reference(name)
-    assert loaded.model.tokenizer.encode(PROSE) == ids
-    assert loaded.model.tokenizer.encode(AWKWARD, specials=True) == oracle(name)[1](AWKWARD).input_ids
-    assert_faithful(logits, all_logits(loaded, ids))
+    model, (ids, logits) = support.load_model(name, BACKENDS[backend]), reference(name)
+    assert model.tokenize(PROSE) == ids
+    assert model.generate(AWKWARD, max_tokens=1).prompt_ids == oracle(name)[1](AWKWARD).input_ids
+    assert_faithful(logits, model.logprobs(PROSE, every=True))
 
 
 @pytest.mark.parametrize("name", ["smollm2", "gpt2"])
@@ -51,18 +51,18 @@ def test_the_float16_recipe_of_the_gpu_passes_the_gate(name):
 
 def test_fast_precision_has_under_a_tenth_of_the_error_of_llama_cpp_q8():
     ids, logits = reference("gpt2")
-    loaded = support.load("gpt2", Options(device="cpu", precision="fast"))
-    assert 5e-5 < support.distance(logits, all_logits(loaded, ids))[0] < 5.7e-3
+    model = gpt2_play.load("gpt2", precision="fast")
+    assert 5e-5 < support.distance(logits, model.logprobs(ids, every=True))[0] < 5.7e-3
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_greedy_text_is_the_same_up_to_near_ties(backend):
     model, tokenizer = oracle("gpt2")
     prompt = tokenizer("The tide tables say that").input_ids
-    made = generate(support.engine("gpt2", BACKENDS[backend]), "The tide tables say that", temperature=0, max_tokens=40)
-    logits = oracle_logits(model, prompt + made.ids[:-1])[len(prompt) - 1 :]
-    assert len(made.ids) == 40
-    assert (logits.max(1) - logits[np.arange(40), made.ids]).max() < 0.01
+    made = support.ids(support.model("gpt2", BACKENDS[backend]).generate(prompt, temperature=0, max_tokens=40))
+    logits = oracle_logits(model, prompt + made[:-1])[len(prompt) - 1 :]
+    assert len(made) == 40
+    assert (logits.max(1) - logits[np.arange(40), made]).max() < 0.01
 
 
 def test_cfg_equals_guidance_scale(gpt2):
@@ -73,9 +73,8 @@ def test_cfg_equals_guidance_scale(gpt2):
         output_scores=True, return_dict_in_generate=True,
     )  # fmt: skip
     guided = {"cfg": 2.5, "negative": "It was awful."}
-    assert (
-        generate(gpt2, "The film was", temperature=0, max_tokens=12, **guided).ids == theirs.sequences[0, 3:].tolist()
-    )
+    ours = support.model("gpt2").generate("The film was", temperature=0, max_tokens=12, **guided)
+    assert support.ids(ours) == theirs.sequences[0, 3:].tolist()
     unfiltered = Settings(temperature=1, top_k=0, top_p=1, **guided)
     listed = support.answer(gpt2, Inspect(gpt2.info.model, (Text("The film was"),), unfiltered)).alternatives
     odds = theirs.scores[0][0].softmax(-1)

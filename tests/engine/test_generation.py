@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import PROSE, answer, forcing, generate, generate_rows
 
+import gpt2_play
 from gpt2_play.engine.generation.prompts import dropped, encode_prompt
 from gpt2_play.engine.generation.stop_filter import StopFilter
 from gpt2_play.engine.protocol.events import Done, Failed, Generated
@@ -101,17 +102,20 @@ def test_a_long_negative_prompt_is_cut_too_and_typed_text_is_scored_in_the_same_
 
 
 def test_end_of_text_ends_unless_it_is_banned():
-    ended = generate(forcing([64, 50256]), "x", max_tokens=5)
-    assert (ended.text, ended.finish, ended.ids) == ("a", "eos", [64, 50256])
-    banned = generate(forcing([64, 50256]), "x", max_tokens=5, ignore_eos=True)
-    assert banned.finish == "length" and 50256 not in banned.ids
+    model = gpt2_play.Model(forcing([64, 50256]))
+    ended = model.generate("x", max_tokens=5)
+    assert (ended.text, ended.samples[0].finish, support.ids(ended)) == ("a", "eos", [64, 50256])
+    banned = model.generate("x", max_tokens=5, ignore_eos=True)
+    assert banned.samples[0].finish == "length" and 50256 not in support.ids(banned)
 
 
 def test_a_stop_string_across_tokens(gpt2):
     a, red, fo, xes, cus = ([gpt2.model.tokenizer.pieces.index(p)] for p in (b"a", b" red", b" fo", b"xes", b"cus"))
-    stopped = generate(forcing(a + red + fo + xes), "x", stop=("red fox",))
+    (stopped,) = gpt2_play.Model(forcing(a + red + fo + xes)).generate("x", stop="red fox").samples
     assert (stopped.text, stopped.finish) == ("a ", "stop")
-    assert generate(forcing(a + red + fo + cus), "x", stop=("red fox",), max_tokens=4).text == "a red focus"
+    assert (
+        gpt2_play.Model(forcing(a + red + fo + cus)).generate("x", stop="red fox", max_tokens=4).text == "a red focus"
+    )
 
 
 @settings(max_examples=300)

@@ -23,10 +23,6 @@ STEERING = {"toward": ["I love it", "What a joy"], "away": ["I hate it"]}
 EVERY_VIEW = dict.fromkeys(["lens", "attention", "parts", "ablate", "sources", "residuals"], True)
 
 
-def opened(name, options=support.CPU):
-    return gpt2_play.Model(support.engine(name, options))
-
-
 def assert_one_pass_agrees(found, hooked, vocabulary, **changes):
     target, against = found.target.id, found.against and found.against.id
     run = hooked.run(found.prompt_ids, **changes)
@@ -70,7 +66,7 @@ def assert_sweeps_agree(found, hooked, other_ids, tries, off=(), steer=None):
 @pytest.mark.parametrize("name", ["gpt2", "smollm2", "EleutherAI/pythia-160m"])
 def test_real_models_agree_with_hooks(name):
     oracle, tokenizer = support.oracle.__wrapped__(name)
-    model, hooked = opened(name), Hooked(oracle)
+    model, hooked = support.model(name), Hooked(oracle)
     assert_one_pass_agrees(model.inspect(EIFFEL), hooked, len(tokenizer))
     found = model.inspect(JOHN_GAVE, bos=True, target=" Mary", against=" John", trace=MARY_GAVE, **EVERY_VIEW)
     assert found.prompt_ids == [tokenizer.bos_token_id, *tokenizer(JOHN_GAVE).input_ids]
@@ -83,7 +79,7 @@ def test_real_models_agree_with_hooks(name):
 @pytest.mark.parametrize("family", ["gpt2", "llama", "qwen3", "gemma3_text", "gpt_neox", "gpt_neo"])
 def test_every_family_agrees_with_hooks_while_it_is_edited(family, backend, tmp_path):
     oracle = support.random_gpt2(n_positions=300) if family == "gpt2" else random_model(family)
-    model, hooked = gpt2_play.Model(support.load(support.save(oracle, tmp_path), BACKENDS[backend])), Hooked(oracle)
+    model, hooked = support.load_model(support.save(oracle, tmp_path), BACKENDS[backend]), Hooked(oracle)
     length = 270 if family in ("gpt2", "gemma3_text") else 70  # past a page and a window, or past a chunk too
     text = PROSE[:length]
     other = text[: length - 9] + "#" + text[length - 8 :]
@@ -164,14 +160,14 @@ def test_rows_with_different_edits_share_a_pass_and_keep_their_own_tokens(tiny, 
 
 
 def test_the_odds_say_how_far_edits_moved_each_token(tiny):
-    runner, model = support.engine(tiny), opened(tiny)
+    runner, model = support.engine(tiny), support.model(tiny)
     moved = model.logprobs("Once", off="1.0") - model.logprobs("Once")
     listed = support.answer(runner, Inspect(runner.info.model, (Text("Once"),), Settings(off=("1.0",)))).alternatives
     assert [each.edited for each in listed] == pytest.approx([moved[each.id] for each in listed], abs=1e-5)
 
 
 def test_a_sweep_is_not_disturbed_by_other_work_or_by_a_cleared_cache(tiny):
-    runner, model = support.engine(tiny), opened(tiny)
+    runner, model = support.engine(tiny), support.model(tiny)
     prompt, other = (Text(PROSE[:80]),), (Text(PROSE[:66] + PROSE[100:114]),)
     for probe in (Ablate(runner.info.model, prompt), Trace(runner.info.model, prompt, other=other)):
         alone, in_turns = list(runner.answer(probe)), []
@@ -185,7 +181,7 @@ def test_a_sweep_is_not_disturbed_by_other_work_or_by_a_cleared_cache(tiny):
 
 
 def test_a_text_past_the_context_or_of_one_token(tiny):
-    model = opened(tiny)
+    model = support.model(tiny)
     long = model.inspect(PROSE[:200], sources=True, grid=True, attention=True)
     assert long.dropped_tokens + len(long.prompt_ids) == 200 and long.attention.shape[-1] == len(long.prompt_ids) <= 96
     assert all(PROSE[word.start : word.end] == word.text for word in long.sources)
@@ -215,4 +211,4 @@ def test_a_text_past_the_context_or_of_one_token(tiny):
 )
 def test_what_is_refused(tiny, keywords, words):
     with pytest.raises(PlayError, match=words):
-        opened(tiny).inspect("abc", **keywords)
+        support.model(tiny).inspect("abc", **keywords)
