@@ -27,6 +27,7 @@ from gpt2_play.engine.protocol.steps import Controls
 
 ROOT = Path(__file__).parent.parent
 PROSE = (Path(__file__).parent / "golden" / "prose.txt").read_text("utf-8")
+ROWS_AT_ONCE = 8  # of logits, which are large in float64
 CPU, TORCH = Options(device="cpu"), Options(device="cpu", backend="torch")
 BACKENDS = {"cpu": CPU, "torch": TORCH}
 
@@ -93,8 +94,14 @@ def log_softmax(logits):
 
 def distance(reference, logits):
     """The mean KL, and the largest error of a probability."""
-    p, q = log_softmax(reference[:, : logits.shape[1]]), log_softmax(logits)
-    return (np.exp(p) * (p - q)).sum(-1).mean(), np.abs(np.exp(p) - np.exp(q)).max()
+    assert len(reference) == len(logits)
+    kls, errors = [], []
+    for at in range(0, len(logits), ROWS_AT_ONCE):
+        rows = slice(at, at + ROWS_AT_ONCE)
+        p, q = log_softmax(reference[rows, : logits.shape[1]]), log_softmax(logits[rows])
+        kls += list((np.exp(p) * (p - q)).sum(-1))
+        errors.append(np.abs(np.exp(p) - np.exp(q)).max())
+    return np.mean(kls), np.max(errors)
 
 
 def assert_faithful(reference, logits):

@@ -77,7 +77,7 @@ def score_table(
         with (
             table_output.to_file(output, columns)
             if output
-            else table_output.to_stdout(columns, as_json, progress) as add
+            else table_output.to_stdout(columns, as_json, progress, table.brief_columns) as add
         ):
             try:
                 for name in model_flags.names:

@@ -36,6 +36,12 @@ class ScoredTable:
         self.columns = [*self.renamed.values(), *self._added]
 
     @property
+    def brief_columns(self) -> list[str]:
+        """For a terminal, where an item's whole text beside each of its words would crowd them out."""
+        whole_texts = {self.renamed.get(column or "") for column in (*self.texts, self.context)}
+        return [column for column in self.columns if self.by == "item" or column not in whole_texts]
+
+    @property
     def is_pair(self) -> bool:
         return len(self.texts) == 2
 

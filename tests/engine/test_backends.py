@@ -124,7 +124,7 @@ def test_the_cache_takes_memory_for_what_is_used_and_reuses_it(gpt2):
 
 DIGEST = """
 import hashlib, sys, support
-from gpt2_play.engine.protocol import Options
+from gpt2_play.engine.protocol.models import Options
 loaded = support.load("gpt2", Options(device="cpu", threads=3))
 logits = support.all_logits(loaded, loaded.model.tokenizer.encode(support.PROSE)[:70])
 print(hashlib.sha256(logits.tobytes()).hexdigest(), support.generate(loaded, "Hi", top_k=0, max_tokens=30).ids)
