@@ -4,6 +4,7 @@ MODEL is a Hugging Face model of any family but GPT-Neo, which llama.cpp does no
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -149,7 +150,8 @@ def gguf_file(model: str, kind: str) -> Path:
         return path
     architecture = architecture_of(model) or sys.exit(f"llama.cpp does not run the family of {model}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    out = gguf.GGUFWriter(path.with_suffix(".part"), architecture)
+    partial = path.with_suffix(f".{os.getpid()}.part")  # two test processes may both be writing it
+    out = gguf.GGUFWriter(partial, architecture)
     _describe_shape(out, checkpoint.config)
     _describe_positions(out, checkpoint.config)
     _describe_tokenizer(out, checkpoint.config, source)
@@ -158,7 +160,7 @@ def gguf_file(model: str, kind: str) -> Path:
     out.write_kv_data_to_file()
     out.write_tensors_to_file()
     out.close()
-    return path.with_suffix(".part").rename(path)
+    return partial.replace(path)
 
 
 if __name__ == "__main__":

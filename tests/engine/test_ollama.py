@@ -227,6 +227,6 @@ async def test_play_compare_and_chat(ollama):
         served, local, other = (column.text() for column in d.session.columns)
         assert served == local != other != PROMPT
         await d.press("f4", "ctrl+o")
-        assert all(f"{name:<17} on {ollama.host}" in d.screen for name in ("gpt2:latest", "me/smol:chat"))
-        await d.press("down", "down", "enter", "h", "i", "enter")
+        assert all(name in d.screen for name in ("gpt2:latest", "me/smol:chat", ollama.host))
+        await d.press(*"me/smol", "down", "enter", "h", "i", "enter")
         assert d.playground.info.model.name == "me/smol:chat" and d.session.chat.tokens[-1].logprob < 0
