@@ -26,7 +26,9 @@ KEYS = 30
 
 
 async def measure(prompt):
-    playground = Playground(Worker(ModelPool(Options())), Opened(Session.new(prompt), SessionStore()), Presets(), Options())
+    playground = Playground(
+        Worker(ModelPool(Options())), Opened(Session.new(prompt), SessionStore()), Presets(), Options()
+    )
     app, drawn, inside = PlaygroundApp(playground), asyncio.Event(), playground.inside
 
     def display(screen, update):

@@ -7,7 +7,7 @@ import json
 import subprocess
 import sys
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from gpt2_play.engine.protocol.prompts import Text
 from gpt2_play.engine.protocol.requests import Row
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls
+from gpt2_play.engine.worker.local import LocalRunner
 
 ROOT = Path(__file__).parent.parent
 PROSE = (Path(__file__).parent / "golden" / "prose.txt").read_text("utf-8")
@@ -33,7 +34,8 @@ BACKENDS = {"cpu": CPU, "torch": TORCH}
 
 
 def load_model(path, options=CPU, tokenizer=None):
-    return gpt2_play.load(str(path), tokenizer=tokenizer, quiet=True, **asdict(options))
+    """As `gpt2_play.load`, but not through the pool, in whose place some tests put these very models."""
+    return gpt2_play.Model(LocalRunner(ModelRef(str(path), tokenizer and str(tokenizer)), options, quiet), quiet=True)
 
 
 @functools.lru_cache(maxsize=4)
