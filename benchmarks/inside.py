@@ -107,6 +107,7 @@ def in_process():
 
 
 def main():
+    os.environ["TQDM_DISABLE"] = "1"  # the peers draw bars
     print("| Job | gpt2-play, ms | Peer | Peer, ms | Ratio |\n|---|---|---|---|---|")
     # Launches come first, as a child's peak memory begins at its parent's.
     ours, theirs = [*COMMAND, PROMPT, "--lens"], [sys.executable, "-c", LENS_SCRIPT, PROMPT]

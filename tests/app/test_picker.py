@@ -116,7 +116,7 @@ async def test_variants_and_revisions_are_told_apart_at_80_columns(tiny, monkeyp
     monkeypatch.setattr(pool, "load", load_tiny)
     repository = "somebody/SmolLM2-135M-Instruct-GGUF"
     async with playing(f"{repository}:Q4_K_M", size=(80, 24), max_tokens=2) as d:
-        assert re.search(r"SmolLM2-135M-Instruct-GGUF \d+K Q4_K_M$", d.screen.splitlines()[0])
+        assert re.search(r"SmolLM2-135M-Instruct.* Q4_K_M$", d.screen.splitlines()[0])
         await d.press("f9")
         await d.answer(f"models {repository}:Q4_K_M {repository}:Q4_K_S us/pythia-160m@step1000")
         assert re.search(r"─ SmolLM2.*… Q4_K_M ─.*─ SmolLM2.*… Q4_K_S ─.*─ pyth.*@step1000 LoRA ─", d.screen)

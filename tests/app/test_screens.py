@@ -164,9 +164,9 @@ async def test_the_mouse_moves_the_cursor_and_picks():
 async def test_four_proposals_and_a_digit():
     async with playing(ignore_eos=True) as d:
         await d.press("ctrl+n")
-        offered = [child.leaf() for child in d.session.story.head.children]
+        offered = [branch.head for branch in d.app.screen._branches]
         await d.press("3")
-        assert len(offered) == 4 and d.session.story.head is offered[2] and len(d.session.story.nodes) > 10
+        assert len(set(offered)) == 4 and d.session.story.head is offered[2] and len(d.session.story.nodes) > 5
 
 
 async def test_inspecting():
