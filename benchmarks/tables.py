@@ -1,5 +1,6 @@
-"""Scoring short sentences beside transformers, and the memory of a long table: tables.py [MODEL]"""
+"""Scoring short sentences beside transformers, or the memory of a long table."""
 
+import argparse
 import csv
 import os
 import random
@@ -77,6 +78,8 @@ def long_tables(name):
 
 
 if __name__ == "__main__":
-    chosen = sys.argv[1] if len(sys.argv) > 1 else "gpt2"
-    long_tables(chosen)  # first, as a child's peak memory begins at its parent's
-    beside_transformers(chosen)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="gpt2")
+    parser.add_argument("--long", action="store_true", help="measure the memory of long tables instead")
+    given = parser.parse_args()
+    (long_tables if given.long else beside_transformers)(given.model)
