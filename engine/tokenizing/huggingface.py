@@ -49,9 +49,9 @@ class HuggingFaceTokenizer(Tokenizer):
             raise PlayError("its tokenizer.json is neither byte-level nor SentencePiece")
         is_byte_level = "ByteLevel" in decoders
         added = self._opening.get_added_tokens_decoder()
-        self._added = {number: token.content for number, token in added.items()}
+        self.added = {number: token.content for number, token in added.items()}
         # Gemma's runs of spaces are added tokens, spelt as in its vocabulary.
-        literal = {token: text for token, text in self._added.items() if is_byte_level or text.strip("▁")}
+        literal = {token: text for token, text in self.added.items() if is_byte_level or text.strip("▁")}
         spellings = {token: spelling for spelling, token in self._opening.get_vocab().items()}
         to_bytes = byte_level_piece if is_byte_level else _sentence_piece
         pieces = [
@@ -106,7 +106,7 @@ class HuggingFaceTokenizer(Tokenizer):
 
     def _first_added(self, ids: list[int]) -> int:
         """The unknown token is an added one too, but stands for any character that has no token."""
-        places = (place for place, token in enumerate(ids) if token in self._added and token != self._unknown)
+        places = (place for place, token in enumerate(ids) if token in self.added and token != self._unknown)
         return next(places, len(ids))
 
     def encode_plain(self, text: str, opening: bool) -> list[int]:
@@ -130,7 +130,7 @@ class HuggingFaceTokenizer(Tokenizer):
     def opens_after(self, special: int) -> bool:
         if not self.adds_space:
             return False
-        spelling = self._added[special]
+        spelling = self.added[special]
         tokens = _encoded(self._opening, f"{spelling}.", True).ids
         following = tokens[tokens.index(special) + 1 :] if special in tokens else []
         return bool(following) and self.pieces[following[0]].startswith(b" ")

@@ -128,3 +128,18 @@ def test_a_golden_code_and_mistakes_in_it(cli):
         cli("decompress", "--text", wrong).assert_refused("mistyped")
     cli("decompress", "--text", code, "-m", "distilgpt2").assert_refused("another model")
     cli("decompress", "--text", "abc").assert_refused("'a'")
+
+
+def test_an_archive_spells_an_added_run_of_space_marks_as_it_is_written(tmp_path, cli):
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+    vocabulary = {"<unk>": 0, "▁": 1, "a": 2} | {f"<0x{byte:02X}>": 3 + byte for byte in range(256)}
+    built = Tokenizer(models.BPE(vocabulary, [], unk_token="<unk>", byte_fallback=True))
+    built.pre_tokenizer = pre_tokenizers.Metaspace()
+    built.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Metaspace()])
+    built.add_tokens(["▁▁"])
+    support.random_llama(vocab_size=260, bos_token_id=0, eos_token_id=0).save_pretrained(folder := tmp_path / "model")
+    built.save(str(folder / "tokenizer.json"))
+    assert support.for_archives(folder).model.tokenizer.pieces[259] == "▁▁".encode()
+    text = "a  a ▁▁ a".encode() * 20
+    assert cli("decompress", "-m", folder, stdin=cli("compress", "-m", folder, stdin=text).out).out == text

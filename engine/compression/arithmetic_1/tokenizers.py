@@ -30,7 +30,10 @@ def _unconfigured(path: Path, sources: Sources, has_prefix_space: bool) -> Token
         return gpt2.Gpt2Tokenizer(pieces)
     from gpt2_play.engine.tokenizing.huggingface import HuggingFaceTokenizer
 
-    return HuggingFaceTokenizer(description)
+    tokenizer = HuggingFaceTokenizer(description)
+    for token, spelling in tokenizer.added.items():
+        tokenizer.pieces[token] = spelling.encode()  # even a run of ▁, which everywhere else is spaces
+    return tokenizer
 
 
 def _read_json(path: Path, sources: Sources) -> Tokenizer:
