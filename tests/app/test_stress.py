@@ -180,6 +180,8 @@ async def test_whatever_is_done_every_tab_shows_the_same_after_reopening(tiny, t
                 await d.command("new_session")
             for _ in range(ACTIONS_A_SITTING):
                 await act(d, chance)
+                for bug in d.app.bugs.values():
+                    raise bug  # for its traceback
                 assert d.app.is_running and "Error:" not in d.notices
                 assert_reopens(d.playground, tmp_path / "copy.json")
             shown = await shown_in_each_tab(d)

@@ -10,6 +10,7 @@ from textual.content import Content
 from textual.widgets import Input, OptionList
 
 from gpt2_play.app.display import one_line
+from gpt2_play.app.ui.widgets.choices import Choices
 from gpt2_play.app.ui.widgets.editors import Field
 
 from .dialog import Dialog
@@ -50,7 +51,7 @@ class Choose(Dialog, Generic[Item]):
         self._accept = accept
         self._is_current = current
         self._items: list[Item] = []
-        self._list = OptionList(markup=False, compact=True)
+        self._list = Choices()
 
     def body(self) -> ComposeResult:
         yield self._list

@@ -9,12 +9,13 @@ from itertools import groupby
 from rich.cells import cell_len, set_cell_size
 from textual.app import ComposeResult
 from textual.content import Content
-from textual.widgets import OptionList, Static
+from textual.widgets import Static
 from textual.widgets.option_list import Option
 
 from gpt2_play.app import display
 from gpt2_play.app.state.live.offers import Offer, Offers, full_name
 from gpt2_play.app.ui import model_names
+from gpt2_play.app.ui.widgets.choices import Choices
 from gpt2_play.app.ui.widgets.editors import Field
 from gpt2_play.engine.checkpoints.inventory import Cost
 from gpt2_play.engine.errors import describe
@@ -121,7 +122,7 @@ class ModelPicker(Dialog):
         self._accept = accept
         self._field = Field(placeholder="Search, or type a path or a hub id.")
         self._field.add_class("search")
-        self._list = OptionList(markup=False, compact=True)
+        self._list = Choices()
         self._list.can_focus = False
         self._details = Static(classes="details")
         self._rows: list[Offer | None] = []  # None for a heading
