@@ -183,10 +183,14 @@ def test_auto_goes_on_with_the_cpu_and_an_explicit_device_is_an_error(fault, car
 
 
 def test_the_probe_crosses_a_page_and_copies_one(card, tiny, monkeypatch, tmp_path):
+    def forget_everything(backend, source, target):
+        backend.reserve(target + 1)  # or the page would come from memory that can hold anything
+        backend._cache.zero_()
+
     monkeypatch.setattr(gpu, "LADDER", (recipes.FLOAT32,))
     for inject in (
         spoiling(lambda batch: batch.length == 1 and len(batch.pages[0]) > 1, blurred),
-        lambda card, patch: patch.setattr(TorchBackend, "copy_page", lambda backend, *pages: backend._cache.zero_()),
+        lambda card, patch: patch.setattr(TorchBackend, "copy_page", forget_everything),
     ):
         with monkeypatch.context() as patch, pytest.raises(PlayError, match="differ"):
             inject(card, patch)

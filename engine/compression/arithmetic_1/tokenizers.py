@@ -4,6 +4,7 @@ Decoding needs the same pieces and the same start token as encoding had, whether
 rules stay as they are, however the reading of tokenizers for everything else improves.
 """
 
+from functools import partial
 from pathlib import Path
 
 from gpt2_play.engine.errors import Report
@@ -15,7 +16,7 @@ from gpt2_play.engine.transformer.checkpoint import Checkpoint
 GUESSED = "The archive's tokenizer is GPT-2's, as none that fits lies beside the model; --tokenizer names another"
 
 
-def _unconfigured(path: Path, sources: Sources, has_prefix_space: bool) -> Tokenizer:
+def _unconfigured(path: Path, sources: Sources, has_prefix_space: bool, is_literal: bool) -> Tokenizer:
     description, is_whole = folder.read_description(path, sources)
     vocabulary = description["model"].get("vocab")
     if is_whole:
@@ -31,16 +32,17 @@ def _unconfigured(path: Path, sources: Sources, has_prefix_space: bool) -> Token
     from gpt2_play.engine.tokenizing.huggingface import HuggingFaceTokenizer
 
     tokenizer = HuggingFaceTokenizer(description)
-    for token, spelling in tokenizer.added.items():
-        tokenizer.pieces[token] = spelling.encode()  # even a run of ▁, which everywhere else is spaces
+    if is_literal:
+        for token, spelling in tokenizer.added.items():
+            tokenizer.pieces[token] = spelling.encode()  # even a run of ▁, which everywhere else is spaces
     return tokenizer
 
 
-def _read_json(path: Path, sources: Sources) -> Tokenizer:
+def _read_json(path: Path, sources: Sources, is_literal: bool) -> Tokenizer:
     if path.suffix == ".model":
         return folder.read(path, sources, None, None)
     config = sources.json(path.with_name("tokenizer_config.json"))
-    tokenizer = _unconfigured(path, sources, bool(config.get("add_prefix_space")))
+    tokenizer = _unconfigured(path, sources, bool(config.get("add_prefix_space")), is_literal)
     for role in ("bos_token", "eos_token"):
         named = config.get(role)
         tokenizer.template_tokens[role] = str(named.get("content") if isinstance(named, dict) else named or "")
@@ -57,8 +59,9 @@ def for_model(checkpoint: Checkpoint, given: str | None, report: Report, may_dow
         return files.for_model(checkpoint, given, report, may_download)  # kinds that are younger than these rules
     rows, sources = checkpoint.config.vocabulary, checkpoint.sources
     beside = [*files.of_dataset(checkpoint), *files.in_folder(checkpoint.files[0].parent, sources)]
+    is_gemma = checkpoint.config.layer(0).post_norm  # whose runs of spaces are added tokens
     for path in [Path(given)] if given else beside:
-        tokenizer = files.read_with(_read_json, path, sources)
+        tokenizer = files.read_with(partial(_read_json, is_literal=not is_gemma), path, sources)
         if files.fits(len(tokenizer.pieces), rows):
             return tokenizer
     if not given and files.fits(gpt2.SIZE, rows):
