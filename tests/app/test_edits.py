@@ -18,7 +18,7 @@ from gpt2_play.app.state.files import exports
 from gpt2_play.app.state.files.presets import Presets
 from gpt2_play.app.state.files.session_reader import decode
 from gpt2_play.app.state.files.session_store import Opened, SessionStore
-from gpt2_play.app.state.live import comparison, edits, recovery, writing
+from gpt2_play.app.state.live import comparison, edits, recovery, sweeps, writing
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.edits import NO_EDITS, Edits, Part
@@ -192,7 +192,7 @@ def test_presets_hold_edits_as_they_are_spelt(home):
 def test_a_sweep_of_edits_has_one_seed_and_equals_each_run_alone(playground, model, sweep, titles):
     change(playground, max_tokens=12, **STEERING)
     session = playground.session
-    writing.set_columns(playground, comparison.sweep(session.setup, sweep, playground.presets))
+    writing.set_columns(playground, sweeps.sweep(session.setup, sweep, playground.presets))
     writing.compare(playground)
     settle(playground)
     assert [" ".join(each.settings) for each in comparison.distinctions(session)] == titles
@@ -205,8 +205,8 @@ def test_a_sweep_of_edits_has_one_seed_and_equals_each_run_alone(playground, mod
 def test_a_sweep_says_what_it_lacks_and_a_column_that_does_not_fit_stops_no_other(playground):
     session = playground.session
     with pytest.raises(PlayError, match="Nothing is steered yet"):
-        comparison.sweep(session.setup, "strength 0 1", playground.presets)
-    writing.set_columns(playground, comparison.sweep(session.setup, "off 20.3 1.1", playground.presets))
+        sweeps.sweep(session.setup, "strength 0 1", playground.presets)
+    writing.set_columns(playground, sweeps.sweep(session.setup, "off 20.3 1.1", playground.presets))
     writing.compare(playground)
     settle(playground)
     assert [column.outcome.finish for column in session.columns] == [None, "length"]

@@ -10,7 +10,7 @@ from sessions import reopened, saved
 import gpt2_play
 from gpt2_play.app.state.document.session import Session
 from gpt2_play.app.state.files import exports
-from gpt2_play.app.state.live import comparison
+from gpt2_play.app.state.live import sweeps
 from gpt2_play.app.ui.dialogs.settings import EditsDialog, SettingsDialog
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.settings import SPECS, Settings
@@ -93,7 +93,7 @@ async def test_they_are_kept_in_sessions_presets_exports_and_the_copied_command(
         d.playground.presets.save("mine", settings)
         assert d.playground.presets.get("mine").over(Settings()) == settings
         exported = json.loads(exports.as_json([("", story)]))["branches"][0]["stretches"][-1]["settings"]
-        columns = comparison.sweep(d.session.setup, "xtc-threshold 0.05 0.2", d.playground.presets)
+        columns = sweeps.sweep(d.session.setup, "xtc-threshold 0.05 0.2", d.playground.presets)
         assert [(each.settings.xtc_threshold, each.settings.dry) for each in columns] == [(0.05, 0.8), (0.2, 0.8)]
     again = cli(words[0], "--json", *words[1:]).json
     assert again["settings"] == exported

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.session import FEWEST_COLUMNS, MOST_COLUMNS
-from gpt2_play.app.state.live import comparison, writing
+from gpt2_play.app.state.live import comparison, sweeps, writing
 from gpt2_play.app.ui.dialogs.dialog import Ask
 from gpt2_play.app.ui.host import Host
 from gpt2_play.app.ui.model_names import column_titles
@@ -40,10 +40,10 @@ async def sweep(host: Host) -> None:
     playground = host.playground
 
     def accept(request: str) -> None:
-        writing.set_columns(playground, comparison.sweep(playground.session.setup, request, playground.presets))
+        writing.set_columns(playground, sweeps.sweep(playground.session.setup, request, playground.presets))
         writing.compare(playground)
 
-    host.open(Ask("Sweep", accept, comparison.FIRST_SWEEP, SWEEP_NOTE))
+    host.open(Ask("Sweep", accept, sweeps.FIRST_SWEEP, SWEEP_NOTE))
 
 
 def _column(host: Host) -> Branch:
