@@ -2,11 +2,14 @@
 
 import random
 import tracemalloc
+from itertools import accumulate
+from zlib import crc32
 
 import pytest
 from sessions import branches, saved
 
 from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.chunks import chunked
 from gpt2_play.app.state.document.editing import BranchEditor
 from gpt2_play.app.state.document.manuscript import Manuscript
 from gpt2_play.app.state.document.outline import outline
@@ -15,6 +18,7 @@ from gpt2_play.app.state.document.session import Session
 from gpt2_play.app.state.document.tree import Origin
 from gpt2_play.app.state.files.session_reader import decode
 from gpt2_play.app.state.files.session_store import SessionStore, open_session, spare_of
+from gpt2_play.app.state.live.revising import session_of
 from gpt2_play.app.ui.widgets.wrapping import Wrapping, cells
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.prompts import Text, Tokens
@@ -26,9 +30,21 @@ WORDS = [[b" word"], [b" walk", b"ing"], [b"\n"], [b" \xe4\xbd", b"\xa0"], [b"."
 TYPED = ["a", " ", "\n", "é", "你", " two words", "", "", "x" * 300, "long " * 300]
 
 
+def odds_after(checksum):
+    """A number that tells which text a token followed."""
+    return -float(checksum % 9973)
+
+
+def has_only_true_odds(branch):
+    checksums = accumulate((token.piece for token in branch.tokens), lambda sum, piece: crc32(piece, sum), initial=0)
+    return all(token.logprob in (None, odds_after(each)) for token, each in zip(branch.tokens, checksums, strict=False))
+
+
 def generate(branch, pieces):
+    checksum = crc32(b"".join(token.piece for token in branch.tokens))
     for piece in pieces:
-        token = Token(7, piece, -1.5, 0.25, 2, 3.0, (Alternative(7, piece, -1.5),))
+        token = Token(7, piece, odds_after(checksum), 0.25, 2, 3.0, (Alternative(7, piece, -1.5),))
+        checksum = crc32(piece, checksum)
         branch.head = branch.tree.add_token(branch.head, token, ORIGIN)
     branch.sync()
 
@@ -103,6 +119,7 @@ def test_any_writing_is_in_the_tree_and_in_the_file(seed):
             fresh = Branch(branch.tree, branch.head, branch.setup)
             assert manuscript.text == branch.text() == "".join(span.text for span in branch.prompt())
             assert (branch.tokens, branch.authors, branch.prompt()) == (fresh.tokens, fresh.authors, fresh.prompt())
+            assert has_only_true_odds(branch)
             if chance.random() < 0.3:
                 store.save(session).result()
                 decoded = decode(store.path.read_bytes())
@@ -120,7 +137,7 @@ def test_an_edit_keeps_who_wrote_the_rest_and_none_of_its_odds():
     type_at(manuscript, len("Then the "), "big ")
     type_at(manuscript, len("Then the big dog r"), "u", len("Then the big dog ra"))
     assert branch.text() == "Then the big dog run off." and typed_text(branch) == ["Then", " big", " run"]
-    assert [token.logprob for token in branch.tokens[1:]] == [-1.5, *[None] * 5]
+    assert [token.logprob for token in branch.tokens[1:]] == [odds_after(crc32(b"Then")), *[None] * 5]
     assert not any(token.top or token.sampled for token in branch.tokens[2:])
     assert branch.prompt()[-2:] == (Text(" run"), Tokens((7, 7), " off.", "v"))
     assert branch.nodes[1].live_children == [list(before.lineage())[3], branch.head]
@@ -163,7 +180,7 @@ def test_an_edit_at_the_top_of_a_long_text_copies_nothing_after_it(is_pasted):
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop(), store.close()
     assert store.path.stat().st_size - size < 12_000 and store.path.stat().st_ino == inode
-    assert is_pasted or kept < 10 * len(manuscript.text)
+    assert kept < 10 * len(manuscript.text)
     assert open_session(store.path).session.story.text() == manuscript.text
 
 
@@ -222,3 +239,24 @@ def test_the_cursor_stays_on_its_word_while_typed_text_is_split_into_tokens():
     for place, pieces in ((0, [b" at", b" last"]), (-1, [b" far", b" away"])):
         branch.score(branch.segments[place], tuple(Token(7, piece) for piece in pieces))
     assert branch.text() == "Then at last the dog ran far away" and branch.tokens[branch.cursor].piece == b" away"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_versions_of_a_long_prompt_share_what_no_edit_touched(seed):
+    chance = random.Random(seed)
+    text = "".join(chance.choices("ab é\n", k=60_000))
+    chunks = chunked(text)
+    for _ in range(200):
+        for start in chance.sample(range(len(text)), 2):
+            text = text[:start] + chance.choice(TYPED[:7]) + text[start + chance.randrange(3) :]
+        earlier, chunks = set(map(id, chunks)), chunked(text, chunks)
+        assert "".join(chunks) == text and len(chunks) < 100
+        assert sum(len(chunk) for chunk in chunks if id(chunk) not in earlier) < len(text) // 2
+
+
+def test_long_typing_is_scored_in_stretches_and_goes_to_the_model_as_one_text():
+    text = "The Tide\n\n" + "The boat left the harbour. " * 200
+    branch = session_of(text).story
+    assert len(branch.segments) == 6 and branch.prompt() == (Text("The Tide"), Text(text[8:]))
+    *before, last = branch.prompt_ending_in(branch.segments[2])
+    assert last.text.startswith(" ") and text.startswith("".join(span.text for span in (*before, last)))

@@ -1,5 +1,6 @@
 """A path through the tree, laid out as tokens. It is kept up to date at the cost of only what changed."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,10 +15,13 @@ from gpt2_play.engine.protocol.prompts import Prompt, Role, Span, Text, Tokens, 
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Token
 
+from .parts import text_of
 from .passage import Passage
 from .tree import Node, Origin, Tree
 
 SCORED_AT_ONCE = 256  # kept tokens
+TYPED_AT_ONCE = 1024  # characters
+WORD_END = re.compile(r"(?<=\S)(?= \S)|(?<=[^\0-\u0e00])(?=\n)")  # or a line's, in a script without spaces
 
 
 @dataclass
@@ -44,10 +48,18 @@ class Outcome:
     finish: Finish | None = None
 
 
+def _unread(text: str) -> tuple[Token, ...]:
+    """Text that no model has split yet, in stretches that are short enough to lay out and score by themselves."""
+    cuts = [0]
+    while found := WORD_END.search(text, cuts[-1] + TYPED_AT_ONCE):
+        cuts.append(found.end())
+    return tuple(Token(None, text[start:end].encode()) for start, end in pairwise([*cuts, len(text)]))
+
+
 def _shown(node: Node) -> tuple[Token, ...]:
     if node.tokens or node.text == "":
         return node.tokens
-    return (Token(None, node.piece),)  # a turn's heading, or text that no model has read yet
+    return _unread(node.text or "")  # which for a turn's heading is one empty token
 
 
 def _segments_of(revision: Node) -> Iterator[tuple[Sequence[Token], Sequence[Node]]]:
@@ -55,7 +67,7 @@ def _segments_of(revision: Node) -> Iterator[tuple[Sequence[Token], Sequence[Nod
     for is_typed, parts in groupby(revision.parts, attrgetter("source.is_typed")):
         if is_typed:
             typed = list(parts)
-            yield (Token(None, b"".join([part.piece for part in typed])),), typed[0].source.nodes
+            yield from (((token,), typed[0].source.nodes) for token in _unread(text_of(typed)))
             continue
         for source, first, last in parts:
             for start in range(first, last, SCORED_AT_ONCE):
@@ -197,7 +209,9 @@ class Branch(Passage):
         for number, (bare, authors) in enumerate(_segments_of(revision)):
             tokens = scores.get(number) or bare
             start = len(self.tokens)
-            self._begin_span(revision, authors[0])
+            goes_on_typing = number and self.is_typed(start - 1) and not authors[0].is_generated
+            if not goes_on_typing:
+                self._begin_span(revision, authors[0])
             self.segments.append(Segment(revision, number, start, start + len(tokens)))
             self.tokens += tokens
             self.authors += authors if authors[0].is_generated else [authors[0]] * len(tokens)
@@ -207,6 +221,14 @@ class Branch(Passage):
 
     def is_scored(self, segment: Segment) -> bool:
         return segment.number in self._scores.get(segment.revision, ())
+
+    @property
+    def is_partly_scored(self) -> bool:
+        """Whether `cost` leaves out words of a revision, or the end of a typed text that is too long to score."""
+        if any(self.tokens[segment.stop - 1].logprob is None for segment in self.segments):
+            return True
+        typed = (tokens[1:] for tokens in self._typed.values() if len(tokens) > 1)
+        return any(tokens[0].logprob is not None and tokens[-1].logprob is None for tokens in typed)
 
     def score(self, segment: Segment, tokens: tuple[Token, ...]) -> None:
         """With no tokens, it stays without odds, and is not asked about again."""

@@ -14,6 +14,7 @@ from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.prefixes import common_length
 
 from . import differences
+from .chunks import Chunks, chunked, joined
 from .editing import BranchEditor
 from .parts import Part, Parts, onward, source_of, spliced, starts_of, text_of
 from .session import LONGEST_STORY
@@ -25,8 +26,12 @@ SHORT_RUN = 512  # tokens; a stream is added to a shorter one, so that frames ma
 
 
 class Version(NamedTuple):
-    prompt: str
+    chunks: Chunks  # of the prompt
     parts: Parts  # what follows it
+
+    @property
+    def prompt(self) -> str:
+        return joined(self.chunks)
 
 
 class Step(NamedTuple):
@@ -36,16 +41,17 @@ class Step(NamedTuple):
 
 def _changed(version: Version, body: str, change: differences.Change, spares_prompt: bool) -> tuple[Version, str]:
     """The version after a change of its whole text, and what follows the prompt in it."""
-    (prompt, parts), (start, end, text) = version, change
+    (chunks, parts), (start, end, text), prompt = version, change, version.prompt
     joins_prompt = start == end == len(prompt) and not spares_prompt and not (body and text[:1].isspace())
     if start < len(prompt) or joins_prompt:
-        start, end, text, prompt = 0, max(end - len(prompt), 0), "", prompt[:start] + text + prompt[end:]
+        chunks = chunked(prompt[:start] + text + prompt[end:], chunks)
+        start, end, text = 0, max(end - len(prompt), 0), ""
     else:
         start, end = start - len(prompt), end - len(prompt)
     if text or start < end:
         body = body[:start] + text + body[end:]
         parts = spliced(parts, start, end, body)
-    return Version(prompt, parts), body
+    return Version(chunks, parts), body
 
 
 def _kind(node: Node) -> object:
@@ -67,7 +73,7 @@ class Manuscript:
         self._erased = 0  # in this step
         self._nodes: list[Node] = []  # of the base: the version that the edits are told from
         self._starts: list[int] = []  # of those nodes, in what follows the prompt
-        self._base = Version("", ())
+        self._base = Version((), ())
         self._base_text = ""
         self._made: list[Node] = []  # for the edits since then
         self._head = self.branch.head  # as the last edit left it
@@ -79,7 +85,7 @@ class Manuscript:
         """Take in what the model wrote, or whatever else has changed the branch."""
         branch, old = self.branch, self.text
         branch.sync()
-        if branch.head is self._head and self._prompt_in_tree() == self.version.prompt:
+        if branch.head is self._head and joined(self._prompt_in_tree()) == self.version.prompt:
             return
         is_at_end = self.caret == self.mark == len(old)
         self._rebase()
@@ -90,8 +96,8 @@ class Manuscript:
         elif not self.text.startswith(old):
             self.select(common_length(old, self.text))
 
-    def _prompt_in_tree(self) -> str:
-        return (self.branch.nodes[0].text or "") if self.branch.nodes else ""
+    def _prompt_in_tree(self) -> Chunks:
+        return self._tree.prompts[self.branch.nodes[0]] if self.branch.nodes else ()
 
     def _rebase(self) -> None:
         """The branch as it stands is the base from now on."""
@@ -142,7 +148,7 @@ class Manuscript:
             self._tree.discard(node)
 
     def _grow(self) -> Node:
-        (prompt, parts), nodes = self.version, self._nodes
+        prompt, parts, nodes = self.version.prompt, self.version.parts, self._nodes
         if nodes and self.text == self._base_text:
             self._show(self._base, self._base_text[len(self._base.prompt) :], len(self.text))
             return nodes[-1]

@@ -21,6 +21,8 @@ from gpt2_play.engine.protocol.prompts import NO_NOTES, Notes, Role
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Token
 
+from .chunks import Chunks, chunked, joined
+
 if TYPE_CHECKING:
     from .parts import Part, Parts
 
@@ -101,6 +103,25 @@ class Node:
             node = node.parent
 
 
+class PromptNode(Node):
+    """An edit of a prompt makes another, which holds no copy of the words that they share."""
+
+    __slots__ = ("chunks",)
+    chunks: Chunks
+
+    def __init__(self, root: Node, text: str, earlier: Chunks) -> None:
+        self.chunks = earlier
+        super().__init__(root, text)
+
+    @property
+    def text(self) -> str | None:
+        return joined(self.chunks)
+
+    @text.setter
+    def text(self, text: str | None) -> None:
+        self.chunks = chunked(text or "", self.chunks)
+
+
 class Watcher(Protocol):
     head: Node
 
@@ -128,9 +149,12 @@ class Tree:
     # Growing
 
     def add_text(self, parent: Node, text: str) -> Node:
-        if self.is_chat and parent is self.root:
+        if parent is not self.root:
+            return self._add(Node(parent, text=_encodable(text)))
+        if self.is_chat:
             raise ValueError("a chat begins with a turn")
-        return self._add(Node(parent, text=_encodable(text)))
+        latest = next(reversed(self.prompts.values()), ())
+        return self._add(PromptNode(parent, _encodable(text), latest))
 
     def add_token(self, parent: Node, token: Token, origin: Origin) -> Node:
         if parent is self.root:
@@ -250,6 +274,11 @@ class Tree:
             watcher.follow_deletions()
 
     # Reading
+
+    @property
+    def prompts(self) -> dict[Node, Chunks]:
+        """With their texts, the oldest first."""
+        return {node: node.chunks for node in self.root.children if isinstance(node, PromptNode)}
 
     def subtree(self, first: Node) -> Iterator[Node]:
         """A node and what follows it in reading order, without what was deleted by itself."""

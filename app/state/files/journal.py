@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from gpt2_play.app.state.document.chunks import Chunks
 from gpt2_play.app.state.document.parts import Part, Source
 from gpt2_play.app.state.document.tree import Node, Origin
 from gpt2_play.engine.prefixes import common_length
@@ -67,7 +68,7 @@ class Written:
     """What a file holds of one tree."""
 
     last_number: int = 0
-    prompts: dict[int, str] = field(default_factory=dict)
+    prompts: dict[int, Chunks] = field(default_factory=dict)
     discardable: set[int] = field(default_factory=set)
     discarded_count: int = 0
 
@@ -142,9 +143,9 @@ class Journal:
 
     def _growth(self, name: str, tree: TreeSnapshot) -> Iterator[bytes]:
         written = self.trees[name]
-        for node, text in tree.prompts.items():
-            if written.prompts.get(node.number, text) != text:
-                yield _line("retype", tree=name, number=node.number, **self._prompt(written, node, text))
+        for node, chunks in tree.prompts.items():
+            if written.prompts.get(node.number, chunks) != chunks:
+                yield _line("retype", tree=name, number=node.number, **self._prompt(written, node, chunks))
         new = tree.nodes[bisect_right(tree.nodes, written.last_number, key=attrgetter("number")) :]
         for is_generated, nodes in groupby(new, attrgetter("is_generated")):
             if is_generated:
@@ -155,9 +156,10 @@ class Journal:
         if new:
             written.last_number = new[-1].number
 
-    def _prompt(self, written: Written, node: Node, text: str) -> dict[str, Any]:
+    def _prompt(self, written: Written, node: Node, chunks: Chunks) -> dict[str, Any]:
+        text = "".join(chunks)
         kept, middle = _difference(self.last_prompt, text)
-        self.last_prompt = written.prompts[node.number] = text
+        self.last_prompt, written.prompts[node.number] = text, chunks
         return {**kept, "text": middle}
 
     def _node(self, name: str, tree: TreeSnapshot, node: Node) -> Iterator[bytes]:

@@ -9,6 +9,7 @@ from dataclasses import asdict, replace
 from typing import Any, BinaryIO, NamedTuple
 
 from gpt2_play.app.state.document.branch import Setup
+from gpt2_play.app.state.document.chunks import Chunks
 from gpt2_play.app.state.document.session import PLAIN_TEXTS, Session
 from gpt2_play.app.state.document.tree import Node, Origin, Tree
 from gpt2_play.engine.protocol.tokens import Token
@@ -93,14 +94,13 @@ def _title(session: Session) -> str:
 
 class TreeSnapshot(NamedTuple):
     nodes: list[Node]
-    prompts: dict[Node, str]  # which alone change in place
+    prompts: dict[Node, Chunks]  # which alone change in place
     discarded: list[int]  # it only grows, and the count says how far it had
     discarded_count: int
 
     @classmethod
     def of(cls, tree: Tree) -> "TreeSnapshot":
-        prompts = {node: node.text for node in tree.root.children if node.text is not None}
-        return cls(list(tree.nodes), prompts, tree.discarded, len(tree.discarded))
+        return cls(list(tree.nodes), tree.prompts, tree.discarded, len(tree.discarded))
 
 
 class Snapshot(NamedTuple):

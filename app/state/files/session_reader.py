@@ -288,7 +288,7 @@ class _Reader(TokenReader):
         journal.sources.update({source: name for name, source in self._sources.items()})
         journal.loose = set(self._loose)
         for name, tree in self._trees.items():
-            prompts = {node.number: node.text for node in tree.root.children if node.text is not None}
+            prompts = {node.number: chunks for node, chunks in tree.prompts.items()}
             journal.trees[name] = Written(
                 tree.last_number, prompts, journal.trees[name].discardable, len(tree.discarded)
             )

@@ -21,6 +21,7 @@ from .jobs import Jobs
 from .rescoring import Rescorer
 
 WHILE_STREAMING = 0.2  # seconds between the odds of a stream's newest token; nobody reads more
+MANY_TOKENS = 1024  # of typed text; such are kept only for the version that was read last
 NOT_SENT = "This text has not been sent to the server. It goes when you generate or step."
 
 
@@ -88,6 +89,12 @@ def _settings_at(setup: Setup, origin: Origin | None) -> Settings:
 def _can_recompute(origin: Origin, info: ModelInfo | None) -> bool:
     """Whether the model that made a token is the one that is loaded here."""
     return info is not None and not info.model.remote and origin.model == info.model
+
+
+def _forget_other_versions(node: Node) -> None:
+    for other in node.parent.children if node.parent else ():
+        if other is not node and len(other.tokens) > MANY_TOKENS:
+            other.tokens, other.origin = (), None
 
 
 class Inspector:
@@ -242,6 +249,7 @@ class Inspector:
             if isinstance(event, Done | Failed):
                 node.origin = origin
 
+        _forget_other_versions(node)
         node.origin = None
         self._scoring = BeingScored(node, text, origin)
         self._has_split = False

@@ -5,6 +5,7 @@ import re
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.editing import BranchEditor
 from gpt2_play.app.state.document.manuscript import Manuscript
+from gpt2_play.app.state.document.parts import Source
 from gpt2_play.app.state.document.session import LONGEST_STORY, Session, checked_text
 from gpt2_play.app.state.document.tree import Node
 from gpt2_play.engine.errors import PlayError
@@ -60,5 +61,6 @@ def session_of(text: str) -> Session:
     prompt = found[0] if (found := OPENING.match(text)) else ""
     session = Session.new(prompt)
     if rest := text.removeprefix(prompt):
-        session.story.move_to(session.story.tree.add_text(session.story.head, rest))
+        story = session.story  # a revision is scored around the cursor, and typed text only at its beginning
+        story.move_to(story.tree.add_revision(story.head, (Source.typed(rest).whole,)))
     return session

@@ -40,6 +40,6 @@ class View(Vertical):
             parts.append(f"{kind} {siblings.index(fork) + 1}/{len(siblings)}")
         if branch.head.live_children:
             parts.append(f"{self.keymap.label('next_sibling')} shows what followed")
-        elif all(map(branch.is_scored, branch.segments)) and (nats := branch.cost()):
+        elif not branch.is_partly_scored and (nats := branch.cost()):
             parts.append(f"{display.bits(nats):,.0f} bits")
         return " · ".join(parts)
