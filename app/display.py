@@ -142,7 +142,8 @@ def token_numbers(token: Token) -> list[str]:
 
 
 def cuts(usage: Usage) -> list[str]:
-    counts = {"tokens": usage.dropped, "negative tokens": usage.dropped_negative}
+    own = {"turns": usage.dropped_turns} if usage.dropped_turns else {"tokens": usage.dropped}
+    counts = own | {"negative tokens": usage.dropped_negative}
     return [f"first {count:,} {what} out of context" for what, count in counts.items() if count]
 
 

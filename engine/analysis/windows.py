@@ -1,7 +1,7 @@
 """Exactly what a model is given, for a person to read."""
 
 from gpt2_play.engine.generation.language_model import LanguageModel
-from gpt2_play.engine.generation.prompts import dropped, encode_prompt, window_parts
+from gpt2_play.engine.generation.prompts import cut_of, encode_prompt, window_parts
 from gpt2_play.engine.protocol.steps import Steps
 from gpt2_play.engine.protocol.windows import ShowWindow, Window, WindowPart
 
@@ -13,4 +13,4 @@ def show_window(model: LanguageModel, query: ShowWindow) -> Steps[Window]:
         spelt = b"".join(model.tokenizer.spell(ids, previous)).decode(errors="replace")
         parts.append(WindowPart(kind, spelt, ids))
         previous = ids[-1]
-    yield [Window(tuple(parts), dropped(len(text.ids), text.notes.room(model.context)), model.context)]
+    yield [Window(tuple(parts), cut_of(len(text.ids), model.context, text.notes).tokens, model.context)]

@@ -174,12 +174,12 @@ def _encode_between(tokenizer: Tokenizer, text: str, specials: list[Found], kept
     return ids
 
 
-def encode_chat(tokenizer: Tokenizer, messages: Sequence[Message]) -> list[int]:
+def encode_chat(tokenizer: Tokenizer, messages: Sequence[Message], thinks: bool = True) -> list[int]:
     """The ids up to where the next reply begins. Only the template or the model can make a special token."""
     roles = [role for role, _ in messages]
     render: Render = partial(transcript, roles)
     if tokenizer.chat_template:
-        render = templates.Renderer(tokenizer.chat_template, tokenizer.template_tokens, roles)
+        render = templates.Renderer(tokenizer.chat_template, tokenizer.template_tokens, roles, thinks)
     runs = [_runs(tokenizer, body) for _, body in messages]
     contents = _changed(runs, str)
     text = render(contents)

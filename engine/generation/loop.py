@@ -11,7 +11,7 @@ from gpt2_play.engine.protocol.steps import Controls, Steps
 from . import bans
 from .kv_cache import Ids, Reading
 from .language_model import LanguageModel, Prediction
-from .prompts import Encoded, dropped, encode_prompt
+from .prompts import Encoded, cut_of, dropped, encode_prompt
 from .stop_filter import StopFilter
 
 MOST_RIVALS = 4  # tokens that are followed for the sake of one token's sampled odds; each is a row of a pass
@@ -69,10 +69,11 @@ def _goes_on(model: LanguageModel, lane: _Lane) -> bool:
 def _record(model: LanguageModel, lane: _Lane, prediction: Prediction) -> list[Generation]:
     length = len(lane.text.ids) - 1  # of the text that the token was drawn after
     notes = lane.text.notes
-    cut = dropped(length, notes.room(model.context))
+    cut = cut_of(length, model.context, notes)
     negative = model.negative_text(lane.text, lane.settings)
     cut_of_negative = dropped(len(negative) - 1, model.context) if negative else 0
-    usage = Usage(min(notes.cost + length - cut + 1, model.context), lane.cached, cut, cut_of_negative, notes.cost)
+    seen = min(notes.cost + length - cut.tokens + 1, model.context)
+    usage = Usage(seen, lane.cached, cut.tokens, cut_of_negative, notes.cost, cut.turns)
     return lane.stop_filter.push(prediction.token(lane.text.ids[-1], lane.alternatives), lane.settings, usage)
 
 

@@ -6,13 +6,16 @@ split. It moves a stride at a time, because each move has the model read all tha
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.prompts import Notes
 from gpt2_play.engine.tokenizing.base import Tokenizer
 
 from .kv_cache import Ids
+
+if TYPE_CHECKING:
+    from .history import History
 
 STRIDE = 64  # tokens between moves; also how far back a break in the text is looked for
 SENTENCE_ENDS = (b".", b"!", b"?", "…".encode())
@@ -24,6 +27,7 @@ class NoteIds(NamedTuple):
     pinned: Ids = ()  # with the blank line that follows them
     author: Ids = ()
     new_line: Ids = ()
+    history: "History | None" = None  # a chat has no notes, and its window is made of whole turns
 
     @property
     def cost(self) -> int:

@@ -1,14 +1,17 @@
 """From a prompt's spans to the ids that a model sees."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.prompts import Prompt, Role, Span, Text, Tokens, messages, split_notes
+from gpt2_play.engine.protocol.prompts import Prompt, Role, Span, Text, Tokens, messages, split_notes, thinks
 from gpt2_play.engine.protocol.windows import PartKind
 from gpt2_play.engine.tokenizing.base import Tokenizer
 
 from .kv_cache import Ids
 from .notes import NO_NOTE_IDS, NoteIds, encode_notes, latest_place, place_of_note
+
+if TYPE_CHECKING:
+    from .history import History
 
 
 class Encoded(NamedTuple):
@@ -34,10 +37,13 @@ def _span_ids(tokenizer: Tokenizer, span: Span, specials: bool, opening: bool) -
     return tokenizer.encode(span.text, specials, opening)
 
 
-def _chat_opening(
-    tokenizer: Tokenizer, history: list[tuple[Role, list[Text | Tokens]]]
-) -> tuple[list[int], tuple[str, ...]]:
-    from . import chat  # it brings the means to run a process, which nothing else needs
+def _history(
+    tokenizer: Tokenizer, turns: list[tuple[Role, list[Text | Tokens]]], may_think: bool
+) -> tuple["History", tuple[str, ...]]:
+    """With the stop strings of the chat's format."""
+    # They bring the means to run a process, which nothing else needs.
+    from .chat import TRANSCRIPT_STOPS
+    from .history import History
 
     def body(spans: list[Text | Tokens]) -> str | list[int]:
         if not any(_has_own_ids(tokenizer, span) for span in spans):
@@ -45,10 +51,8 @@ def _chat_opening(
         ids = [token for span in spans for token in _span_ids(tokenizer, span, False, False)]
         return ids[:-1] if ids and ids[-1] in tokenizer.stops else ids  # the template ends the turn
 
-    ids = chat.encode_chat(tokenizer, [(role, body(spans)) for role, spans in history])
-    if tokenizer.chat_template:
-        return ids, ()
-    return [tokenizer.start] * tokenizer.adds_start + ids, chat.TRANSCRIPT_STOPS
+    history = History.of(tokenizer, [(role, body(spans)) for role, spans in turns], may_think)
+    return history, () if tokenizer.chat_template else TRANSCRIPT_STOPS
 
 
 def encode_prompt(tokenizer: Tokenizer, prompt: Prompt, bos: bool) -> Encoded:
@@ -56,10 +60,12 @@ def encode_prompt(tokenizer: Tokenizer, prompt: Prompt, bos: bool) -> Encoded:
     rest: list[Span]
     notes, prompt = split_notes(prompt)
     if turns := messages(prompt):
-        *history, (_, reply) = turns
-        (ids, stops), rest = _chat_opening(tokenizer, history), list(reply)
+        *earlier, (_, reply) = turns
+        history, stops = _history(tokenizer, earlier, thinks(prompt))
+        ids, rest, frame = list(history.opening), list(reply), NoteIds(history=history)
         last_span = len(ids)
     else:
+        frame = encode_notes(tokenizer, notes)
         first, *rest = prompt
         ids, stops = _span_ids(tokenizer, first, True, True), ()
         is_exact = isinstance(first, Tokens) and first.vocabulary is None  # ids that the user gave
@@ -71,7 +77,7 @@ def encode_prompt(tokenizer: Tokenizer, prompt: Prompt, bos: bool) -> Encoded:
     for span in rest:
         last_span = len(ids)
         ids += _span_ids(tokenizer, span, not turns, ids == [tokenizer.start])
-    return Encoded(tuple(ids), continuation, last_span, stops, encode_notes(tokenizer, notes))
+    return Encoded(tuple(ids), continuation, last_span, stops, frame)
 
 
 def dropped(length: int, context: int) -> int:
@@ -84,13 +90,50 @@ def dropped(length: int, context: int) -> int:
     return max(0, -((context - length) // quarter) * quarter)
 
 
-def framing(length: int, context: int, notes: NoteIds) -> tuple[int, int]:
+class Cut(NamedTuple):
+    """What a text loses to fit the window."""
+
+    tokens: int  # in all
+    turns: int = 0
+
+
+def _fitted(length: int, context: int, history: "History") -> tuple["History", range]:
+    """The turns that stay. Where the last exchange alone is too long, also those of their tokens that go."""
+    kept = history.shorter_by(dropped(length, context))
+    length -= len(history.opening) - len(kept.opening)
+    if length <= context:
+        return kept, range(0)
+    if kept.head > context * 3 // 4:
+        raise PlayError(
+            f"This chat has outgrown the model's context of {context:,} tokens, "
+            f"of which the system prompt takes {kept.head:,}; shorten it"
+        )
+    return kept, range(kept.head, kept.head + dropped(length - kept.head, context - kept.head))
+
+
+def cut_of(length: int, context: int, notes: NoteIds) -> Cut:
+    if notes.history is None:
+        return Cut(dropped(length, notes.room(context)))
+    kept, gap = _fitted(length, context, notes.history)
+    return Cut(len(notes.history.opening) - len(kept.opening) + len(gap), kept.dropped_turns)
+
+
+def framing(length: int, context: int, notes: NoteIds) -> tuple[Cut, int]:
     """While this stays the same as a text grows, its window only grows at the end."""
-    room = notes.room(context)
-    return dropped(length, room), latest_place(length, room) if notes.author else 0
+    return cut_of(length, context, notes), latest_place(length, notes.room(context)) if notes.author else 0
+
+
+def _chat_window(ids: Ids, context: int, history: "History") -> Ids:
+    if len(ids) <= context:
+        return ids
+    kept, gap = _fitted(len(ids), context, history)
+    ids = kept.opening + ids[len(history.opening) :]
+    return ids[: gap.start] + ids[gap.stop :]
 
 
 def window_parts(ids: Ids, context: int, tokenizer: Tokenizer, notes: NoteIds) -> list[tuple[PartKind, Ids]]:
+    if notes.history:
+        ids = _chat_window(ids, context, notes.history)
     room = notes.room(context)
     cut = dropped(len(ids), room)
     has_start = ids[0] == tokenizer.start and (tokenizer.adds_start or ids[0] in tokenizer.special_ids)

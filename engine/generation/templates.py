@@ -98,7 +98,10 @@ def warm_up() -> None:
 class Renderer:
     """Renders variants of one conversation, all with the same date, and within one limit of time."""
 
-    def __init__(self, source: str, tokens: Mapping[str, str], roles: Sequence[str]) -> None:
+    def __init__(self, source: str, tokens: Mapping[str, str], roles: Sequence[str], thinks: bool = True) -> None:
+        if not thinks and "<think>" in source and "enable_thinking" not in source:
+            raise PlayError("This model's chat template has no switch for thinking; turn off “No thinking”")
+        self._switches = {} if thinks else {"enable_thinking": False}  # left out, the template's default holds
         self._source, self._tokens, self._roles = source, tokens, roles
         self._now, self._seconds_left = time.time(), float(SECONDS_LIMIT)
 
@@ -107,7 +110,7 @@ class Renderer:
         variables = {"messages": messages, "tools": None, "documents": None, "add_generation_prompt": True}
         request = {
             "source": self._source,
-            "variables": {**self._tokens, **variables},
+            "variables": {**self._tokens, **self._switches, **variables},
             "now": self._now,
             "seconds": SECONDS_LIMIT,
             "longest": MOST_ADDED + MOST_GROWTH * sum(map(len, contents)),

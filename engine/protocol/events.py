@@ -48,6 +48,7 @@ class Usage(NamedTuple):
     dropped: int = 0  # from the start of the text, which the model no longer sees
     dropped_negative: int = 0
     notes: int = 0  # of those that are seen
+    dropped_turns: int = 0  # of a chat, which went whole and are among `dropped`
 
 
 @dataclass(frozen=True)

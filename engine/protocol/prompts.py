@@ -33,6 +33,7 @@ class Turn:
     """Begins a chat message, which is the spans up to the next turn."""
 
     role: Role
+    thinks: bool = True  # whether the template may let the model think first; only the last turn's counts
 
 
 @dataclass(frozen=True)
@@ -79,3 +80,15 @@ def messages(prompt: Prompt) -> list[tuple[Role, list[Text | Tokens]]]:
         elif turns and not isinstance(span, Notes):
             turns[-1][1].append(span)
     return turns
+
+
+def thinks(prompt: Prompt) -> bool:
+    return next((span.thinks for span in reversed(prompt) if isinstance(span, Turn)), True)
+
+
+def without_thinking(prompt: Prompt) -> Prompt:
+    """A prompt that is no chat stays as it is."""
+    for place, span in reversed(list(enumerate(prompt))):
+        if isinstance(span, Turn):
+            return (*prompt[:place], Turn(span.role, thinks=False), *prompt[place + 1 :])
+    return prompt

@@ -19,7 +19,7 @@ from .events import (
     Tokenized,
 )
 from .models import ModelRef
-from .prompts import Prompt
+from .prompts import Prompt, without_thinking
 from .settings import Settings
 from .tokens import RECORDED_ALTERNATIVES
 
@@ -43,6 +43,10 @@ class Row:
     prompt: Prompt
     settings: Settings  # with its seed decided
     alternatives: int = RECORDED_ALTERNATIVES  # to list with each token; a server lists the usual number
+
+    def __post_init__(self) -> None:
+        if self.settings.no_thinking:  # it changes the template's text, so it travels with the prompt
+            object.__setattr__(self, "prompt", without_thinking(self.prompt))
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,8 @@ class Settings:
     stop: tuple[str, ...] = _setting((), "Stop strings", tuple, "Generation ends when one of these appears.")
     ignore_eos: bool = _setting(False, "Ignore end-of-text", bool, "Bans end-of-text, so the text never ends early.")
     bos: bool = _setting(False, "Add start token", bool, "Puts the start token before the prompt.")
+    no_thinking: bool = _setting(
+        False, "No thinking", bool, "Has a reasoning model answer a chat at once, where its template allows that.")
     ban: tuple[str, ...] = _setting(
         (), "Banned phrases", tuple, "Never written, in any letter case. A space at either end means a word's edge.",
         tidy=ban_phrases)
@@ -156,9 +158,10 @@ class Settings:
 
     @property
     def idle(self) -> set[str]:
-        """The controls of words that are off, with their own settings."""
-        unused = (control for control in WORD_CONTROLS if not getattr(self, control))
-        return {name for control in unused for name in (control, *WORD_CONTROLS[control])}
+        """The optional controls that are off, with their own settings."""
+        controls = WORD_CONTROLS | {"no_thinking": ()}
+        unused = (control for control in controls if not getattr(self, control))
+        return {name for control in unused for name in (control, *controls[control])}
 
     def changed(self, values: Mapping[str, object]) -> Self:
         """A copy with `values` checked and applied."""

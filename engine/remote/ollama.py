@@ -10,7 +10,7 @@ from functools import cached_property
 
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.generation.chat import TRANSCRIPT_STOPS, transcript
-from gpt2_play.engine.protocol.prompts import Prompt
+from gpt2_play.engine.protocol.prompts import Prompt, thinks
 from gpt2_play.engine.protocol.settings import PENALTY_WINDOW, SPECS, Settings
 
 from . import ollama_replies, replies, specials
@@ -29,7 +29,7 @@ ORDER_NOTE = "For some models, Ollama applies temperature after top-p and min-p,
 
 class Ollama(Server):
     label = "Ollama"
-    honoured = (*SAMPLERS, "max_tokens")
+    honoured = (*SAMPLERS, "max_tokens", "no_thinking")
     # It sends no odds with end-of-text or with a part of a character, so other tokens are drawn.
     inspections = (
         *Server.inspections,
@@ -81,8 +81,10 @@ class Ollama(Server):
 
     # Chats
 
-    def _render(self, turns: list[dict[str, str]]) -> str:
+    def _render(self, turns: list[dict[str, str]], may_think: bool = True) -> str:
         body = {"model": self.model, "messages": turns, "stream": False, "options": {"num_predict": 1}}
+        if not may_think:
+            body["think"] = False
         answer = self.client.post("api/chat", body | WHOLE_TEXT | {"_debug_render_only": True})
         return str(answer["_debug_info"]["rendered_template"])
 
@@ -106,12 +108,12 @@ class Ollama(Server):
             spellings = [each for each in spellings if self._specials.get(each)]
         specials.refuse_any(spellings)
 
-    def _reply(self, turns: list[dict[str, str]], options: Json) -> Iterator[Chunk]:
+    def _reply(self, turns: list[dict[str, str]], may_think: bool, options: Json) -> Iterator[Chunk]:
         for turn in turns:
             self._check(turn["role"], turn["content"])
         *earlier, reply = turns
         if self._has_template:
-            opening = self._render(earlier)  # and a Modelfile's stop strings apply, as they end the template's turns
+            opening = self._render(earlier, may_think)  # a Modelfile's stop strings apply, as they end its turns
         else:
             opening = transcript([turn["role"] for turn in earlier], [turn["content"] for turn in earlier])
             options = options | {"stop": TRANSCRIPT_STOPS}
@@ -129,7 +131,7 @@ class Ollama(Server):
         if "typical_p" in self._shown.get("parameters", ""):  # versions that have dropped it refuse it
             options["typical_p"] = 1.0
         if turns := chat_messages(prompt):
-            return self._reply(turns, options)
+            return self._reply(turns, thinks(prompt), options)
         text = text_or_ids(prompt)
         if not isinstance(text, str):
             raise PlayError("Ollama takes a prompt as text, not as ids")

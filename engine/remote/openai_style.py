@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
-from gpt2_play.engine.protocol.prompts import Prompt
+from gpt2_play.engine.protocol.prompts import Prompt, thinks
 from gpt2_play.engine.protocol.settings import Settings
 
 from . import replies, specials
@@ -65,6 +65,8 @@ class OpenAIStyle(Server):
         if not turns:
             return COMPLETIONS, body | {"prompt": text_or_ids(prompt), "logprobs": ASKED_ALTERNATIVES}
         body |= {"logprobs": True, "top_logprobs": ASKED_ALTERNATIVES}
+        if not thinks(prompt):
+            body["chat_template_kwargs"] = {"enable_thinking": False}
         if turns[-1]["content"]:
             return CHAT, body | self.continuing | {"messages": turns}
         return CHAT, body | {"messages": turns[:-1]}

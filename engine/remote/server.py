@@ -32,7 +32,7 @@ class Server(ABC):
     """One model on one server. What returns chunks checks its arguments at once, and waits only as they are read."""
 
     label: ClassVar[str] = "this server"
-    honoured: ClassVar[tuple[str, ...]] = (*SAMPLERS, "max_tokens", "ignore_eos")
+    honoured: ClassVar[tuple[str, ...]] = (*SAMPLERS, "max_tokens", "ignore_eos", "no_thinking")
     # Any of these gives the model's own odds for the next token. Each is tried until a token comes.
     inspections: ClassVar[tuple[Settings, ...]] = (Settings(temperature=0, seed=0, max_tokens=1),)
 

@@ -208,6 +208,8 @@ def test_thoughts_are_tokens_like_any_other(ollama):
     with gpt2_play.load("thinker", server=ollama.host) as thinker:
         tokens, _ = run(thinker, *turns, temperature=0, max_tokens=5)
         assert_as_in_transformers("smollm2-instruct", chat_text(messages) + "<think>", tokens)
+        tokens, _ = run(thinker, *turns, temperature=0, max_tokens=5, no_thinking=True)
+        assert_as_in_transformers("smollm2-instruct", chat_text(messages), tokens)
         # A special token may have marked a thought, unless it is one that would have ended the reply.
         assert thinker.chat([*QUESTION, {"role": "assistant", "content": "<reponame>"}, *QUESTION], max_tokens=1)
         with pytest.raises(PlayError, match="special token"):

@@ -73,7 +73,7 @@ class SettingsDialog(Dialog):
         ["bias"],
         ["dry", "dry_base"],
         ["dry_allowed_length", "dry_window"],
-        ["dry_breaker"],
+        ["dry_breaker", "no_thinking"],
         ["xtc", "xtc_threshold"],
         ["ignore_eos", "bos"],
     ]

@@ -95,11 +95,11 @@ def _unequal(tokenizer: Tokenizer, own: Ids, other: Ids) -> str:
 def trace(model: LanguageModel, probe: Trace) -> Steps[TraceBegun | Traced]:
     subject = yield from subject_of(model, probe)
     (ids, edit), layers = subject.text, subject.config.layers
-    other = encode_prompt(model.tokenizer, probe.other, probe.bos).ids
+    swapped = encode_prompt(model.tokenizer, probe.other, probe.bos)
     own = encode_prompt(model.tokenizer, probe.prompt, probe.bos)
-    if len(other) != len(own.ids):
-        raise PlayError(_unequal(model.tokenizer, own.ids, other))
-    other = model.window(other, own.notes)
+    if len(swapped.ids) != len(own.ids):
+        raise PlayError(_unequal(model.tokenizer, own.ids, swapped.ids))
+    other = model.window(swapped.ids, swapped.notes if own.notes.history else own.notes)
     parting = common_length(ids, other)  # before it, the two have the same residuals
     with (
         rerunning(model.predictor, subject.text, has_variants=False) as of_prompt,
