@@ -88,9 +88,10 @@ async def typing(session, name):
     async with running(session) as (app, playground, drawn):
         playground.autosave.note_change()
         playground.autosave.save_now()
-        await app.run_action("command('edit')")
-        manuscript, path = playground.desk.manuscript, playground.autosave.store.path
+        path = playground.autosave.store.path
         for place, share in {"top": 0.001, "middle": 0.5, "end": 1}.items():
+            await app.run_action("command('edit')")
+            manuscript = playground.desk.manuscript
             manuscript.select(int(share * len(manuscript.text)))
             app.changed()
             await asyncio.sleep(1)
@@ -109,7 +110,12 @@ async def typing(session, name):
                 began = time.perf_counter()
                 playground.autosave.store.save(session).result()
                 saves.append(since(began))
-            figures = statistics.median(times), max(times), statistics.median(saves)
+            began = time.perf_counter()
+            app.post_message(events.Key("escape", None))
+            while not app.view.tokens.size:
+                drawn.clear()
+                await drawn.wait()
+            figures = statistics.median(times), max(times), since(began), statistics.median(saves)
             print(
                 f"| {name}, {place} |", *(f"{ms:.0f} ms |" for ms in figures), f"{path.stat().st_size - size:,} bytes |"
             )
@@ -157,7 +163,8 @@ if __name__ == "__main__":
     sys.setswitchinterval(SWITCH_EVERY)
     with own_home():
         if given.typing:
-            print("| Typing | Key to drawn, median | Worst | A save | Added to the file |\n|---|---|---|---|---|")
+            print("| Typing | Key to drawn, median | Worst | Leaving | A save | Added to the file |")
+            print("|---" * 6 + "|")
             asyncio.run(typing(long_story(given.typing, is_pasted=False), "Generated text"))
             asyncio.run(typing(long_story(given.typing, is_pasted=True), "A pasted prompt"))
         else:

@@ -1,6 +1,7 @@
 """Writing in the text itself, by keys and mouse, with the real model."""
 
 import contextlib
+import re
 import shlex
 import sys
 
@@ -10,11 +11,13 @@ from driving import playing
 from textual import events
 from textual.app import App
 
-from gpt2_play.app.state.document.session import EXAMPLE_PROMPT
-from gpt2_play.app.state.files.session_store import open_latest
+from gpt2_play.app.state.document.session import EXAMPLE_PROMPT, Session
+from gpt2_play.app.state.document.tree import Origin
+from gpt2_play.app.state.files.session_store import Opened, SessionStore, open_latest
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.prompts import Text
 from gpt2_play.engine.protocol.requests import ScoreSpan
+from gpt2_play.engine.protocol.tokens import Token
 
 
 def generated_ids(story):
@@ -118,3 +121,34 @@ async def test_a_file_becomes_a_story_and_goes_through_the_editor(tmp_path, monk
         await d.command("edit_outside")
         (kept,) = d.playground.autosave.store.path.parent.glob("editing-*/story.txt")
         assert str(kept) in d.notices and kept.read_bytes() == b"caf\xe9" and "ferry" in story.text()
+
+
+async def test_a_long_text_is_laid_out_only_where_one_looks_and_scrolls_without_a_gap(tiny):
+    session = Session.new("0")
+    for number in range(1, 6000):
+        piece = b"\n" if number % 50 == 0 else b" %d" % number
+        session.story.head = session.story.tree.add_token(session.story.head, Token(7, piece), Origin(ModelRef(), "v"))
+
+    def in_sight():
+        lines = (d.app.view.tokens.render_line(y).text for y in range(d.app.view.tokens.size.height))
+        numbers = [int(word) for word in re.findall(r"\d+", " ".join(lines))]
+        assert numbers == [number for number in range(numbers[0], numbers[-1] + 1) if number % 50 or not number]
+        return numbers
+
+    async with playing(tiny, opened=Opened(session, SessionStore()), size=(80, 24)) as d:
+        view = d.app.view.tokens
+        assert in_sight()[-1] == 5999 and sum(map(len, view.tokens_layout.lines)) < 2000
+        for _ in range(15):
+            top = in_sight()[0]
+            view.scroll_relative(y=1 - view.size.height, animate=False, immediate=True)
+            await d.pilot.pause()
+            assert in_sight()[0] < top <= in_sight()[-1]
+        view.scroll_to(y=view.max_scroll_y // 2, animate=False, immediate=True)
+        await d.pilot.pause()
+        assert 2500 < in_sight()[0] < 3500
+        await d.burst("tab", "home")
+        assert in_sight()[0] == 0
+        await d.burst("slash", "4321", "enter")
+        assert 4321 in in_sight()
+        await d.burst("e", "escape", "end")
+        assert in_sight()[-1] == 5999

@@ -1,8 +1,12 @@
-"""Wrapping tokens into lines. Only the lines from the first changed token on are laid out again."""
+"""Wrapping tokens into lines. Only the lines from the first changed token on are laid out again.
+
+A long text is laid out only around the token in sight. The rest is sketched: empty lines, about as many as it takes.
+"""
 
 import codecs
 import re
 from bisect import bisect_left, bisect_right
+from itertools import accumulate
 from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
@@ -11,6 +15,7 @@ from gpt2_play.app.display import one_line, visible
 from gpt2_play.app.state.document.passage import Passage
 
 HEADINGS = {"system": "System", "user": "You", "assistant": "Model"}
+REACH = 4096  # bytes on each side of the token in sight, at the least
 NEW_LINE = "↵"
 WORDS = re.compile(" *[^ ]+| +")
 # Terminals disagree on how wide joined emoji are, so their parts are drawn one by one.
@@ -23,6 +28,15 @@ class Fragment(NamedTuple):
     width: int
 
 
+def _reached(passage: Passage, places: range, size: int) -> int | None:
+    """The first of these tokens that begins a character, after `size` bytes of others."""
+    for index in places:
+        if size <= 0 and not passage.is_inside_character(index):
+            return index
+        size -= len(passage.tokens[index].piece)
+    return None
+
+
 class TokenLayout:
     def __init__(self, keeps_lines: bool = True) -> None:
         self._shown = visible if keeps_lines else one_line
@@ -30,24 +44,75 @@ class TokenLayout:
         self._firsts: list[int] = []  # each line's first token
         self._width = self._count = self._used = 0
         self._is_wrapped = False
+        self._top = 0  # the first line that is no sketch
+        self._bottom: int | None = None  # the first that is one again
+        self._around = 0
 
-    def update(self, passage: Passage, width: int, afresh: bool = False) -> int | None:
-        """Returns the first line that may have changed, if any has."""
-        tokens = passage.tokens
-        afresh = afresh or width != self._width
+    @property
+    def has_sketches(self) -> bool:
+        return self._top > 0 or self._bottom is not None
+
+    def update(
+        self, passage: Passage, width: int, afresh: bool = False, around: int = 0, height: int = 0
+    ) -> int | None:
+        """For `height` lines on each side of the token `around`. Returns the first line that may have changed."""
+        count, reach = len(passage.tokens), max(REACH, 2 * width * height)
+        afresh = afresh or width != self._width or not self.lines or not self._covers(around, height)
         changed = 0 if afresh else min(passage.changed_from, self._count)
-        if self.lines and not afresh and changed == len(tokens) == self._count:
+        if not afresh and changed == count == self._count:
             return None
+        self._width = width
+        self._count = passage.changed_from = count
+        if not afresh and (line := self._go_on_from(passage, changed, reach)) is not None:
+            return line
+        self._lay_out_around(passage, min(max(around, passage.first_shown), count), reach)
+        return 0
+
+    def _covers(self, index: int, height: int) -> bool:
+        if not self.has_sketches or index == self._around:
+            return True
+        line = self.line_of(index)
+        has_lines_above = not self._top or line - height >= self._top
+        return has_lines_above and (self._bottom is None or line + height < self._bottom - 1)
+
+    def _go_on_from(self, passage: Passage, changed: int, reach: int) -> int | None:
+        """Keep the lines before a change, if little work is then left. Returns the first of the others."""
+        if self._bottom is not None:
+            start = self._firsts[self._bottom]
+            if changed <= start:
+                return None
+            del self.lines[self._bottom :], self._firsts[self._bottom :]
+            self._sketch(passage, start, self._count)
+            return self._bottom
         # One line further back, as a word that has changed may now fit there.
         line = max(bisect_left(self._firsts, changed) - 2, 0)
-        while line and not self._is_clean_start(line, passage):
+        while line > self._top and not self._is_clean_start(line, passage):
             line -= 1
+        if line < self._top or _reached(passage, range(changed, self._count), reach) is not None:
+            return None
         start = self._firsts[line] if line else passage.first_shown
         del self.lines[line:], self._firsts[line:]
-        self._width = width
-        self._count = passage.changed_from = len(tokens)
-        self._lay_out(passage, start)
+        self._lay_out(passage, start, self._count)
         return line
+
+    def _lay_out_around(self, passage: Passage, index: int, reach: int) -> None:
+        first, count = passage.first_shown, self._count
+        start = _reached(passage, range(index - 1, first, -1), reach) or first
+        stop = _reached(passage, range(index + 1, count), reach) or count
+        self.lines, self._firsts, self._around = [], [], index
+        self._sketch(passage, first, start)
+        self._top = len(self.lines)
+        self._lay_out(passage, start, stop)
+        self._bottom = len(self.lines) if stop < count else None
+        self._sketch(passage, stop, count)
+
+    def _sketch(self, passage: Passage, start: int, stop: int) -> None:
+        if start < stop:
+            ends = list(accumulate([len(token.piece) for token in passage.tokens[start:stop]]))
+            line_starts = range(self._width, ends[-1], self._width)
+            firsts = [start, *(start + bisect_right(ends, byte) for byte in line_starts)]
+            self._firsts += firsts
+            self.lines += [[Fragment(first, "", 0)] for first in firsts]
 
     def _is_clean_start(self, line: int, passage: Passage) -> bool:
         """Whether laying out from this line's first token gives what laying out from the top would."""
@@ -58,12 +123,12 @@ class TokenLayout:
         # A character that an earlier token left unfinished is drawn with this one.
         return not "".join(fragment.text for fragment in self.lines[line]).startswith("�")
 
-    def _lay_out(self, passage: Passage, start: int) -> None:
+    def _lay_out(self, passage: Passage, start: int, stop: int) -> None:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         last = len(passage.tokens) - 1
         is_wrapped = bool(self.lines) and not (self._shown is visible and self.lines[-1][-1].text == NEW_LINE)
         self._begin_line(start, is_wrapped and not passage.heading(start - 1))
-        for index in range(start, last + 1):
+        for index in range(start, stop):
             if role := passage.heading(index):
                 if self.lines[-1]:
                     self._begin_line(index)
@@ -85,7 +150,8 @@ class TokenLayout:
                 self._put(index, word)
             if not ended and not rest:  # it shows nothing, and the cursor must still find it
                 self._put(index, "")
-        self._put(last + 1, " ", is_end=True)
+        if stop > last:
+            self._put(stop, " ", is_end=True)
 
     def _begin_line(self, index: int, is_wrapped: bool = False) -> None:
         self._is_wrapped = is_wrapped
@@ -128,6 +194,9 @@ class TokenLayout:
         while line and (not self.lines[line] or (self.lines[line - 1] and self.lines[line - 1][-1].token >= index)):
             line -= 1
         return line
+
+    def first_on(self, line: int) -> int:
+        return self._firsts[min(line, len(self.lines) - 1)]
 
     def column_of(self, index: int) -> int:
         return sum(fragment.width for fragment in self.lines[self.line_of(index)] if fragment.token < index)

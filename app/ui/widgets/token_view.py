@@ -69,7 +69,10 @@ class TokenView(ScrollView, can_focus=True):
         passage, layout = self.passage, self.tokens_layout
         drawn_lines = len(layout.lines)
         width = max(self.scrollable_content_region.width - 1, NARROWEST)
-        changed = layout.update(passage, width, afresh)
+        anchor, row = self._anchor(afresh)
+        had_sketches = layout.has_sketches
+        changed = layout.update(passage, width, afresh, anchor, self.size.height)
+        is_numbered_anew = changed == 0 and (had_sketches or layout.has_sketches)
         look = (
             self._scale,
             inks_of(self),
@@ -86,6 +89,25 @@ class TokenView(ScrollView, can_focus=True):
             self._strips = {line: strip for line, strip in self._strips.items() if line < changed}
             self._set_height(self._height_for(len(layout.lines)))
             self.refresh_lines(changed, max(drawn_lines, len(layout.lines)) - changed)
+        if is_numbered_anew:
+            self._cursor = self._cursor._replace(line=layout.line_of(self._cursor.token))
+            self._scroll_to_line(layout.line_of(anchor) - row)
+
+    def _anchor(self, afresh: bool) -> tuple[int, int]:
+        """The token to lay out around, and the row that it keeps."""
+        passage, layout, top = self.passage, self.tokens_layout, self.scroll_offset.y
+        if 0 <= self._cursor.line - top < self.size.height:
+            return passage.position, self._cursor.line - top
+        has_only_grown = passage.cursor is None and self._was_following
+        if afresh or not layout.lines or (passage.position != self._cursor.token and not has_only_grown):
+            return passage.position, self.size.height // 2
+        first = layout.first_on(top)
+        return first, layout.line_of(first) - top
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        if self.tokens_layout.has_sketches:
+            self.call_next(lambda: self.show(self.passage, self._scale))
 
     def _follow_cursor(self, is_other: bool, was_at_end: bool) -> None:
         is_following = self.passage.cursor is None
@@ -130,7 +152,10 @@ class TokenView(ScrollView, can_focus=True):
             top = self.max_scroll_y
         else:
             top = min(max(self.scroll_offset.y, line - self.size.height + 1), line)
-        top = min(top, self.max_scroll_y)
+        self._scroll_to_line(top)
+
+    def _scroll_to_line(self, top: int) -> None:
+        top = max(min(top, self.max_scroll_y), 0)
         if top != self.scroll_offset.y:
             self.scroll_to(y=top, animate=False, immediate=True, force=True)
 
