@@ -11,6 +11,7 @@ from gpt2_play.app.state.document.session import Session
 from gpt2_play.app.state.files.presets import Presets
 from gpt2_play.app.state.files.session_store import Opened, SessionStore
 from gpt2_play.app.state.live.playground import Playground
+from gpt2_play.app.state.live.resuming import resume
 from gpt2_play.app.ui.application import PlaygroundApp
 from gpt2_play.app.ui.keys import KEY_NAMES
 from gpt2_play.engine.protocol.models import ModelRef
@@ -97,6 +98,7 @@ async def playing(
     notifications=False,
     first_model=None,
     typed_at_once=(),
+    resumes=False,
     **settings,
 ):
     if opened is None:
@@ -105,6 +107,8 @@ async def playing(
     playground = Playground(Worker(ModelPool(options)), opened, Presets(), options)
     try:
         opened.session.setup.model = model if isinstance(model, ModelRef) else ModelRef(str(model))
+        if resumes:
+            resume(playground)
         app = PlaygroundApp(playground, first_model)
         app.call_next(
             lambda: [app.post_message(events.Key(key, key if len(key) == 1 else None)) for key in typed_at_once]

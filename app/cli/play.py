@@ -11,6 +11,7 @@ from gpt2_play.app.state.document.session import EXAMPLE_PROMPT, Session, checke
 from gpt2_play.app.state.files.presets import Presets
 from gpt2_play.app.state.files.session_store import Opened, SessionStore, open_latest, open_session
 from gpt2_play.app.state.live.playground import Playground
+from gpt2_play.app.state.live.resuming import note_place, resume
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.worker.pool import ModelPool
 from gpt2_play.engine.worker.thread import Worker
@@ -51,10 +52,13 @@ def play(
         playground.change_at_launch(chosen, flags)
         if text is not None:
             playground.begin_prompt(opening)
+        else:
+            resume(playground)
         from gpt2_play.app.ui.application import PlaygroundApp
 
         app = PlaygroundApp(playground, model_flags.chosen(name, setup.model))
         app.run()
+        note_place(playground)
     finally:
         playground.close()
     if playground.was_saved_elsewhere:

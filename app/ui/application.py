@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from functools import partial
+from typing import cast
 
 from textual import events, on
 from textual.actions import ActionParseResult
@@ -27,6 +28,7 @@ from .input_queue import InputQueue
 from .leaving import call_when_told_to_leave
 from .views import VIEWS
 from .widgets.bars import StatusLine, TopBar
+from .widgets.editors import PromptEditor
 from .widgets.key_bar import KeyBar
 from .widgets.odds_table import OddsTable
 from .widgets.sampling_panel import SamplingPanel
@@ -78,7 +80,7 @@ class PlaygroundApp(Host):
         self._odds = OddsTable()
         self._status = StatusLine(self.keymap)
         self._side = Container(self._sampling, self._odds, id="side")
-        self._body = Container(self.view, self._side, id="body")
+        self._body = Container(self.view, self._side, id="body", classes=tab)
         yield self._top
         yield self._body
         yield self._status
@@ -90,6 +92,8 @@ class PlaygroundApp(Host):
         call_when_told_to_leave(partial(self.call_later, self.exit))
         self.view.enter()
         self._show()
+        if self.playground.is_in_text:
+            self.view.tokens.focus()
         self.call_after_refresh(self._begin)  # paint first
 
     def _begin(self) -> None:
@@ -140,6 +144,7 @@ class PlaygroundApp(Host):
         self.call_after_refresh(self.changed)
 
     def on_descendant_focus(self) -> None:
+        self.playground.is_in_text = isinstance(self.screen_stack[0].focused, TokenView | OddsTable)
         self.changed()
 
     def changed(self) -> None:
@@ -201,7 +206,7 @@ class PlaygroundApp(Host):
     @on(TextArea.Changed, "PromptEditor")
     def _keep_prompt(self, message: TextArea.Changed) -> None:
         with self.acting():
-            self.playground.edit(self.playground.session.story).set_prompt(message.text_area.text)
+            self.playground.edit(self.playground.session.story).set_prompt(cast(PromptEditor, message.text_area).whole)
 
     @on(TextArea.Changed, "MessageEditor")
     def _keep_unsent(self, message: TextArea.Changed) -> None:

@@ -12,11 +12,20 @@ from support import PROSE
 
 from gpt2_play.app.state.document import searching
 from gpt2_play.app.state.document.editing import BranchEditor
+from gpt2_play.app.state.document.manuscript import Manuscript
 from gpt2_play.app.state.document.outline import outline
+from gpt2_play.app.state.document.overview import overview
 from gpt2_play.app.state.document.session import Session
 from gpt2_play.app.state.document.tree import Origin
-from gpt2_play.app.state.files import exports, trash
-from gpt2_play.app.state.files.session_store import Opened, SessionStore, listed_sessions, open_latest, open_session
+from gpt2_play.app.state.files import exports, library, trash
+from gpt2_play.app.state.files.session_store import (
+    Opened,
+    SessionStore,
+    listed_sessions,
+    open_latest,
+    open_session,
+    read_session,
+)
 from gpt2_play.app.state.live.whole_words import WholeWordsRun
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.events import Finished, Generated, Started, Timing
@@ -123,7 +132,46 @@ async def test_the_tree_shows_where_branches_differ_and_names_a_bookmark(tiny):
     assert list(open_latest().session.story.tree.bookmarks.values()) == ["Reynard"]
 
 
+async def test_the_tree_keeps_forks_and_bookmarks_at_their_words_and_folds_versions(tiny):
+    session = forked("Once", " a hen sat by the door")
+    story = session.story
+    grow(session, story.nodes[3], [b" on", b" eggs"])
+    story.tree.set_bookmark(story.nodes[6], "exit")
+    for word in (" red", " big", " old"):
+        manuscript = Manuscript(BranchEditor(story))
+        manuscript.select(len("Once a"))
+        manuscript.write(word)
+    rows = [(row.depth, row.text, len(row.folded), row.nodes[0].bookmark) for row in overview(story)]
+    assert rows == [
+        (0, "Once a", 0, None),
+        (1, "", 3, None),
+        (0, " old big red hen sat", 0, None),
+        (1, " on eggs", 0, None),
+        (0, " by the", 0, None),
+        (0, " door", 0, "exit"),
+    ]
+    async with playing(tiny, opened=opened(session), size=(80, 24)) as d:
+        await d.burst("tab", "t", "x", "enter")
+        assert story.text() == "Once a old big red hen sat by the door" and story.text(story.cursor) == " door"
+        await d.burst("t", "home", "down")
+        assert "3 other versions" in d.screen and "5 branches" in d.screen
+        await d.burst("enter", "enter")
+        assert story.text() == "Once a big red hen sat by the door"
+
+
 # Sessions
+
+
+async def test_a_session_is_read_once_for_every_search(tiny, monkeypatch):
+    read, path = [], stored("Once", " a narwhal")
+    monkeypatch.setattr(library, "read_session", lambda path: read.append(path) or read_session(path))
+    async with playing(tiny) as d:
+        for _ in range(2):
+            await d.command("sessions")
+            await d.burst("narwhal")
+            await d.until(lambda: "Sessions · 1 " in d.screen and "a narwhal" in d.screen)
+            await d.burst("escape")
+    assert read == [path]
 
 
 async def test_sessions_are_found_by_any_branch_named_trashed_and_restored(tiny):

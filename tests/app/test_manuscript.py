@@ -13,6 +13,7 @@ from gpt2_play.app.state.document.chunks import chunked
 from gpt2_play.app.state.document.editing import BranchEditor
 from gpt2_play.app.state.document.manuscript import Manuscript
 from gpt2_play.app.state.document.outline import outline
+from gpt2_play.app.state.document.overview import overview
 from gpt2_play.app.state.document.searching import go_to, search
 from gpt2_play.app.state.document.session import Session
 from gpt2_play.app.state.document.tree import Origin
@@ -120,6 +121,9 @@ def test_any_writing_is_in_the_tree_and_in_the_file(seed):
             assert manuscript.text == branch.text() == "".join(span.text for span in branch.prompt())
             assert (branch.tokens, branch.authors, branch.prompt()) == (fresh.tokens, fresh.authors, fresh.prompt())
             assert has_only_true_odds(branch)
+            rows = overview(branch, unfolded=branch.tree.nodes)
+            assert "".join(row.text for row in rows if row.is_shown).startswith(manuscript.text)
+            assert {row.nodes[0] for row in rows} >= {each.nodes[0] for each in outline(branch) if not each.is_shown}
             if chance.random() < 0.3:
                 store.save(session).result()
                 decoded = decode(store.path.read_bytes())

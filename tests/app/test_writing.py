@@ -14,6 +14,7 @@ from textual.app import App
 from gpt2_play.app.state.document.session import EXAMPLE_PROMPT, Session
 from gpt2_play.app.state.document.tree import Origin
 from gpt2_play.app.state.files.session_store import Opened, SessionStore, open_latest
+from gpt2_play.app.state.live.resuming import note_place
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.prompts import Text
 from gpt2_play.engine.protocol.requests import ScoreSpan
@@ -96,6 +97,9 @@ async def test_changing_the_prompt_offers_to_keep_the_story(tiny):
         assert "keeps the story" not in d.screen
         await d.burst(" two")
         assert "keeps the story" in d.screen
+    async with playing(tiny, opened=open_latest()) as d:
+        story = d.session.story
+        assert "keeps the story" in d.screen
         await d.burst("tab", "k")
         assert d.session.prompt == "one two" and generated_ids(story) == ids and "keeps the story" not in d.screen
 
@@ -152,3 +156,31 @@ async def test_a_long_text_is_laid_out_only_where_one_looks_and_scrolls_without_
         assert 4321 in in_sight()
         await d.burst("e", "escape", "end")
         assert in_sight()[-1] == 5999
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [["tab", "left", "left"], ["tab", "e", "left"], ["f3", "ctrl+g", "tab", "tab"], ["f4"], ["f6", "2"]],
+    ids=str,
+)
+async def test_a_sitting_begins_where_the_last_one_ended(tiny, keys):
+    def place():
+        playground, desk = d.playground, d.playground.desk
+        cursor = desk.manuscript.caret if desk else playground.active.cursor
+        return playground.tab, playground.chosen_column, playground.inside.panel, cursor, type(d.app.focused)
+
+    async with playing(tiny, prompt="one two") as d:
+        await d.press("ctrl+g", *keys)
+        before = place()
+        note_place(d.playground)
+    async with playing(tiny, opened=open_latest(), resumes=True) as d:
+        assert place() == before
+
+
+async def test_the_box_holds_the_end_of_a_very_long_prompt_and_loses_none_of_the_rest(tiny):
+    prompt = "one two\n" * 3000 + "three"
+    async with playing(tiny, prompt=prompt) as d:
+        await d.burst("backspace", "!")
+        assert d.session.prompt == prompt[:-1] + "!" and "only its end is here" in d.screen
+        await d.burst("f7", "new")
+        assert [node.text for node in d.session.story.tree.root.children] == [prompt, prompt[:-1] + "!", "new"]

@@ -165,7 +165,7 @@ class Branch(Passage):
 
     def aim_cursor(self, byte: int) -> None:
         """Put it on the token with that byte, and keep it there when typed text is split into tokens."""
-        self.move_cursor(bisect_right(list(accumulate([len(token.piece) for token in self.tokens])), byte))
+        self.move_cursor(bisect_right(list(accumulate(self.sizes())), byte))
         self._aim = self.head, self.cursor, byte
 
     @property

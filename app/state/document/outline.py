@@ -42,6 +42,12 @@ class Stretch:
     shared: int = 0  # characters that it begins with, as a sibling does
     depth: int = 0  # the side branches that it lies in
     is_side: bool = False  # it begins one
+    cut_from: "Stretch | None" = None  # the whole, if this row begins inside a revision, at a word of `nodes[0]`
+    folded: list["Stretch"] = field(default_factory=list)  # the versions that this row stands for
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
 
     @cached_property
     def words(self) -> int:
@@ -77,27 +83,36 @@ class Stretch:
 def _read(nodes: list[Node], parent: Stretch | None, is_shown: bool) -> Stretch:
     spelt = (parent.unfinished if parent else b"") + b"".join([spelling(node) for node in nodes])
     text, used = codecs.utf_8_decode(spelt, "replace", False)
-    start = parent.start + len(parent.text) if parent else 0
+    start = parent.end if parent else 0
     return Stretch(nodes, parent, is_shown, text, start, spelt[used:])
 
 
 def _arrange(siblings: list[Stretch]) -> None:
     """Put the main line last, and find how far each reads as another does."""
     siblings.sort(key=lambda each: bool(each.nodes[0].parent and each.nodes[0].parent.visited is each.nodes[0]))
-    siblings.sort(key=lambda each: each.is_shown)
+    siblings.sort(key=lambda each: (each.is_shown, not each.folded))
     for first, second in pairwise(sorted(siblings, key=lambda each: each.text)):
         shared = common_length(first.text, second.text)
         first.shared, second.shared = max(first.shared, shared), shared
 
 
-def outline(branch: Branch) -> list[Stretch]:
-    """In reading order. Side branches stand before the line that they leave, so a long story is never indented."""
+def stretches_of(branch: Branch) -> list[Stretch]:
+    """Parents before their children."""
     ending_at: dict[Node | None, Stretch] = {}
-    firsts: list[Stretch] = []
     for _, nodes in branch.tree.outline():
         parent = ending_at.get(nodes[0].parent)
         ending_at[nodes[-1]] = _read(nodes, parent, nodes[0] in branch)
-        (parent.children if parent else firsts).append(ending_at[nodes[-1]])
+        if parent:
+            parent.children.append(ending_at[nodes[-1]])
+    return list(ending_at.values())
+
+
+def outline(branch: Branch) -> list[Stretch]:
+    return in_reading_order([each for each in stretches_of(branch) if each.parent is None])
+
+
+def in_reading_order(firsts: list[Stretch]) -> list[Stretch]:
+    """Side branches stand before the line that they leave, so a long story is never indented."""
     listed: list[Stretch] = []
     pending: list[Stretch] = []
 

@@ -45,10 +45,16 @@ class Source:
         return [_bare(*_identity(node.tokens[0])) for node in self.nodes]
 
     @cached_property
+    def content(self) -> bytes:
+        return b"".join([token.piece for token in self.bare])
+
+    @cached_property
+    def byte_offsets(self) -> list[int]:
+        return list(accumulate([len(token.piece) for token in self.bare], initial=0))
+
+    @cached_property
     def text(self) -> str:
-        if self._typed is not None:
-            return self._typed
-        return b"".join([token.piece for token in self.bare]).decode(errors="replace")
+        return self.content.decode(errors="replace") if self._typed is None else self._typed
 
     @cached_property
     def offsets(self) -> Sequence[int]:
@@ -59,7 +65,7 @@ class Source:
         if self.is_typed:
             return range(len(self.text) + 1)
         if self.text.isascii():
-            return list(accumulate([len(token.piece) for token in self.bare], initial=0))
+            return self.byte_offsets
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         offsets, length = [0], 0
         for token in self.bare[:-1]:
@@ -99,7 +105,8 @@ class Part(NamedTuple):
     def piece(self) -> bytes:
         if self.source.is_typed:
             return self.text.encode()
-        return b"".join([token.piece for token in self.source.bare[self.start : self.stop]])
+        starts = self.source.byte_offsets
+        return self.source.content[starts[self.start] : starts[self.stop]]
 
     def alone(self) -> "Part":
         """The same words, in a source that holds no others."""

@@ -1,6 +1,8 @@
 """A list of tokens with a cursor: what a text view shows."""
 
 import heapq
+from collections.abc import Iterator
+from operator import attrgetter
 
 from gpt2_play.engine.protocol.prompts import Role
 from gpt2_play.engine.protocol.tokens import Token
@@ -34,6 +36,10 @@ class Passage:
     def is_inside_character(self, index: int) -> bool:
         """Whether a token goes on with a character that an earlier one began."""
         return index < len(self.tokens) and continues_character(self.tokens[index].piece)
+
+    def sizes(self, start: int = 0, stop: int | None = None) -> Iterator[int]:
+        """Of tokens, in bytes."""
+        return map(len, map(attrgetter("piece"), self.tokens[start:stop]))
 
     def is_fork(self, index: int) -> bool:
         return False

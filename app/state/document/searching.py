@@ -82,7 +82,7 @@ def _last_node(hit: Hit) -> Node:
 def _shown_until(branch: Branch, stretch: Stretch) -> int:
     """A branch can end in the middle of a stretch."""
     if stretch.nodes[-1] in branch:
-        return stretch.start + len(stretch.text)
+        return stretch.end
     return next(end for node, end in _node_ends(stretch) if node is branch.head) if stretch.is_shown else 0
 
 

@@ -1,6 +1,7 @@
 """All that a session holds: the story, the chat, and the columns of the comparison."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.models import ModelRef
@@ -23,6 +24,17 @@ def checked_text(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
+class Place(NamedTuple):
+    """Where a person was when they last left."""
+
+    tab: str = "play"
+    is_inside: bool = False  # that tab's text
+    column: int = 0
+    panel: str = "layers"  # of Inside
+    focus: str = ""  # "text" at the tokens, or "page" while writing
+    byte: int | None = None  # of the cursor, or None at the end
+
+
 @dataclass
 class Session:
     story: Branch
@@ -34,6 +46,7 @@ class Session:
     name: str = ""
     pinned_notes: str = ""  # they always head the model's window
     authors_note: str = ""  # it sits near the window's end
+    place: Place = field(default_factory=Place)
     foreign: list[bytes] = field(default_factory=list)  # records from a newer release, which are kept as they are
 
     def __post_init__(self) -> None:

@@ -30,7 +30,6 @@ from .session_format import (
 
 TOKENS_A_LINE = 64  # which is what one damaged line can cost
 FEWEST_CHARACTERS_KEPT, FEWEST_ITEMS_KEPT = 1024, 16  # below these a value is written whole, and stands by itself
-BLOCK = 1024
 LASTING = (b'{"kind":"tokens"', b'{"kind":"top"')  # records that no later one replaces
 
 
@@ -38,20 +37,12 @@ def _line(kind: str, **content: Any) -> bytes:
     return dump({"kind": kind, **content}) + b"\n"
 
 
-def _shared(old: Sequence[object], new: Sequence[object]) -> int:
-    """Equal blocks are passed whole, as comparing a long text by the character would keep a frame waiting."""
-    start = 0
-    while start + BLOCK < len(old) and old[start : start + BLOCK] == new[start : start + BLOCK]:
-        start += BLOCK
-    return start + common_length(old[start:], new[start:])
-
-
 def _difference(old: Any, new: Any) -> tuple[dict[str, Any], Any]:
     """How much of either end of a text or list has stayed, and what lies between them now."""
     if type(old) is not type(new) or not isinstance(new, str | list | tuple):
         return {}, new
-    front = _shared(old, new)
-    back = _shared(old[front:][::-1], new[front:][::-1])
+    front = common_length(old, new)
+    back = common_length(old[front:][::-1], new[front:][::-1])
     if front + back < (FEWEST_CHARACTERS_KEPT if isinstance(new, str) else FEWEST_ITEMS_KEPT):
         return {}, new
     return {"keep": [front, back], "of": len(old)}, new[front : len(new) - back]

@@ -47,17 +47,25 @@ class Library:
 
     def __init__(self) -> None:
         self._read: dict[Listed, Contents] = {}
+        self._titles: dict[Listed, str] = {}
         self._wanted: deque[Listed] = deque()
+
+    def title(self, listed: Listed) -> str:
+        if listed not in self._titles:
+            self._titles[listed] = listed.title
+        return self._titles[listed]
 
     def contents(self, listed: Listed) -> Contents | None:
         return self._read.get(listed)
 
     def know(self, listed: Listed, contents: Contents) -> None:
+        self.forget(listed.path)
         self._read[listed] = contents
 
     def forget(self, path: Path) -> None:
-        for listed in [each for each in list(self._read) if each.path == path]:
-            del self._read[listed]
+        for known in (self._read, self._titles):
+            for listed in [each for each in list(known) if each.path == path]:
+                del known[listed]
 
     def read(self, sessions: Iterable[Listed]) -> None:
         """In place of whatever was asked for before."""

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from gpt2_play.app.state.document.branch import Setup
 from gpt2_play.app.state.document.chunks import Chunks
-from gpt2_play.app.state.document.session import PLAIN_TEXTS, Session
+from gpt2_play.app.state.document.session import PLAIN_TEXTS, Place, Session
 from gpt2_play.app.state.document.tree import Node, Origin, Tree
 from gpt2_play.engine.protocol.tokens import Token
 
@@ -25,7 +25,7 @@ ALWAYS_STORED = (
 )
 LONGEST_SUMMARY = 2**16  # bytes at either end of a file
 SAVED_LINE = re.compile(rb'^\{"kind":"saved".*', re.MULTILINE)
-KEYS = ("setup", "head", "columns", "draft", "bookmark", "deleted", *PLAIN_TEXTS)
+KEYS = ("setup", "head", "columns", "draft", "bookmark", "deleted", "place", *PLAIN_TEXTS)
 Key = tuple[str | int, ...]  # of a value; it begins with one of `KEYS`
 RANGES = {"logprob": (-1e38, 0.0), "sampled": (0.0, 1.0), "rank": (1, 2**31), "entropy": (0.0, 100.0)}
 
@@ -129,6 +129,10 @@ class Snapshot(NamedTuple):
             ("head", "columns"): [column.head.number for column in session.columns],
         }
         values |= {(name,): getattr(session, name) for name in PLAIN_TEXTS if getattr(session, name)}
+        if session.place != Place():
+            values["place",] = session.place._asdict()
+        if (left := session.story.left_behind) and not left.is_hidden:
+            values["head", "left behind"] = left.number
         values |= {("draft", place): text for place, text in session.drafts.items()}
         for name, tree in trees.items():
             values |= {("bookmark", name, node.number): label for node, label in tree.bookmarks.items()}

@@ -5,11 +5,11 @@ import json
 import re
 import zlib
 from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any, get_args, get_type_hints
 
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.parts import Part, Source
-from gpt2_play.app.state.document.session import MOST_COLUMNS, PLAIN_TEXTS, Session
+from gpt2_play.app.state.document.session import MOST_COLUMNS, PLAIN_TEXTS, Place, Session
 from gpt2_play.app.state.document.tree import Node, Origin, Tree
 from gpt2_play.engine.protocol.prompts import Role
 from gpt2_play.engine.protocol.tokens import Token
@@ -41,6 +41,15 @@ LOST_TOKEN = Node(tokens=(Token(None, b""),), origin=UNKNOWN_ORIGIN, number=2**5
 def _text(value: Any) -> str:
     text: str = of_kind(str, value)
     return text.encode(errors="replace").decode()
+
+
+def _place(given: Any) -> Place:
+    """It holds no words, so a damaged one is dropped in silence."""
+    try:
+        place = Place(**{name: of_kind(kind, given[name]) for name, kind in get_type_hints(Place).items()})
+    except DAMAGE:
+        return Place()
+    return place if place.tab in ("play", "compare", "chat") else Place()
 
 
 class _Reader(TokenReader):
@@ -280,6 +289,9 @@ class _Reader(TokenReader):
             return list(map(column, values[("columns",)][:MOST_COLUMNS], values["head", "columns"]))
 
         session = Session(branch("story"), branch("chat"), self._or([], NO_COLUMNS, columns), **texts)
+        session.place = _place(values.get(("place",)))
+        if type(left := values.get(("head", "left behind"))) is int:
+            session.story.left_behind = self._nodes["story"].get(left)
         self._prepare_to_go_on()
         return session
 

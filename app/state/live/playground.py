@@ -9,6 +9,7 @@ from gpt2_play.app.state.document.branch import Branch, Setup
 from gpt2_play.app.state.document.editing import BranchEditor
 from gpt2_play.app.state.document.session import checked_text
 from gpt2_play.app.state.files.autosave import Autosave
+from gpt2_play.app.state.files.library import Library
 from gpt2_play.app.state.files.preferences import Preferences
 from gpt2_play.app.state.files.presets import Preset, Presets
 from gpt2_play.app.state.files.session_store import Opened
@@ -41,8 +42,10 @@ class Playground:
         self.inspector = Inspector(self.jobs, self.disclosure)
         self.file_scores = FileScores(self.jobs, self.ask)
         self.preferences = Preferences.load()
+        self.library = Library()
         self.tab = "play"
         self.text_tab = "play"  # the one whose text is active: Inside has none of its own
+        self.is_in_text = False  # and not in the prompt or the settings
         self.scale = tints.PROBABILITY
         self._chosen_column = 0
         self.infos: dict[ModelRef, ModelInfo] = {}

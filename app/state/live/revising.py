@@ -16,9 +16,10 @@ from .playground import Playground
 OPENING = re.compile(r"\s*\S[^\n]{0,300}(?<=\S)(?=\s|\Z)")  # a first line, or as many of its words as make a prompt
 
 
-def begin(playground: Playground, token: int | None) -> None:
+def begin(playground: Playground, token: int | None) -> Desk:
     playground.stop()
     playground.desk = Desk(playground.editor_of(playground.session.story), token)
+    return playground.desk
 
 
 def manuscript(playground: Playground, branch: Branch | None = None) -> Manuscript:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gpt2_play.app.state.document.session import Session
 from gpt2_play.app.state.files import library, trash
-from gpt2_play.app.state.files.library import Contents, Library
+from gpt2_play.app.state.files.library import Contents
 from gpt2_play.app.state.files.session_store import Listed, Opened, SessionStore, open_session
 
 from .playground import Playground
@@ -13,7 +13,7 @@ from .playground import Playground
 class SessionList:
     def __init__(self, playground: Playground) -> None:
         self._playground = playground
-        self.library = Library()
+        self.library = playground.library
 
     def is_open(self, path: Path) -> bool:
         own = self._playground.autosave.store.path
@@ -49,3 +49,8 @@ class SessionList:
         if self.is_open(path):
             self.begin_new()
         trash.put_in_trash(path)
+        self.library.forget(path)
+
+    def erase(self, path: Path) -> None:
+        trash.erase(path)
+        self.library.forget(path)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gpt2_play.app.state.document import searching
 from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.outline import Stretch
 from gpt2_play.app.state.document.tree import Node
 from gpt2_play.app.state.files.library import checked_name
 from gpt2_play.app.state.live.session_list import SessionList
@@ -63,10 +64,17 @@ def name_bookmark(host: Host) -> None:
 
 
 def tree(host: Host) -> None:
+    def show(row: Stretch) -> None:
+        editor = host.playground.edit(branch)
+        if row.cut_from:
+            searching.go_to(editor, searching.Hit(row.cut_from, row.start, row.start + 1, is_shown=True))
+        else:
+            editor.show(row.nodes[0])
+
     branch = hold_still(host)
     browser = TreeBrowser(
         branch,
-        show=lambda node: host.playground.edit(branch).show(node),
+        show=show,
         bookmark=partial(_toggle_bookmark, host, branch),
         name=partial(_ask_bookmark_name, host, branch),
         delete=partial(delete_from, host, branch),

@@ -69,8 +69,8 @@ class SessionBrowser(Browser[Entry]):
 
     def _list_files(self) -> None:
         listed = trash.listed_trash() if self._in_trash else listed_sessions()
-        self._titles_on_disk = {each: each.title for each in listed}
         self._sessions.read(listed)
+        self._titles_on_disk = {each: self._sessions.library.title(each) for each in listed}
         self._search()
 
     def _count_unread(self) -> int:
@@ -149,7 +149,7 @@ class SessionBrowser(Browser[Entry]):
         path, title = entry.listed.path, flat(entry.title).strip()[:40]
         if self._in_trash:
             self._twice.confirm(path, f"Press f8 again to erase “{title}” for good")
-            trash.erase(path)
+            self._sessions.erase(path)
             self.tell("Erased.")
         else:
             self._sessions.delete(path)

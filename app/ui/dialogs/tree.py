@@ -10,18 +10,21 @@ from gpt2_play.app import display
 from gpt2_play.app.state.document import searching
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.outline import Stretch, outline
+from gpt2_play.app.state.document.overview import overview
 from gpt2_play.app.state.document.searching import Hit
 from gpt2_play.app.state.document.tree import Node
 from gpt2_play.app.ui.themes import Inks
 from gpt2_play.app.ui.widgets.editors import Field
 from gpt2_play.app.ui.widgets.lines import Parts
 from gpt2_play.app.ui.widgets.row_list import Row
+from gpt2_play.engine.errors import PlayError
 
 from .browser import LEAD_IN, Browser, Preview, excerpt_preview, excerpt_row, flat
 
 DEEPEST = 8  # side branches within each other that are drawn
 ROW_LENGTH = 300  # characters, which is more than fit
 CONTEXT = 1200  # characters of a preview, before and after its stretch
+LONGEST_PREVIEW = 20_000  # characters of the stretch itself
 
 
 def _lines(stretch: Stretch) -> str:
@@ -53,23 +56,31 @@ class TreeBrowser(Browser[Stretch]):
         Binding("u", "act('undo')", show=False),
     ]
 
-    def __init__(self, branch: Branch, show: Callable[[Node], object], **others: Callable[[Node], object]) -> None:
+    def __init__(self, branch: Branch, show: Callable[[Stretch], object], **others: Callable[[Node], object]) -> None:
         super().__init__("Tree", "enter shows · b marks · B names · x deletes · u undoes")
         self._branch = branch
         self._show = show
         self._others = others
+        self._unfolded: set[Node] = set()
 
     def on_screen_resume(self) -> None:
         self._read_tree()
 
     def _read_tree(self) -> None:
-        stretches, chosen = outline(self._branch), self.chosen
-        wanted = chosen.nodes[0] if chosen else self._branch.node_at_cursor
-        row = next((row for row, stretch in enumerate(stretches) if wanted in stretch.nodes), None)
-        self.fill(stretches, row, "There is nothing here yet.")
-        self.retitle(f"Tree · {display.counted(sum(not each.children for each in stretches), 'branch')}")
+        rows, chosen, branch = overview(self._branch, self._unfolded), self.chosen, self._branch
+        if chosen:
+            same = (each for each in rows if chosen.nodes[0] in each.nodes and each.is_shown == chosen.is_shown)
+        else:
+            cursor = searching.offset_of_cursor(branch)
+            same = (each for each in reversed(rows) if each.is_shown and each.start < max(cursor, 1))
+        self.fill(rows, next(map(rows.index, same), None), "There is nothing here yet.")
+        ends = sum(not node.is_hidden and not node.live_children for node in branch.tree.nodes)
+        self.retitle(f"Tree · {display.counted(ends, 'branch')}")
 
     def row(self, item: Stretch, inks: Inks) -> Row:
+        if item.folded:
+            label = f"{_lines(item)}▸ {len(item.folded):,} other versions"
+            return [(label, inks.muted)], [(display.when(item.made_at), inks.muted)]
         parting = _parting(item)
         same = flat(item.text[max(parting - 2 * LEAD_IN, 0) : parting]).lstrip()
         if len(same) > LEAD_IN:
@@ -83,23 +94,36 @@ class TreeBrowser(Browser[Stretch]):
         return left, [(f"{display.counted(item.words, 'word'):>12}{display.when(item.made_at):>9}", inks.muted)]
 
     def preview(self, item: Stretch, inks: Inks) -> Preview:
+        if item.folded:
+            return Preview("enter lists them", [(item.before(CONTEXT), inks.muted)], 1)
         parting, earlier = _parting(item), item.before(item.start + 1)
         whole = earlier + item.text + "".join(each.text for each in item.onward())
+        own = item.text[parting:] if earlier or parting else item.text.lstrip("\n")
         parts = [
-            (earlier[-CONTEXT:] + item.text[:parting], inks.muted),
-            (item.text[parting:] if earlier or parting else item.text.lstrip("\n"), inks.text),
-            (item.after(CONTEXT), inks.muted),
+            ((earlier + item.text[:parting])[-CONTEXT:], inks.muted),
+            (own[:LONGEST_PREVIEW], inks.text),
+            ("…" if len(own) > LONGEST_PREVIEW else item.after(CONTEXT), inks.muted),
         ]
         return Preview(f"{display.counted(len(whole.split()), 'word')} in this branch", parts, 1)
 
     def choose(self, item: Stretch) -> None:
-        self.attempt(lambda: self._show(item.nodes[0]))
+        if item.folded:
+            self._unfolded.add(item.nodes[0])
+            self._read_tree()
+        else:
+            self.attempt(lambda: self._show(item))
 
     def action_act(self, name: str) -> None:
-        node = self.chosen.nodes[0] if self.chosen else None
-        if node or name == "undo":
-            self.attempt(lambda: self._others[name](node or self._branch.head), closes=False)
+        if self.chosen or name == "undo":
+            self.attempt(lambda: self._act(name, self.chosen), closes=False)
             self._read_tree()
+
+    def _act(self, name: str, row: Stretch | None) -> None:
+        if row and row.folded and name != "undo":
+            raise PlayError("That works on one version; enter lists them")
+        if row and row.cut_from and name == "delete":
+            raise PlayError("That row begins inside a version; press enter, and delete from there in the text")
+        self._others[name](row.nodes[0] if row else self._branch.head)
 
 
 class Find(Browser[Hit]):

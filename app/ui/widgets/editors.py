@@ -7,7 +7,7 @@ from rich.text import Text
 from textual import events
 from textual.binding import Binding
 from textual.widgets import Input, TextArea
-from textual.widgets.text_area import Location
+from textual.widgets.text_area import Edit, EditResult, Location
 
 from gpt2_play.app import display
 from gpt2_play.app.state.document.session import LONGEST_TEXT, Session, checked_text
@@ -19,6 +19,8 @@ from . import graphemes
 from .lines import set_titles
 
 LONGEST_FIELD = 4096
+# A TextArea wraps a whole paragraph at each key, and all of its text whenever it appears.
+LONGEST_IN_BOX, END_IN_BOX = 20_000, 2000  # characters of a prompt
 # One cell each, so that the cursor stays in its place.
 CONTROLS = {code: display.visible(chr(code)) for code in (*range(9), *range(11, 32), 127)}
 CONTROLS |= dict.fromkeys(range(128, 160), "�")
@@ -89,6 +91,11 @@ class Editor(TextArea):
         super().__init__(text, highlight_cursor_line=False, placeholder=placeholder, classes=classes)
         self.cursor_blink = False  # an idle playground draws nothing
 
+    @property
+    def whole(self) -> str:
+        """With any part that it does not show."""
+        return self.text
+
     def get_line(self, line_index: int) -> Text:
         return Text(self.document.get_line(line_index).translate(CONTROLS), end="", no_wrap=True)
 
@@ -113,7 +120,7 @@ class Editor(TextArea):
         event.prevent_default()
         event.stop()
         pasted = pasted_text(event)
-        if len(pasted) + len(self.text) - len(self.selected_text) > LONGEST_TEXT:
+        if len(pasted) + len(self.whole) - len(self.selected_text) > LONGEST_TEXT:
             self.post_message(Refused(f"That paste would pass the limit of {LONGEST_TEXT:,} characters"))
         else:
             self.replace(checked_text(pasted), *self.selection, maintain_selection_offset=False)
@@ -136,7 +143,7 @@ class SessionEditor(Editor):
         """Only a change of the stored text counts, as an edit may still be on its way to the session."""
         if stored != self._stored:
             self._stored = stored
-            if stored != self.text:
+            if stored != self.whole:
                 self.put(stored)
 
 
@@ -145,10 +152,29 @@ class PromptEditor(SessionEditor):
         super().__init__("Type a prompt, or leave it empty to start from nothing.")
         self._keymap = keymap
         self._title = "Prompt"
+        self._beginning = ""  # of a long prompt, which is not in the box
+
+    @property
+    def whole(self) -> str:
+        return self._beginning + self.text
+
+    def put(self, text: str) -> None:
+        self._beginning = text[:-END_IN_BOX] if len(text) > LONGEST_IN_BOX else ""
+        super().put(text[len(self._beginning) :])
+
+    def edit(self, edit: Edit) -> EditResult:
+        """To select all that is in the box is to select the whole prompt."""
+        if self.selected_text and self.selected_text == self.text:
+            self._beginning = ""
+        return super().edit(edit)
 
     def show(self, session: Session, problem: str) -> None:
         self.follow(session.prompt)
+        if len(self.text) > LONGEST_IN_BOX or (self._beginning and not self.text):
+            self.put(self.whole)
         self._count_tokens(session)
+        if self._beginning:
+            problem = problem or f"only its end is here: tab, then {self._keymap.label('edit')}, opens it all"
         if session.prompt.endswith(" ") and session.prompt.strip(" "):
             problem = f"a last space derails it: {self._keymap.label('trim_prompt')} trims"
         if story_left_behind(session.story):

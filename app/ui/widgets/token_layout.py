@@ -108,7 +108,7 @@ class TokenLayout:
 
     def _sketch(self, passage: Passage, start: int, stop: int) -> None:
         if start < stop:
-            ends = list(accumulate([len(token.piece) for token in passage.tokens[start:stop]]))
+            ends = list(accumulate(passage.sizes(start, stop)))
             line_starts = range(self._width, ends[-1], self._width)
             firsts = [start, *(start + bisect_right(ends, byte) for byte in line_starts)]
             self._firsts += firsts
