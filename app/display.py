@@ -127,6 +127,8 @@ def setting(name: str, value: Any) -> str:
         return f"off {'+'.join(value) or 'none'}"
     if name in ("toward", "away", "ban", "bias"):
         return f"{name} {examples(value)}"
+    if name == "negative":
+        return f"negative {examples([value] if value else [])}"
     return f"{spec.label.lower()} {spec.unset if value is None else spec.show(value)}"
 
 

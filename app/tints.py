@@ -32,6 +32,7 @@ PROBABILITY = Scale(
 RANK = Scale("rank", lambda token: token.rank, (2, 3, 6, 11, 31, 101), ("1st", ">100th"))
 ENTROPY = Scale("entropy", lambda token: _in_bits(token.entropy), (1, 2.5, 4, 5.5, 7, 9), ("<1", ">9 bits"))
 SCALES = (PROBABILITY, RANK, ENTROPY)
+TOKENS = Scale("tokens", lambda token: None, (), ("", ""))  # no tint: each stands apart, above its id
 # For tokens whose log-probability is one model's less another's.
 WORSE = Scale(
     "worse by", lambda token: token.logprob and _in_bits(min(token.logprob, 0)), (0.5, 1, 2, 3, 4, 6), ("0", ">6 bits")

@@ -97,6 +97,7 @@ class Inks:
     cursor: Style
     tints: tuple[Style, ...]  # the same
     tint_colours: tuple[Style, ...]
+    stripes: tuple[Style, ...]  # laid over tokens in turn, to tell them apart
     has_colour: bool
 
 
@@ -106,6 +107,7 @@ def _inks(no_colour: bool, *colours: str) -> Inks:
     ink = functools.partial(Style, bgcolor=background)
     marks = [Style(underline=level >= 3, bold=level >= 5) for level in range(LEVELS)]
     bright = (Color.parse(tint).blend(Color.parse(foreground), 0.22).hex6 for tint in tints)
+    stripes = (Color.parse(background).blend(Color.parse(colour), 0.3).hex6 for colour in (primary, warning))
     return Inks(
         text=ink(color=foreground),
         muted=ink(color=muted),
@@ -121,6 +123,7 @@ def _inks(no_colour: bool, *colours: str) -> Inks:
         cursor=ink(color=foreground, reverse=True, bold=True),
         tints=tuple(marks if no_colour else (Style(bgcolor=tint) for tint in tints)),
         tint_colours=tuple(ink(color=colour) for colour in bright),
+        stripes=tuple(Style(bgcolor=colour) for colour in stripes),
         has_colour=not no_colour,
     )
 

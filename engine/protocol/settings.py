@@ -157,6 +157,10 @@ class Settings:
         return replace(self, **edits._asdict())
 
     @property
+    def is_guided(self) -> bool:
+        return self.cfg != SPECS["cfg"].off
+
+    @property
     def idle(self) -> set[str]:
         """The optional controls that are off, with their own settings."""
         controls = WORD_CONTROLS | {"no_thinking": ()}

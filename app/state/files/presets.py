@@ -1,6 +1,6 @@
 """Presets: those shipped, and the user's own file, of which an edit touches only one entry."""
 
-import codecs
+import contextlib
 import json
 from dataclasses import dataclass, field, replace
 from importlib import resources
@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock
 
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.edits import NO_EDITS, Edits
 from gpt2_play.engine.protocol.settings import SPECS, Settings, known_key, suggestion
-from gpt2_play.engine.storage import config_folder, read_text, write_file
+from gpt2_play.engine.storage import config_folder, read_text
 
 from . import yaml_files
 
@@ -55,27 +54,10 @@ def parse(text: str, file: object) -> dict[str, Preset]:
     return {key.value.strip().casefold(): _preset(key.value.strip(), node, file) for key, node in entries}
 
 
-class _Quoting(yaml.SafeDumper):
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style=None if text.isprintable() else '"')
-
-
-_Quoting.add_representer(str, _Quoting.represent_text)
-
-
 def _written(preset: Preset) -> str:
     about = {"description": preset.description or None, "prompt": preset.prompt}
-    entry = {key: list(value) if isinstance(value, tuple) else value for key, value in (about | preset.values).items()}
-    content = {preset.name: {key: value for key, value in entry.items() if value is not None}}
-    return yaml.dump(content, Dumper=_Quoting, sort_keys=False, allow_unicode=True, width=2**30)
-
-
-def _end(node: yaml.Node, text: str) -> int:
-    """Where an entry's last line ends. A block's own end mark lies after the comments that follow it."""
-    while isinstance(node, yaml.CollectionNode) and node.value and not node.flow_style:
-        node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
-    last = len(text[: node.end_mark.index].rstrip()) - 1
-    return text.index("\n", last) + 1
+    entry = {key: value for key, value in (about | preset.values).items() if value is not None}
+    return yaml_files.written({preset.name: entry})
 
 
 class Presets:
@@ -108,11 +90,11 @@ class Presets:
             return Edits(off)
         return edits._replace(off=off)
 
-    def save(self, name: str, settings: Settings) -> Preset:
-        """An entry of that name keeps its description and prompt."""
+    def save(self, name: str, settings: Settings, prompt: str | None = None) -> Preset:
+        """An entry of that name keeps its description and, unless one is given, its prompt."""
         sliders = {setting: getattr(settings, setting) for setting in SAMPLING_SLIDERS}
         old = parse(self._text(), self.path).get(name.strip().casefold(), Preset(name))
-        new = replace(old, name=_checked(name), values=sliders | settings.differences())
+        new = replace(old, name=_checked(name), values=sliders | settings.differences(), prompt=prompt or old.prompt)
         self._edit(new.name, new)
         return new
 
@@ -134,24 +116,17 @@ class Presets:
         return read_text(self.path, yaml_files.SIZE_LIMIT) if self._must_exist or self.path.exists() else ""
 
     def _edit(self, name: str, new: Preset | None, only_name: bool = False) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=5):
-            text = self._text()
-            if text and not text.endswith("\n"):
-                text += "\n"
+        def edit(text: str) -> str:
             expected = {key: preset for key, preset in parse(text, self.path).items() if key != name.casefold()}
             if new:
                 expected[new.name.casefold()] = new
             edited = _spliced(text, name, new, only_name)
-            try:
-                is_right = parse(edited, self.path) == expected
-            except PlayError:
-                is_right = False
-            if not is_right:
-                raise PlayError(f"{self.path} is laid out so that this would change other entries; edit it by hand")
-            before = self.path.read_bytes() if text else b""
-            edited = edited.replace("\n", "\r\n") if b"\r\n" in before else edited
-            write_file(self.path, edited.encode("utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8"))
+            with contextlib.suppress(PlayError):
+                if parse(edited, self.path) == expected:
+                    return edited
+            raise PlayError(f"{self.path} is laid out so that this would change other entries; edit it by hand")
+
+        yaml_files.rewrite(self.path, self._text, edit)
 
 
 def _spliced(text: str, name: str, new: Preset | None, only_name: bool) -> str:
@@ -161,7 +136,7 @@ def _spliced(text: str, name: str, new: Preset | None, only_name: bool) -> str:
             if new and only_name:
                 spelt = new.name if written.startswith(f"{new.name}:") else json.dumps(new.name, ensure_ascii=False)
                 return text[: key.start_mark.index] + spelt + text[key.end_mark.index :]
-            return text[: key.start_mark.index] + written + text[_end(node, text) :]
+            return text[: key.start_mark.index] + written + text[yaml_files.end_of(node, text) :]
     gap = "\n" if text.strip() else ""
     return text + gap + written
 

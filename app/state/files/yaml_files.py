@@ -1,11 +1,15 @@
-"""Reading the YAML that people write by hand: presets, themes and keys."""
+"""The YAML that people write by hand: presets, lessons, themes and keys."""
 
+import codecs
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import yaml
+from filelock import FileLock
 
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.storage import MEBIBYTE
+from gpt2_play.engine.storage import MEBIBYTE, write_file
 
 SIZE_LIMIT = MEBIBYTE
 DEPTH_LIMIT = 8
@@ -77,3 +81,42 @@ def value(node: yaml.Node, name: object) -> str | list[str]:
 
 def located(name: object, node: Any, problem: object) -> PlayError:
     return PlayError(f"{name}, line {node.start_mark.line + 1}: {problem}")
+
+
+def end_of(node: yaml.Node, text: str) -> int:
+    """Where an entry's last line ends. A block's own end mark lies after the comments that follow it."""
+    while isinstance(node, yaml.CollectionNode) and node.value and not node.flow_style:
+        node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
+    last = len(text[: node.end_mark.index].rstrip()) - 1
+    return text.index("\n", last) + 1
+
+
+class _Quoting(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style=None if text.isprintable() else '"')
+
+    def ignore_aliases(self, data: object) -> bool:
+        """An anchor's name may be in the file already."""
+        return True
+
+
+_Quoting.add_representer(str, _Quoting.represent_text)
+
+
+def written(content: object) -> str:
+    return yaml.dump(content, Dumper=_Quoting, sort_keys=False, allow_unicode=True, width=2**30)
+
+
+def rewrite(path: Path, read: Callable[[], str], edit: Callable[[str], str]) -> None:
+    """One window at a time. The file keeps its line endings and its byte order mark."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock"), timeout=5):
+        text = read()
+        edited = edit(text if text.endswith("\n") or not text else f"{text}\n")
+        before = path.read_bytes() if text else b""
+        if b"\r\n" in before:
+            edited = edited.replace("\n", "\r\n")
+        content = edited.encode("utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8")
+        if len(content) > SIZE_LIMIT:
+            raise PlayError(f"{path} would be larger than the limit of {SIZE_LIMIT // MEBIBYTE} MiB")
+        write_file(path, content)

@@ -9,9 +9,11 @@ from gpt2_play.app.state.files.presets import Preset
 from gpt2_play.app.ui.dialogs.dialog import Ask, Twice
 from gpt2_play.app.ui.dialogs.help import Help
 from gpt2_play.app.ui.dialogs.lists import Choose, Search, entry
-from gpt2_play.app.ui.dialogs.settings import SettingsDialog
+from gpt2_play.app.ui.dialogs.settings import PresetDialog, SettingsDialog
 from gpt2_play.app.ui.host import Host
 from gpt2_play.app.ui.keys import COMMANDS
+from gpt2_play.app.ui.widgets.sampling_panel import Slider
+from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.catalogue import CHAT_MODEL
 from gpt2_play.engine.protocol.edits import Edits
 from gpt2_play.engine.protocol.models import ModelRef
@@ -40,6 +42,12 @@ def length(host: Host) -> None:
     _ask_for(host, "max_tokens")
 
 
+def sliders(host: Host) -> None:
+    if host.playground.tab != host.playground.text_tab:
+        raise PlayError("The sliders are in Play, Compare and Chat")
+    host.screen.query(Slider).first().focus()
+
+
 def settings(host: Host) -> None:
     host.open(SettingsDialog(host.playground.active.setup.settings, host.playground.change))
 
@@ -56,20 +64,21 @@ def save_preset(host: Host) -> None:
     others = own - {(setup.preset or "").casefold()}
     twice = Twice()
 
-    def accept(name: str) -> None:
+    def accept(name: str, prompt: str | None) -> None:
         if (key := name.strip().casefold()) in others:
             twice.confirm(key, f"You already have a preset {name.strip()!r}; press enter again to replace it")
-        setup.preset = store.save(name, setup.settings).name
+        setup.preset = store.save(name, setup.settings, prompt).name
         setup.is_edited = False
         host.playground.autosave.note_change()
-        host.say(f"Saved the preset {setup.preset}")
+        host.say(f"Saved the preset {setup.preset}{', with its prompt' if prompt else ''}")
 
     is_column = host.playground.text_tab == "compare"
     what = f"the settings of column {host.playground.chosen_column + 1}" if is_column else "the settings"
     note = f"It goes in {store.path}"
     if edits := edit_labels.brief(setup.settings.edits):
         note = f"It keeps the edits too: {edits}. {note}"
-    host.open(Ask(f"Save {what} as a preset", accept, setup.preset or "", note))
+    prompt = "" if host.playground.active.tree.is_chat else host.playground.session.prompt
+    host.open(PresetDialog(f"Save {what} as a preset", accept, setup.preset or "", note, prompt))
 
 
 def _main_settings(preset: Preset) -> str:

@@ -14,6 +14,7 @@ from .sharing import ask_where_to_export
 
 SWEEP_NOTE = """From Play's settings. Also:
 top-k 5 40 200 · cfg 1 1.5 3 · seeds · seeds 1 2 3
+top-k 5, top-p 0.9 · top-k 5 top-p 1, top-k 0 top-p 0.9
 presets greedy story wild · models gpt2 distilgpt2
 off none 9.9 9.9+9.6 · strength -2 0 2 · steer-layer 3 6 9"""
 

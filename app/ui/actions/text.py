@@ -139,8 +139,13 @@ def surprise(host: Host) -> None:
 
 
 def tint(host: Host) -> None:
-    place = tints.SCALES.index(host.playground.scale) + 1
+    scale = host.playground.scale
+    place = 0 if scale is tints.TOKENS else tints.SCALES.index(scale) + 1
     host.playground.scale = tints.SCALES[place % len(tints.SCALES)]
+
+
+def show_tokens(host: Host) -> None:
+    host.playground.scale = tints.PROBABILITY if host.playground.scale is tints.TOKENS else tints.TOKENS
 
 
 def look_up(host: Host) -> None:

@@ -1,4 +1,4 @@
-"""Dialogs with a field for each of some settings: those that have no slider, and the edits."""
+"""Dialogs with a field for each of some settings: those that have no slider, the edits, and a preset's name."""
 
 import re
 from collections.abc import Callable
@@ -11,11 +11,11 @@ from textual.events import DescendantFocus
 from textual.geometry import Size
 from textual.widgets import Checkbox, Label
 
-from gpt2_play.app.display import escaped, unescaped
+from gpt2_play.app.display import escaped, examples, one_line, unescaped
 from gpt2_play.app.ui.widgets.editors import Editor, Field
 from gpt2_play.engine.protocol.settings import SPECS, Settings
 
-from .dialog import Dialog
+from .dialog import Ask, Dialog
 
 PLACEHOLDERS = {
     "toward": "A few sentences of the kind you want, a line each.\nSay: The ship sailed out into the open sea.",
@@ -114,3 +114,22 @@ class SettingsDialog(Dialog):
 class EditsDialog(SettingsDialog):
     HEADING = "Edit the model"
     ROWS = [["toward"], ["away"], ["steer_layer"], ["strength"], ["off"]]
+
+
+class PresetDialog(Ask):
+    def __init__(
+        self, title: str, accept: Callable[[str, str | None], None], name: str, note: str, prompt: str
+    ) -> None:
+        super().__init__(title, lambda typed: accept(typed, prompt if self._with_prompt.value else None), name, note)
+        self._prompt = prompt
+        self._with_prompt = OnOff(compact=True)
+
+    def body(self) -> ComposeResult:
+        yield from super().body()
+        if self._prompt:
+            about = Content(f" {one_line(examples([self._prompt]))} · tab, space")
+            yield Horizontal(Label("With its prompt"), self._with_prompt, Label(about), classes="field")
+
+    def on_checkbox_changed(self) -> None:
+        """Back to the name, where enter accepts."""
+        self._field.focus()

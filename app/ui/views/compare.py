@@ -57,16 +57,19 @@ class CompareView(View):
             TextPanel(ColumnTokens(f"{key('generate')} runs all"), self.keymap) for _ in range(MOST_COLUMNS)
         ]
         self._grid = Grid(*self._panels)
+        self._negative = Line(classes="negative")
         self._remark = Line()
         self._shape = (0, 0)  # of the grid: panels across, and the height of each
         self._heads: list[Node] = []  # when the columns last came to rest
         yield self._prompt
+        yield self._negative
         yield self._grid
         with Horizontal(classes="chips"):
             yield Chip("sweep", f"Sweep {key('sweep')}")
             yield Chip("add_column", "Add")
             yield Chip("remove_column", "Remove")
             yield Chip("take_column", f"To Play {key('take_column')}")
+            yield Chip("sliders", "Sliders", classes="unfolds")
             yield self._remark
 
     @property
@@ -98,6 +101,7 @@ class CompareView(View):
 
     def show(self, playground: Playground) -> None:
         columns = playground.session.columns
+        self.screen.set_class(columns[playground.chosen_column].cursor is not None, "walking-a-column")
         self._prompt.show(playground.session, playground.inspector.problem)
         width = self._arrange(len(columns))
         for number, panel in enumerate(self._panels):
@@ -110,7 +114,16 @@ class CompareView(View):
         if not playground.is_running:
             self._show_where_they_part(columns)
         inks = inks_of(self)
+        self._show_negative(columns, columns[playground.chosen_column])
         self._remark.show([(_remark(playground.session), inks.muted)], legend(playground.scale, inks))
+
+    def _show_negative(self, columns: list[Branch], chosen: Branch) -> None:
+        """The chosen column's or, if it has CFG off, that of the first one with it on."""
+        guided = [column.setup.settings for column in (chosen, *columns) if column.setup.settings.is_guided]
+        self._negative.display = bool(guided)
+        if guided:
+            inks = inks_of(self)
+            self._negative.show([("Negative prompt  ", inks.muted), (guided[0].negative or "none", inks.text)])
 
     def _show_where_they_part(self, columns: list[Branch]) -> None:
         """A stream is followed to its end, and then the columns go back to what there is to compare."""

@@ -6,6 +6,7 @@ from textual.app import ComposeResult
 from gpt2_play.app.state.live.desk import Desk
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.app.ui.widgets.editors import PromptEditor
+from gpt2_play.app.ui.widgets.negative_editor import NegativeEditor
 from gpt2_play.app.ui.widgets.text_panel import TextPanel
 from gpt2_play.app.ui.widgets.token_view import TokenView
 from gpt2_play.app.ui.widgets.writing_panel import WritingPanel
@@ -16,9 +17,11 @@ from .view import View
 class PlayView(View):
     def compose(self) -> ComposeResult:
         self._prompt = PromptEditor(self.keymap)
+        self._negative = NegativeEditor()
         self._output = TextPanel(TokenView(f"Press {self.keymap.label('generate')} to generate."), self.keymap)
         self._writing = WritingPanel(self.keymap)
         yield self._prompt
+        yield self._negative
         yield self._output
         yield self._writing
 
@@ -40,7 +43,9 @@ class PlayView(View):
         desk, page = playground.desk, self._writing.page
         if (desk and desk.manuscript) is not (page.manuscript if page.is_open else None):
             self._swap_panes(desk)
+        self._negative.show(playground.session.setup.settings)
         if desk:
+            self._negative.display = False
             self._writing.show(desk)
             return
         self._prompt.show(playground.session, playground.inspector.problem)

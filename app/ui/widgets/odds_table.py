@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from typing import NamedTuple
 
 from rich.cells import set_cell_size
 from rich.style import Style
@@ -15,23 +16,39 @@ from gpt2_play.app import display
 from gpt2_play.app.state.live.inspector import Odds
 from gpt2_play.app.ui.keys import bindings
 from gpt2_play.app.ui.model_names import without_end
-from gpt2_play.app.ui.themes import inks_of
+from gpt2_play.app.ui.themes import Inks, inks_of
 from gpt2_play.engine.protocol.tokens import Alternative
 
 from .lines import Parts, set_titles, strip_of, width_of
 
 EIGHTHS = " ▏▎▍▌▋▊▉"
-MODEL_WIDTH, FACTOR_WIDTH, SAMPLED_WIDTH = 7, 6, 8
+DIGIT_WIDTH, ODDS_WIDTH, FACTOR_WIDTH = 2, 6, 6
 NARROWEST_LABEL, READABLE_LABEL, WIDEST_LABEL = 5, 8, 16
-BESIDE_LABEL = 18  # cells for the digit and the two odds
-SHORT_BAR = 8
+SHORTEST_BAR, READABLE_BAR = 2, 9
+SCALE = "100%"  # at the end of every bar's track
 NUMBERED = 9  # rows, which a digit picks
 
 
-def _bar(share: float, width: int) -> str:
-    eighths = round(share * width * 8)
-    whole, part = divmod(max(eighths, 1) if share > 0 else 0, 8)
-    return "█" * whole + EIGHTHS[part].strip()
+class Widths(NamedTuple):
+    label: int
+    bar: int  # of each of the two
+
+    @classmethod
+    def within(cls, width: int, first: Alternative) -> "Widths":
+        """The bars give way before a label grows too short to read."""
+        room = width - DIGIT_WIDTH - 2 * (ODDS_WIDTH + 1) - FACTOR_WIDTH * len(_moves(first))
+        label = min(max(room - 2 * READABLE_BAR, READABLE_LABEL), WIDEST_LABEL)
+        bar = (room - label) // 2
+        return cls(label, bar) if bar >= SHORTEST_BAR else cls(max(room, NARROWEST_LABEL), 0)
+
+
+def _bar(probability: float, width: int, ink: Style, inks: Inks) -> Parts:
+    """Its track is the whole of the odds, so a bar is full only for a token that is certain."""
+    eighths = round(probability * width * 8)
+    whole, part = divmod(max(eighths, 1) if probability > 0 else 0, 8)
+    filled = "█" * whole + EIGHTHS[part].strip()
+    track = filled.ljust(width, " " if inks.has_colour else "·")
+    return [(" ", inks.text), (track, ink + Style(bgcolor=inks.selected.bgcolor))]
 
 
 def _factor(nats: float) -> str:
@@ -63,28 +80,22 @@ def _remarks(alternative: Alternative) -> list[str]:
         return [f" {named}", f" {total}"] if shifts else []
     if shifts:
         return [
-            f"  cut by {alternative.cut}, {named}",
-            f"  ✕ {alternative.cut}, {named}",
-            f"  ✕ {named}",
-            f"  ✕ {total}",
+            f" cut by {alternative.cut}, {named}",
+            f" ✕ {alternative.cut}, {named}",
+            f" ✕ {named}",
+            f" ✕ {total}",
         ]
-    return [f"  cut by {alternative.cut}", f"  ✕ {alternative.cut}"]
+    return [f" cut by {alternative.cut}", f" ✕ {alternative.cut}"]
 
 
-def _label_width(first: Alternative, width: int) -> int:
-    """The bar gives way before a label grows too short to read."""
-    room = width - BESIDE_LABEL - FACTOR_WIDTH * len(_moves(first))
-    beside_bar = min(max(room - SHORT_BAR, READABLE_LABEL), WIDEST_LABEL)
-    return max(min(beside_bar, room), NARROWEST_LABEL)
-
-
-def _heading(first: Alternative, label_width: int) -> str:
+def _heading(first: Alternative, widths: Widths, inks: Inks) -> Parts:
     whose = "model" if first.edited is None else "edited"
-    heading = f"  {'token':<{label_width}}{whose:>{MODEL_WIDTH}}"
-    heading += "".join(f"{name:>{FACTOR_WIDTH}}" for name in _moves(first))
-    if first.sampled is not None:
-        heading += f"{'sampled':>{SAMPLED_WIDTH}}"
-    return heading
+    heading = f"  {'token':<{widths.label}}{whose:>{ODDS_WIDTH}}{'':{widths.bar}}"
+    heading += "".join(f"{name:>{FACTOR_WIDTH - 1}} " for name in _moves(first))
+    if first.sampled is None:
+        return [(heading, inks.muted)]
+    scale = SCALE.rjust(widths.bar + 1) if widths.bar >= len(SCALE) else ""
+    return [(heading, inks.muted), ("sampled", inks.primary), (scale, inks.muted)]
 
 
 def _titles(odds: Odds) -> tuple[str, str]:
@@ -117,7 +128,6 @@ class OddsTable(ScrollView, can_focus=True):
         self.odds = Odds()
         self.highlighted = 0
         self._own: int | None = None  # the row of the token that stands in the text
-        self._longest = 1.0
 
     def show(self, odds: Odds) -> None:
         if odds is self.odds:
@@ -127,7 +137,6 @@ class OddsTable(ScrollView, can_focus=True):
         listed = odds.alternatives
         own = (row for row, each in enumerate(listed) if odds.token and each.piece == odds.token.piece)
         self._own = next(own, None)
-        self._longest = max((max(each.sampled or 0, math.exp(each.logprob)) for each in listed), default=0) or 1
         self.highlighted = 0 if has_moved else min(self.highlighted, max(len(listed) - 1, 0))
         self.virtual_size = Size(0, len(listed) + 1)
         if has_moved and self.scroll_y:
@@ -150,16 +159,16 @@ class OddsTable(ScrollView, can_focus=True):
         if not listed:
             lines = textwrap.wrap(display.one_line(self.odds.note), max(width, 1))
             return strip_of([(line, inks.muted) for line in lines[y : y + 1]], width, inks.text)
-        label_width = _label_width(listed[0], width)
+        widths = Widths.within(width, listed[0])
         if y == 0:
-            return strip_of([(_heading(listed[0], label_width), inks.muted)], width, inks.text)
+            return strip_of(_heading(listed[0], widths, inks), width, inks.text)
         if (row := self._row_at(y)) >= len(listed):
             return Strip.blank(width, inks.text)
         over = inks.selected if self.has_focus and row == self.highlighted else Style.null()
-        parts = [(text, style + over) for text, style in self._cells(row, listed[row], label_width)]
+        parts = [(text, style + over) for text, style in self._cells(row, listed[row], widths)]
         return strip_of(parts, width, inks.text + over)
 
-    def _cells(self, row: int, alternative: Alternative, label_width: int) -> Parts:
+    def _cells(self, row: int, alternative: Alternative, widths: Widths) -> Parts:
         inks = inks_of(self)
         is_own = row == self._own
         if is_own:
@@ -168,20 +177,22 @@ class OddsTable(ScrollView, can_focus=True):
         else:
             ink = inks.muted if alternative.cut else inks.text
             cells = [(f"{row + 1} " if row < NUMBERED else "  ", inks.muted)]
-        label = without_end(display.token_label(alternative.piece), label_width)
         probability = math.exp(alternative.logprob)
-        cells.append((set_cell_size(label, label_width), ink))
-        cells.append((f"{display.percent(probability):>{MODEL_WIDTH}}", ink))
+        odds = f" {display.percent(probability)}"
+        room = widths.label + ODDS_WIDTH - len(odds)
+        cells.append((set_cell_size(without_end(display.token_label(alternative.piece), room), room) + odds, ink))
+        cells += _bar(probability, widths.bar, inks.muted, inks)
         for nats in _moves(alternative).values():
             cells.append((f"{_factor(nats):>{FACTOR_WIDTH}}", inks.accent if nats > 0 else inks.warning))
-        if alternative.sampled is not None and not alternative.cut:
-            probability = alternative.sampled
-            cells.append((f"{display.percent(probability):>{SAMPLED_WIDTH}}", ink))
+        sampled = None if alternative.cut else alternative.sampled
+        if sampled is not None:
+            cells.append((f"{display.percent(sampled):>{ODDS_WIDTH}}", ink))
         if remarks := _remarks(alternative):
             fitting = (remark for remark in remarks if width_of(cells) + len(remark) <= self.size.width)
-            return [*cells, (next(fitting, remarks[-1]), inks.muted if alternative.cut else inks.warning)]
-        bar = _bar(probability / self._longest, max(self.size.width - width_of(cells) - 1, 0))
-        return [*cells, (f" {bar}", inks.accent if is_own else inks.primary)]
+            cells.append((next(fitting, remarks[-1]), inks.muted if alternative.cut else inks.warning))
+        elif sampled is not None:
+            cells += _bar(sampled, widths.bar, inks.accent if is_own else inks.primary, inks)
+        return cells
 
     def action_move(self, rows: int) -> None:
         self.highlighted = max(min(self.highlighted + rows, len(self.odds.alternatives) - 1), 0)

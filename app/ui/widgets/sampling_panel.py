@@ -8,6 +8,7 @@ from textual.containers import Horizontal, Vertical
 from textual.strip import Strip
 from textual.widget import Widget
 
+from gpt2_play.app import display
 from gpt2_play.app.state.document.branch import Setup
 from gpt2_play.app.ui.messages import SettingChosen
 from gpt2_play.app.ui.themes import inks_of
@@ -152,4 +153,7 @@ class SamplingPanel(Vertical):
         self._seed.show(f"{'Seed' if settings.seed is None else 'Locked'} {setup.seed}")
         self._length.show(f"Length {settings.max_tokens}")
         self._more.show(f"More {len(hidden) or '▸'}")
-        set_titles(self, title, ", ".join(SPECS[name].label.lower() for name in hidden))
+        named = {name: SPECS[name].label.lower() for name in hidden}
+        if settings.is_guided and settings.negative:
+            named["negative"] = display.setting("negative", settings.negative)
+        set_titles(self, title, ", ".join(named.values()))

@@ -8,7 +8,7 @@ from textual.style import Style as ContentStyle
 from gpt2_play.app import display, edit_labels
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.passage import Passage
-from gpt2_play.app.tints import PROBABILITY, Scale
+from gpt2_play.app.tints import PROBABILITY, TOKENS, Scale
 from gpt2_play.app.ui.keys import Keymap
 from gpt2_play.app.ui.themes import Inks, inks_of
 from gpt2_play.engine.protocol.edits import NO_EDITS, Edits
@@ -48,6 +48,8 @@ def _bar(token: Token) -> str:
 
 
 def legend(scale: Scale, inks: Inks) -> Parts:
+    if scale is TOKENS:
+        return [("tokens and their ids", inks.muted)]
     low, high = scale.ends
     swatches = [(" " if inks.has_colour else "a", inks.muted + tint) for tint in inks.tints]
     return [(f"{scale.name} {low} ", inks.muted), *swatches, (f" {high}", inks.muted)]
@@ -58,7 +60,7 @@ class TextPanel(Vertical):
         super().__init__(classes="panel")
         self.tokens = tokens
         self._keymap = keymap
-        self._sparkline = Line()
+        self._sparkline = Line(classes="sparkline")
         self._detail = Line()
 
     def compose(self) -> ComposeResult:

@@ -9,14 +9,17 @@ from bisect import bisect_left, bisect_right
 from itertools import accumulate
 from typing import NamedTuple
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len, chop_cells, set_cell_size
 
-from gpt2_play.app.display import one_line, visible
+from gpt2_play.app.display import one_line, token_label, visible
 from gpt2_play.app.state.document.passage import Passage
+from gpt2_play.app.ui.model_names import without_end
 
 HEADINGS = {"system": "System", "user": "You", "assistant": "Model"}
 REACH = 4096  # bytes on each side of the token in sight, at the least
 NEW_LINE = "↵"
+GAP = " "  # between numbered tokens, whose own spaces are drawn as ␣
+LONGEST_PIECE = 256  # bytes, as text that no model has read yet is one token
 WORDS = re.compile(" *[^ ]+| +")
 # Terminals disagree on how wide joined emoji are, so their parts are drawn one by one.
 SIMPLIFIED = {0x200D: None, 0xFE0F: None, ord("\t"): "⇥   "}
@@ -38,6 +41,8 @@ def _reached(passage: Passage, places: range, size: int) -> int | None:
 
 
 class TokenLayout:
+    ROWS = 1  # lines that each row of tokens takes
+
     def __init__(self, keeps_lines: bool = True) -> None:
         self._shown = visible if keeps_lines else one_line
         self.lines: list[list[Fragment]] = []
@@ -208,3 +213,36 @@ class TokenLayout:
             if column < 0:
                 return fragment.token
         return self.lines[line][-1].token if self.lines[line] else self._firsts[line]
+
+
+class NumberedLayout(TokenLayout):
+    """Each token by itself, with its id on the line below."""
+
+    ROWS = 2
+
+    def _is_clean_start(self, line: int, passage: Passage) -> bool:
+        return line % self.ROWS == 0 and self._firsts[line] < len(passage.tokens)
+
+    def _lay_out(self, passage: Passage, start: int) -> None:
+        self._begin_row(start)
+        for index in range(start, len(passage.tokens)):
+            token, role = passage.tokens[index], passage.heading(index)
+            label = HEADINGS[role] if role else without_end(token_label(token.piece[:LONGEST_PIECE]), self._width)
+            number = "" if token.id is None else str(token.id)
+            width = max(cell_len(label), len(number))
+            if self._used and (role or self._used + width > self._width):
+                self._begin_row(index)
+            for line, text in zip(self.lines[-2:], (label, number), strict=True):
+                line += [Fragment(index, set_cell_size(text, width), width), Fragment(index, GAP, 1)]
+            self._used += width + 1
+        if self._used > self._width:
+            del self.lines[-2][-1]  # the end's cursor takes the last gap's column
+        self.lines[-2].append(Fragment(len(passage.tokens), " ", 1))
+
+    def _begin_row(self, index: int) -> None:
+        for _ in range(self.ROWS):
+            self._begin_line(index)
+
+    def line_of(self, index: int) -> int:
+        line = max(bisect_right(self._firsts, index) - 1, 0)
+        return line - line % self.ROWS

@@ -10,13 +10,13 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from gpt2_play.app.state.document.passage import Passage
-from gpt2_play.app.tints import PROBABILITY, Scale
+from gpt2_play.app.tints import PROBABILITY, TOKENS, Scale
 from gpt2_play.app.ui import keys
 from gpt2_play.app.ui.messages import CursorMoved, WritingAsked
 from gpt2_play.app.ui.themes import Inks, inks_of
 
-from .lines import strip_of
-from .token_layout import NEW_LINE, Fragment, TokenLayout
+from .lines import Parts, strip_of
+from .token_layout import GAP, NEW_LINE, Fragment, NumberedLayout, TokenLayout
 
 NARROWEST = 4
 BOLD, UNDERLINE, ITALIC = Style(bold=True), Style(underline=True), Style(italic=True)
@@ -47,6 +47,7 @@ class TokenView(ScrollView, can_focus=True):
         self.passage = Passage()
         self.placeholder = placeholder
         self.tokens_layout = TokenLayout(keeps_lines)
+        self._keeps_lines = keeps_lines
         self._scale = PROBABILITY
         self._strips: dict[int, Strip] = {}
         self._look: tuple[object, ...] = ()  # all but the text that the strips depend on
@@ -58,6 +59,10 @@ class TokenView(ScrollView, can_focus=True):
         is_other = passage is not self.passage
         self.passage = passage
         self._scale = scale
+        layout = NumberedLayout if scale is TOKENS and self._keeps_lines else TokenLayout
+        if type(self.tokens_layout) is not layout:
+            self.tokens_layout, is_other = layout(self._keeps_lines), True
+            self.refresh()
         if not self.size:
             self._look = ()
             return
@@ -127,7 +132,8 @@ class TokenView(ScrollView, can_focus=True):
     def _height_for(self, lines: int) -> int:
         """It grows some lines at a time: a stream that scrolls seldom is easier to read, and far cheaper to draw."""
         height = self.size.height
-        return height if lines <= height else lines + (height - lines) % max(height // 2, 1)
+        rows = self.tokens_layout.ROWS
+        return height if lines <= height else lines + (height - lines) % (max(height // 2 // rows, 1) * rows)
 
     def _set_height(self, height: int) -> None:
         if height != self.virtual_size.height:
@@ -146,12 +152,12 @@ class TokenView(ScrollView, can_focus=True):
     def _reveal(self) -> None:
         line = self._cursor.line
         if self._scrolled_to is not None:
-            lines_above = min(self.size.height // 4, 2)
+            lines_above = min(self.size.height // 4, 2) * self.tokens_layout.ROWS
             top = max(self.tokens_layout.line_of(self._scrolled_to) - lines_above, 0)
         elif self.passage.cursor is None:
             top = self.max_scroll_y
         else:
-            top = min(max(self.scroll_offset.y, line - self.size.height + 1), line)
+            top = min(max(self.scroll_offset.y, line - self.size.height + self.tokens_layout.ROWS), line)
         self._scroll_to_line(top)
 
     def _scroll_to_line(self, top: int) -> None:
@@ -177,6 +183,8 @@ class TokenView(ScrollView, can_focus=True):
             style = inks.accent + ITALIC if token.special else inks.muted
         if (level := self._scale.level(token)) is not None:
             style += inks.tints[level]
+        elif self._scale is TOKENS:
+            style += inks.stripes[index % len(inks.stripes)]
         return style + UNDERLINE + BOLD if index == passage.marked or passage.is_fork(index) else style
 
     def _cursor_on(self, line: int) -> int | None:
@@ -194,10 +202,21 @@ class TokenView(ScrollView, can_focus=True):
         if line >= len(lines):
             return Strip.blank(self.size.width, inks.text)
         if line not in self._strips:
-            cursor = self._cursor_on(line)
-            parts = [(fragment.text, self._style(fragment, inks, cursor)) for fragment in lines[line]]
-            self._strips[line] = strip_of(parts, self.size.width, inks.text).simplify()
+            self._strips[line] = strip_of(self._parts(line, inks), self.size.width, inks.text).simplify()
         return self._strips[line]
+
+    def _parts(self, line: int, inks: Inks) -> Parts:
+        layout = self.tokens_layout
+        fragments = layout.lines[line]
+        if line % layout.ROWS:  # of ids
+            return [(fragment.text, inks.muted) for fragment in fragments]
+        cursor = self._cursor_on(line)
+        parts = [(fragment.text, self._style(fragment, inks, cursor)) for fragment in fragments]
+        if isinstance(layout, NumberedLayout):
+            for place, fragment in enumerate(fragments):
+                if fragment.text == GAP and fragment.token < len(self.passage.tokens):
+                    parts[place] = GAP, inks.text
+        return parts
 
     def on_resize(self) -> None:
         self._strips.clear()
@@ -221,13 +240,13 @@ class TokenView(ScrollView, can_focus=True):
         position = self.passage.position
         if not layout.lines:
             return
-        index = layout.token_at(layout.line_of(position) + lines, layout.column_of(position))
+        index = layout.token_at(layout.line_of(position) + lines * layout.ROWS, layout.column_of(position))
         if index == position:  # a token of many lines, or the first or last line
             index += 1 if lines > 0 else -1
         self.action_jump(index)
 
     def action_turn(self, pages: int) -> None:
-        self.action_climb(pages * self.size.height)
+        self.action_climb(pages * (self.size.height // self.tokens_layout.ROWS))
 
     def on_click(self, event: events.Click) -> None:
         if (offset := event.get_content_offset(self)) is not None and self.tokens_layout.lines:
