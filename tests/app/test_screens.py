@@ -40,7 +40,7 @@ async def test_generate_step_and_the_command_line_agree(cli):
     async with playing() as d:
         assert (
             "Prompt · 8 tokens" in d.screen
-            and re.search(r"␣a +19\.3% +3\d\.\d% █", d.screen)
+            and re.search(r"␣a +19\.3% █\S* +3\d\.\d% ██", d.screen)
             and "cut by top-p" in d.screen
         )
         await d.press("ctrl+g")

@@ -42,7 +42,7 @@ async def test_one_key_bans_lowers_or_raises_the_token_of_a_row(tiny):
         assert setup.settings.bias == () and "cut" not in row_of(d, "␣New")
         before = d.odds.alternatives[0].sampled
         await d.burst("minus", "minus", "minus", "plus")
-        assert setup.settings.bias == (" New=-2",) and "bias -2" in row_of(d, "␣New")
+        assert setup.settings.bias == (" New=-2",) and "% -2 " in row_of(d, "␣New")
         assert d.odds.alternatives[0].sampled < before / 2
 
         d.playground.load(ModelRef(str(tiny)), setup)
