@@ -20,6 +20,15 @@ CARD_STYLE = """
 """
 
 
+def document(title: str, style: str, body: str) -> str:
+    """A page that stands alone. Whatever is in it, it runs no script and fetches nothing."""
+    return (
+        '<!doctype html>\n<meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'
+        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">\n"""
+        f"<title>{escape(one_line(title))}</title><style>{style}</style>\n{body}"
+    )
+
+
 def tint_rules(within: str = "") -> str:
     return "".join(f"{within}.t{level} {{ background: {colour} }} " for level, colour in enumerate(TINTS))
 

@@ -5,6 +5,7 @@ from html import escape
 from pathlib import Path
 
 from gpt2_play.app.display import one_line
+from gpt2_play.app.html import document
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.storage import write_file
 
@@ -77,6 +78,5 @@ def check_name(path: Path) -> None:
 
 def write(pictures: Iterable[Picture], path: Path) -> None:
     check_name(path)
-    opening = '<!doctype html>\n<meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'
-    look = "<style>body { margin: 2rem auto; max-width: 57rem; background: #f6f2e9 }</style>"
-    write_file(path, f"{opening}<title>gpt2-play: inside</title>{look}\n{card(pictures)}\n".encode())
+    look = "body { margin: 2rem auto; max-width: 57rem; background: #f6f2e9 }"
+    write_file(path, document("gpt2-play: inside", look, f"{card(pictures)}\n").encode())

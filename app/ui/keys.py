@@ -63,6 +63,7 @@ COMMANDS = {
     "trash": Command("", "Restore a session from the trash"),
     "save_elsewhere": Command("", "Save this session elsewhere"),
     "export": Command("", "Export as HTML, Markdown, text or JSON"),
+    "export_prose": Command("", "Write the prose alone to a text file"),
     "copy_code": Command("", "Copy the text as a compressed code"),
     "decode": Command("", "Decode a compressed code into a prompt"),
     "system_prompt": Command("", "Start a new chat, with a system prompt"),

@@ -122,7 +122,7 @@ def test_the_odds_and_typed_text_follow_every_edit(playground, model):
 def test_written_and_picked_tokens_keep_their_edits_in_the_session_and_every_export(playground):
     generate(playground)
     assert b'"edits"' not in saved(playground.session) and b"strength" not in saved(playground.session)
-    assert exports.as_text([("", playground.session.story)]) == playground.session.story.text()
+    assert exports.as_text([("", playground.session.story)]) == playground.session.story.text() + "\n"
     change(playground, off="1.1", **STEERING)
     writing.pick(playground, 1)
     settle(playground)

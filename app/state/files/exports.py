@@ -3,7 +3,7 @@
 import html
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
@@ -11,23 +11,37 @@ from typing import Any
 
 from gpt2_play.app import edit_labels, records
 from gpt2_play.app.display import examples, one_line, visible
-from gpt2_play.app.html import legend, spans, tint_rules
+from gpt2_play.app.html import document, legend, spans, tint_rules
 from gpt2_play.app.state.document.branch import Branch
-from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.storage import write_file
 
-Labelled = Sequence[tuple[str, Branch]]
+from . import recipes
+from .recipes import Recipe
 
-PAGE_STYLE = """
-body { margin: 2rem auto; padding: 0 1.5rem; max-width: 90rem; background: #fffdf8; color: #2b2733;
-       font: 16px/1.7 ui-monospace, Menlo, Consolas, monospace }
-main { display: grid; gap: 1.5rem; grid-template-columns: repeat(auto-fit, minmax(20rem, 1fr)) }
-section { border: 1px solid #ddd6c8; border-radius: 10px; padding: 0 1.25rem 1rem }
-h2, h3, details, footer { font-size: .85rem; color: #6f6879 }
-p { white-space: pre-wrap; overflow-wrap: anywhere; margin: 0 }
+Labelled = Sequence[tuple[str, Branch]]
+MadeWith = Mapping[Branch, Sequence[Recipe]]
+
+UNTOLD: MadeWith = {}
+PROSE_ENDINGS = (".txt", ".md")
+TEXT_STYLE = """
+.texts { display: grid; gap: 1.25rem; grid-template-columns: repeat(auto-fit, minmax(15rem, 1fr));
+         font: 15px/1.7 ui-monospace, Menlo, Consolas, monospace }
+.texts section { border: 1px solid #ddd6c8; border-radius: 10px; padding: 0 1.25rem 1rem; background: #fffdf8 }
+.texts h2, .texts h3, .texts details { font: inherit; font-size: .85rem; color: #6f6879 }
+.texts h2, .texts h3, .typed { font-weight: bold }
+.texts p { white-space: pre-wrap; overflow-wrap: anywhere; margin: 0 }
+.texts p span:hover { outline: 1px solid }
 .edited { font-style: italic; color: #7a3e00 }
-details { margin-top: .75rem } summary { cursor: pointer } pre { white-space: pre-wrap; font: inherit; margin: 0 }
-.typed { font-weight: bold } p span:hover { outline: 1px solid } footer { margin-top: 1.5rem }
+details { margin-top: .75rem } summary { cursor: pointer }
+pre { white-space: pre-wrap; overflow-wrap: anywhere; font: inherit; margin: 0 }
+.recipes { margin-top: 1rem; color: #6f6879; font: 12px/1.6 ui-monospace, Menlo, Consolas, monospace }
+.recipes pre { margin: .2rem 0 .6rem; padding: .4rem .6rem; max-height: 8em; overflow-y: auto; user-select: all;
+               border-radius: 6px; background: #efeadd; color: #2b2733 }
+footer { margin-top: 1.5rem; font-size: .85rem; color: #6f6879 }
+"""
+PAGE_STYLE = """
+body { margin: 2rem auto; padding: 0 1.5rem; max-width: 90rem; background: #f6f2e9; color: #2b2733;
+       font: 16px/1.7 ui-monospace, Menlo, Consolas, monospace }
 """
 
 
@@ -58,24 +72,29 @@ def _edits(branch: Branch) -> str:
             continue
         indices = list(run)
         first, last = indices[0], indices[-1]
-        place = f"Token {first + 1}" if first == last else f"Tokens {first + 1} to {last + 1}"
         opening = examples([one_line(branch.text(first, last + 1).strip())])
-        lines.append(f"{place}, {opening}: {edit_labels.named(edits)}")
+        lines.append(f"{recipes.place(range(first, last + 1))}, {opening}: {edit_labels.named(edits)}")
         if edits.steers and (own := edit_labels.all_examples(edits)) != listed:
             lines += [f"  {line}" for line in own]
             listed = own
     return "\n".join(lines)
 
 
-def _with_edits(branch: Branch) -> str:
-    edits = _edits(branch)
-    return f"{plain(branch)}\n\n-- Edits to the model --\n{edits}\n" if edits else plain(branch)
+def _appendices(branch: Branch, made_with: MadeWith) -> dict[str, str]:
+    """By their headings."""
+    appendices = {"Edits to the model": _edits(branch), recipes.HEADING: recipes.as_text(made_with.get(branch, ()))}
+    return {heading: text for heading, text in appendices.items() if text}
 
 
-def as_text(branches: Labelled) -> str:
+def _with_appendices(branch: Branch, made_with: MadeWith) -> str:
+    appendices = (f"\n\n-- {heading} --\n{text}" for heading, text in _appendices(branch, made_with).items())
+    return f"{plain(branch)}{''.join(appendices)}\n"
+
+
+def as_text(branches: Labelled, made_with: MadeWith = UNTOLD) -> str:
     if len(branches) == 1:
-        return _with_edits(branches[0][1])
-    return "\n".join(f"== {one_line(label)} ==\n{_with_edits(branch)}\n" for label, branch in branches)
+        return _with_appendices(branches[0][1], made_with)
+    return "\n".join(f"== {one_line(label)} ==\n{_with_appendices(branch, made_with)}" for label, branch in branches)
 
 
 def _fenced(text: str) -> str:
@@ -83,7 +102,7 @@ def _fenced(text: str) -> str:
     return f"{fence}text\n{text}\n{fence}"
 
 
-def as_markdown(branches: Labelled) -> str:
+def as_markdown(branches: Labelled, made_with: MadeWith = UNTOLD) -> str:
     parts = []
     for label, branch in branches:
         parts.append("## " + re.sub(r"([\\`*_\[\]<>&#!|~])", r"\\\1", one_line(label)))
@@ -91,8 +110,8 @@ def as_markdown(branches: Labelled) -> str:
             if role:
                 parts.append(f"**{role.title()}**")
             parts.append(_fenced(_turn_text(branch, tokens)))
-        if edits := _edits(branch):
-            parts += ["**Edits to the model**", _fenced(edits)]
+        for heading, text in _appendices(branch, made_with).items():
+            parts += [f"**{heading}**", _fenced(text)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -116,8 +135,16 @@ def _stretches(branch: Branch) -> list[dict[str, Any]]:
     return stretches
 
 
-def as_json(branches: Labelled) -> str:
-    listed = [{"label": label, "text": plain(branch), "stretches": _stretches(branch)} for label, branch in branches]
+def as_json(branches: Labelled, made_with: MadeWith = UNTOLD) -> str:
+    listed = [
+        {
+            "label": label,
+            "text": plain(branch),
+            "runs": [recipe.to_dict() for recipe in made_with.get(branch, ())],
+            "stretches": _stretches(branch),
+        }
+        for label, branch in branches
+    ]
     return json.dumps({"branches": listed}, ensure_ascii=False) + "\n"
 
 
@@ -127,7 +154,8 @@ def _spans(branch: Branch, tokens: range) -> str:
     return spans(branch.tokens[tokens.start : tokens.stop], are_typed, edits)
 
 
-def as_html(branches: Labelled) -> str:
+def html_texts(branches: Labelled, made_with: MadeWith = UNTOLD) -> str:
+    """Side by side. They need `TEXT_STYLE` and the tints' rules."""
     sections = []
     for label, branch in branches:
         turns = [
@@ -135,15 +163,17 @@ def as_html(branches: Labelled) -> str:
         ]
         if edits := html.escape(visible(_edits(branch))):
             turns.append(f"<details><summary>Italics are by an edited model</summary><pre>{edits}</pre></details>")
+        turns.append(recipes.as_html(made_with.get(branch, ())))
         sections.append(f"<section><h2>{html.escape(one_line(label))}</h2>{''.join(turns)}</section>\n")
-    return (
-        '<!doctype html>\n<meta charset="utf-8"><meta name="viewport" content="width=device-width">\n'
-        f"<title>gpt2-play</title><style>{PAGE_STYLE}{tint_rules()}</style>\n<main>\n{''.join(sections)}</main>\n"
-        f"<footer>{legend()} Typed text is bold. Hover for numbers.</footer>\n"
-    )
+    return f'<div class="texts">\n{"".join(sections)}</div>\n'
 
 
-FORMATS: dict[str, Callable[[Labelled], str]] = {
+def as_html(branches: Labelled, made_with: MadeWith = UNTOLD) -> str:
+    footer = f"<footer>{legend()} Typed text is bold. Hover for numbers.</footer>\n"
+    return document("gpt2-play", PAGE_STYLE + TEXT_STYLE + tint_rules(), html_texts(branches, made_with) + footer)
+
+
+FORMATS: dict[str, Callable[[Labelled, MadeWith], str]] = {
     ".html": as_html,
     ".md": as_markdown,
     ".txt": as_text,
@@ -151,7 +181,10 @@ FORMATS: dict[str, Callable[[Labelled], str]] = {
 }
 
 
-def export(branches: Labelled, path: Path) -> None:
-    if path.suffix.lower() not in FORMATS:
-        raise PlayError(f"The name must end in {', '.join(FORMATS)}")
-    write_file(path, FORMATS[path.suffix.lower()](branches).encode())
+def export(branches: Labelled, made_with: MadeWith, path: Path) -> None:
+    write_file(path, FORMATS[path.suffix.lower()](branches, made_with).encode())
+
+
+def export_prose(branch: Branch, path: Path) -> None:
+    """The words and nothing else, as for an editor."""
+    write_file(path, plain(branch).encode())

@@ -1,16 +1,31 @@
-"""The `gpt2-play generate` command that makes a run again."""
+"""The `gpt2-play` commands that make a run, or a look inside, again."""
 
 import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from gpt2_play.app.display import visible
+from gpt2_play.app.insides.findings import Findings
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.tree import Origin
+from gpt2_play.app.state.files.recipes import Recipe
 from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.protocol.edits import Part
 from gpt2_play.engine.protocol.events import Tokenized
+from gpt2_play.engine.protocol.insides import LookInside
 from gpt2_play.engine.protocol.models import ModelRef, Options
-from gpt2_play.engine.protocol.prompts import Prompt, Text, split_notes, with_notes
+from gpt2_play.engine.protocol.prompts import Notes, Prompt, Text, messages, split_notes, with_notes
+from gpt2_play.engine.protocol.requests import Row, Tokenize
 from gpt2_play.engine.protocol.settings import Settings, flag
+
+from .disclosure import Disclosure
+from .errands import Errand, answers
+from .inside_text import swappable_text
+
+LONGEST_COMMAND = 100_000  # bytes; Linux takes 128 KiB in one argument
+MOST_COMMANDS = 20  # of a branch's last runs, as each repeats all the text before it
+NOTES_LEFT_OUT = "The notes are in no export, so set the variables that stand for them first."
 
 
 @dataclass(frozen=True)
@@ -33,27 +48,45 @@ class Stretch:
 
 
 def _made_with(branch: Branch, index: int) -> Origin | None:
-    origin = branch.owners[index].origin
+    origin = branch.authors[index].origin
     if branch.is_typed(index) or origin is None or origin.settings is None:
         return None
     return replace(origin, settings=replace(origin.settings, max_tokens=1))  # steps and runs differ only in that
 
 
+def _runs(branch: Branch) -> Iterator[tuple[Origin, range]]:
+    def kind(index: int) -> tuple[Origin | None, bool]:
+        return _made_with(branch, index), _is_revised(branch, index)
+
+    for (origin, _), run in groupby(range(len(branch.tokens)), kind):
+        if origin:
+            indices = list(run)
+            yield origin, range(indices[0], indices[-1] + 1)
+
+
+def _is_revised(branch: Branch, index: int) -> bool:
+    """Whether the text before a token is no longer that which it was written after."""
+    return bool(branch.owners[index].parts)
+
+
 def stretch_at_cursor(branch: Branch) -> Stretch:
-    start = end = min(branch.position, len(branch.tokens) - 1)
-    if start < 0 or (origin := _made_with(branch, start)) is None or origin.settings is None:
-        raise PlayError("Put the cursor on a token that the model generated")
-    while start and _made_with(branch, start - 1) == origin:
-        start -= 1
-    while end < len(branch.tokens) and _made_with(branch, end) == origin:
-        end += 1
+    index = min(branch.position, len(branch.tokens) - 1)
+    for origin, tokens in _runs(branch):
+        if index in tokens:
+            return _stretch(branch, origin, tokens)
+    raise PlayError("Put the cursor on a token that the model generated")
+
+
+def _stretch(branch: Branch, origin: Origin, tokens: range) -> Stretch:
+    assert origin.settings
+    start, end = tokens.start, tokens.stop
+    if _is_revised(branch, start):
+        raise PlayError("The text before these tokens has changed since they were generated")
     length = end - start
     if branch.tokens[end - 1].clipped:  # it is clipped again only once the whole stop string has come
         length += max((len(stop.encode()) for stop in origin.settings.stop), default=0)
     _, text = split_notes(branch.prompt(start))  # the notes may have changed since
-    return Stretch(
-        origin.model, with_notes(text, origin.notes), replace(origin.settings, max_tokens=length), range(start, end)
-    )
+    return Stretch(origin.model, with_notes(text, origin.notes), replace(origin.settings, max_tokens=length), tokens)
 
 
 def _flags(setting: str, value: object) -> list[str]:
@@ -63,30 +96,115 @@ def _flags(setting: str, value: object) -> list[str]:
     return [f"{flag(setting)}={each}" for each in values]
 
 
-def command(stretch: Stretch, ids: Tokenized | None, options: Options) -> str:
-    """`ids` are needed unless the stretch has a `typed_prompt`."""
-    model, settings = stretch.model, stretch.settings
-    words = ["gpt2-play", "generate", f"--model={model.name}"]
+def _opening(name: str, model: ModelRef, options: Options, settings: Settings) -> list[str]:
+    words = ["gpt2-play", name, f"--model={model.name}"]
     if model.tokenizer:
         words.append(f"--tokenizer={model.tokenizer}")
     if model.remote and options.server:
         words.append(f"--server={options.server}")
-    for name in ("device", "backend", "precision"):
-        if (chosen := getattr(options, name)) != getattr(Options(), name):
-            words.append(f"--{name}={chosen}")
-    if ids is not None:
-        settings = replace(settings, bos=False)  # the ids begin with it
-    for name, value in settings.differences().items():
-        words += _flags(name, value)
+    for option in ("device", "backend", "precision"):
+        if (chosen := getattr(options, option)) != getattr(Options(), option):
+            words.append(f"--{option}={chosen}")
+    for setting, value in settings.differences().items():
+        words += _flags(setting, value)
+    return words
+
+
+def _joined(words: list[str], notes: Notes, ending: list[str], hides_notes: bool) -> str:
+    parts = [shlex.join(words)]
+    for name, note in {"notes": notes.pinned.strip(), "authors_note": notes.author.strip()}.items():
+        if note and hides_notes:
+            parts.append(f'{flag(name)}="${{{name.upper()}:?}}"')  # with which the shell stops, if it is not set
+        elif note:
+            parts.append(shlex.quote(f"{flag(name)}={note}"))
+    line = " ".join([*parts, shlex.join(ending)])
+    if visible(line) != line:
+        raise PlayError("The notes or the settings have a character that is not safe to paste into a shell")
+    if len(line.encode()) > LONGEST_COMMAND:
+        raise PlayError(f"The command would be longer than the limit of {LONGEST_COMMAND:,} bytes")
+    return line
+
+
+def command(stretch: Stretch, options: Options, hides_notes: bool = False) -> Errand[str]:
+    settings, ending = stretch.settings, ["--", stretch.typed_prompt or ""]
+    if stretch.typed_prompt is None:
+        row = Row(stretch.model, stretch.prompt, settings)
+        (ids,) = yield from answers(Tokenize(row.model, row.prompt, settings.bos))
+        settings, ending = replace(settings, bos=False), _id_flags(ids)  # the ids begin with the start token
     notes, _ = split_notes(stretch.prompt)
-    for name, note in (("--notes", notes.pinned.strip()), ("--authors-note", notes.author.strip())):
-        if visible(note) != note:
-            raise PlayError("The notes have a character that is not safe to paste into a shell")
-        if note:
-            words.append(f"{name}={note}")
-    if ids is None:
-        return shlex.join([*words, "--", stretch.typed_prompt or ""])
-    words.append(f"--prompt-ids={','.join(map(str, ids.prompt_ids))}")
-    if ids.continuation_ids:
-        words.append(f"--continuation-ids={','.join(map(str, ids.continuation_ids))}")
-    return shlex.join(words)
+    return _joined(_opening("generate", stretch.model, options, settings), notes, ending, hides_notes)
+
+
+def _id_flags(ids: Tokenized) -> list[str]:
+    listed = {"prompt_ids": ids.prompt_ids, "continuation_ids": ids.continuation_ids}
+    return [f"{flag(name)}={','.join(map(str, each))}" for name, each in listed.items() if each]
+
+
+def _recipe(branch: Branch, origin: Origin, tokens: range, options: Options, sent: Disclosure) -> Errand[Recipe]:
+    recipe = _bare_recipe(origin, tokens)
+    try:
+        stretch = _stretch(branch, origin, tokens)
+        if stretch.model.remote and stretch.typed_prompt is None and not sent.covers(branch.owners[tokens.start]):
+            raise PlayError("Only the server could tell the prompt's ids, and an export sends it nothing new")
+        line = yield from command(stretch, options, hides_notes=True)
+    except PlayError as error:
+        return recipe._replace(remark=f"No command: {error}")
+    return recipe._replace(command=line, remark=NOTES_LEFT_OUT if origin.notes else "")
+
+
+def _bare_recipe(origin: Origin, tokens: range, remark: str = "") -> Recipe:
+    assert origin.settings
+    return Recipe(tokens, origin.model, replace(origin.settings, max_tokens=len(tokens)), remark=remark)
+
+
+def recipes(branches: Sequence[Branch], options: Options, sent: Disclosure) -> Errand[Mapping[Branch, list[Recipe]]]:
+    """Of each branch as it is when this ends, since a model may have to load on the way."""
+    made_with: dict[Branch, list[Recipe]] = {}
+    prompts = [branch.prompt() for branch in branches]
+    for branch in branches:
+        runs = list(_runs(branch))
+        too_early = f"No command: only the last {MOST_COMMANDS} runs have theirs"
+        listed = made_with[branch] = [_bare_recipe(*run, too_early) for run in runs[:-MOST_COMMANDS]]
+        for origin, tokens in runs[-MOST_COMMANDS:]:
+            listed.append((yield from _recipe(branch, origin, tokens, options, sent)))
+            if prompts != [branch.prompt() for branch in branches]:
+                return (yield from recipes(branches, options, sent))
+        if not runs:
+            listed.append(Recipe(range(0), branch.setup.model, remark="No command: none of this text was sampled"))
+    return made_with
+
+
+def _as_one_text(look: LookInside) -> Errand[str]:
+    """`inspect` takes a text, which must split into the very tokens that were looked at."""
+    _, spans = split_notes(look.prompt)
+    if messages(spans):
+        raise PlayError("`gpt2-play inspect` takes no chat")
+    text = swappable_text(spans)
+    if spans != (Text(text),):
+        (own,) = yield from answers(Tokenize(look.model, spans, look.bos))
+        (anew,) = yield from answers(Tokenize(look.model, (Text(text),), look.bos))
+        if own.prompt_ids + own.continuation_ids != anew.prompt_ids:
+            raise PlayError("As one text, this would be split into other tokens")
+    return text
+
+
+def inside_recipe(
+    look: LookInside, found: Findings, heads: Sequence[Part], other: Prompt | None, options: Options
+) -> Errand[Recipe]:
+    settings = Settings(bos=look.bos).with_edits(look.edits)
+    words = _opening("inspect", look.model, options, settings)
+    words += [flag(view) for view in found.asked if view != "trace"]
+    words += [f"--head={head.name}" for head in heads if "attention" in found.asked]
+    recipe, notes = Recipe(range(0), look.model), split_notes(look.prompt)[0]
+    try:
+        for name, token in (("target", found.insides.target), ("against", found.insides.against)):
+            words += [f"--{name}={token.piece.decode()}"] if token else []
+        if other and "trace" in found.asked:
+            second = yield from _as_one_text(replace(look, prompt=other))
+            words.append(f"--trace={second}")
+        line = _joined(words, notes, ["--", (yield from _as_one_text(look))], hides_notes=True)
+    except PlayError as error:
+        return recipe._replace(remark=f"No command: {error}")
+    except UnicodeDecodeError:
+        return recipe._replace(remark="No command: The token is only a part of a character")
+    return recipe._replace(command=line, remark=NOTES_LEFT_OUT if notes else "")

@@ -88,6 +88,7 @@ ACTIONS: dict[str, Action] = {
     "save_elsewhere": keeping.save_elsewhere,
     "quit": keeping.quit,
     "export": sharing.export,
+    "export_prose": sharing.export_prose,
     "copy_code": sharing.copy_code,
     "decode": sharing.decode,
     "copy": sharing.copy,

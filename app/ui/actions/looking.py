@@ -6,9 +6,11 @@ from pathlib import Path
 
 from gpt2_play.app import display
 from gpt2_play.app.insides import page, report
-from gpt2_play.app.insides.cells import quoted
+from gpt2_play.app.insides.cells import Cell, Picture, quoted
 from gpt2_play.app.insides.findings import Findings
-from gpt2_play.app.state.live import edits
+from gpt2_play.app.state.files import recipes
+from gpt2_play.app.state.live import edits, reproducing
+from gpt2_play.app.state.live.errands import Errand
 from gpt2_play.app.state.live.inside import MAPS, Panel
 from gpt2_play.app.state.live.inside_text import Swap, swappable_text
 from gpt2_play.app.ui.dialogs.dialog import Ask
@@ -99,11 +101,17 @@ def surprise(host: Host) -> None:
 
 def export(host: Host) -> None:
     """One pass's pictures, and those of the sweeps that have been run for this token."""
-    found, part = _found(host), host.playground.inside.part
+    found, inside = _found(host), host.playground.inside
     swept = [name for name in ("grid", "ablate", "sources", "trace") if getattr(found, name)]
     whole = replace(found, asked=("lens", "attention", "parts", *swept))
 
-    def write(path: Path) -> None:
-        page.write(report.pictures(whole, page.WIDTH, [part] if part else []), path)
+    look, other, heads = inside.scene.look, inside.other_prompt, [inside.part] if inside.part else []
+    assert look
+
+    def write(path: Path) -> Errand[None]:
+        recipe = yield from reproducing.inside_recipe(look, whole, heads, other, host.playground.options)
+        lines = [[Cell(text)] for text in (recipe.command, recipe.remark) if text]
+        made_with = Picture(recipes.HEADING, recipe.summary, lines, flows=True)
+        page.write([*report.pictures(whole, page.WIDTH, heads), made_with], path)
 
     ask_where_to_write(host, write, [".html"])

@@ -223,9 +223,14 @@ class NumberedLayout(TokenLayout):
     def _is_clean_start(self, line: int, passage: Passage) -> bool:
         return line % self.ROWS == 0 and self._firsts[line] < len(passage.tokens)
 
-    def _lay_out(self, passage: Passage, start: int) -> None:
+    def _sketch(self, passage: Passage, start: int, stop: int) -> None:
+        super()._sketch(passage, start, stop)
+        if len(self.lines) % self.ROWS:
+            self._begin_line(start)
+
+    def _lay_out(self, passage: Passage, start: int, stop: int) -> None:
         self._begin_row(start)
-        for index in range(start, len(passage.tokens)):
+        for index in range(start, stop):
             token, role = passage.tokens[index], passage.heading(index)
             label = HEADINGS[role] if role else without_end(token_label(token.piece[:LONGEST_PIECE]), self._width)
             number = "" if token.id is None else str(token.id)
@@ -235,9 +240,8 @@ class NumberedLayout(TokenLayout):
             for line, text in zip(self.lines[-2:], (label, number), strict=True):
                 line += [Fragment(index, set_cell_size(text, width), width), Fragment(index, GAP, 1)]
             self._used += width + 1
-        if self._used > self._width:
-            del self.lines[-2][-1]  # the end's cursor takes the last gap's column
-        self.lines[-2].append(Fragment(len(passage.tokens), " ", 1))
+        if stop == len(passage.tokens):
+            self.lines[-2][-1:] = [Fragment(stop, " ", 1)]  # the end's cursor takes the place of the last gap
 
     def _begin_row(self, index: int) -> None:
         for _ in range(self.ROWS):
