@@ -141,7 +141,7 @@ async def test_the_tree_keeps_forks_and_bookmarks_at_their_words_and_folds_versi
         manuscript = Manuscript(BranchEditor(story))
         manuscript.select(len("Once a"))
         manuscript.write(word)
-    rows = [(row.depth, row.text, len(row.folded), row.nodes[0].bookmark) for row in overview(story)]
+    rows = [(row.depth, row.text, row.folded, row.nodes[0].bookmark) for row in overview(story)]
     assert rows == [
         (0, "Once a", 0, None),
         (1, "", 3, None),

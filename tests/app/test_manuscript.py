@@ -1,13 +1,15 @@
 """Writing in a story, against a plain string, and what that costs in the tree and the file."""
 
 import random
+import re
 import tracemalloc
 from itertools import accumulate
 from zlib import crc32
 
 import pytest
-from sessions import branches, saved
+from sessions import branches, reopened, saved
 
+from gpt2_play.app.state.document.bookmarks import node_to_bookmark
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.chunks import chunked
 from gpt2_play.app.state.document.editing import BranchEditor
@@ -103,7 +105,10 @@ def act(session, editor, manuscript, chance):
     elif roll < 0.96 and tree.deleted:
         tree.purge(chance.choice(list(tree.deleted)))
     elif branch.nodes:
-        tree.set_bookmark(branch.head, "here")
+        text = branch.text()
+        branch.move_cursor(chance.randint(0, len(branch.tokens)))
+        tree.set_bookmark(node_to_bookmark(editor), "here")
+        assert branch.text() == text
         session.drafts["message"] = manuscript.text
     manuscript.follow()
 
@@ -225,7 +230,7 @@ def test_a_bookmark_follows_its_word_through_an_edit():
     branch = session.story
     type_at(manuscript, len("Then"), " at last")
     branch.move_cursor(len(branch.tokens) - 2)
-    branch.tree.set_bookmark(branch.node_to_bookmark, "flight")
+    branch.tree.set_bookmark(node_to_bookmark(BranchEditor(branch)), "flight")
     type_at(manuscript, 0, "And ")
     (hit,) = search(branch, outline(branch), "flight")
     assert hit.is_shown and hit.excerpt() == ("And Then at last the dog", " ran", " off")
@@ -264,3 +269,56 @@ def test_long_typing_is_scored_in_stretches_and_goes_to_the_model_as_one_text():
     assert len(branch.segments) == 6 and branch.prompt() == (Text("The Tide"), Text(text[8:]))
     *before, last = branch.prompt_ending_in(branch.segments[2])
     assert last.text.startswith(" ") and text.startswith("".join(span.text for span in (*before, last)))
+
+
+def split_into_words(branch):
+    while segment := next((each for each in branch.segments if not branch.is_scored(each)), None):
+        words = re.findall(rb"\s*\S+|\s+", branch.text(segment.start, segment.stop).encode())
+        branch.score(segment, tuple(Token(7, word) for word in words))
+
+
+def test_a_search_lands_on_its_word_in_text_that_no_model_has_split():
+    branch = session_of("Title\n" + "é fog " * 900 + "and a lamp").story
+    go_to(BranchEditor(branch), *search(branch, outline(branch), "lamp"))
+    assert Manuscript(BranchEditor(branch)).offset_of_token(branch.cursor) == branch.text().index("lamp")
+    split_into_words(branch)
+    assert branch.text(branch.cursor) == " lamp"
+
+
+def test_bookmarks_in_typed_text_are_on_their_words_and_follow_them():
+    session = session_of("Title\nOne went out. Two came home. Three stayed.")
+    branch, editor = session.story, BranchEditor(session.story)
+    for word in ("Three", "Two"):
+        split_into_words(branch)
+        go_to(editor, search(branch, outline(branch), word)[0])
+        branch.tree.set_bookmark(node := node_to_bookmark(editor), f"at {word}")
+        assert node_to_bookmark(editor) is node
+    manuscript = Manuscript(editor)
+    type_at(manuscript, manuscript.text.index(" Two"), " It rained.")
+    type_at(manuscript, 0, "A ")
+    for story in (branch, reopened(session).story):
+        hits = sorted(search(story, outline(story), ""), key=lambda hit: hit.start)
+        assert [(hit.bookmark, hit.excerpt().found, hit.is_shown) for hit in hits] == [
+            ("at Two", " Two", True),
+            ("at Three", " Three", True),
+        ]
+
+
+def test_undoing_a_sentence_that_replaced_another_does_not_lose_it():
+    session, manuscript = story(*[" word"] * 20)
+    sentence = " was further off than anyone in the harbour had thought"
+    type_at(manuscript, len("Then"), sentence, len(manuscript.text))
+    for _ in sentence.split():
+        manuscript.undo()
+    manuscript.write("!")
+    assert sentence.encode() in saved(session)
+
+
+def test_writing_goes_on_after_the_version_before_is_erased():
+    session, manuscript = story(" the", " dog", " ran", " off")
+    tree, old = session.story.tree, session.story.nodes[2]
+    type_at(manuscript, len("Then the"), " big")
+    tree.delete(old), tree.purge(old)
+    manuscript.follow()
+    type_at(manuscript, len("Then the"), "", len("Then the big"))
+    assert reopened(session).story.text() == "Then the dog ran off"

@@ -1,10 +1,9 @@
 """A path through the tree, laid out as tokens. It is kept up to date at the cost of only what changed."""
 
-import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -15,13 +14,9 @@ from gpt2_play.engine.protocol.prompts import Prompt, Role, Span, Text, Tokens, 
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Token
 
-from .parts import text_of
+from .node_tokens import segments_of, tokens_of
 from .passage import Passage
 from .tree import Node, Origin, Tree
-
-SCORED_AT_ONCE = 256  # kept tokens
-TYPED_AT_ONCE = 1024  # characters
-WORD_END = re.compile(r"(?<=\S)(?= \S)|(?<=[^\0-\u0e00])(?=\n)")  # or a line's, in a script without spaces
 
 
 @dataclass
@@ -46,33 +41,6 @@ class Outcome:
     timing: Timing | None = None
     usage: Usage | None = None
     finish: Finish | None = None
-
-
-def _unread(text: str) -> tuple[Token, ...]:
-    """Text that no model has split yet, in stretches that are short enough to lay out and score by themselves."""
-    cuts = [0]
-    while found := WORD_END.search(text, cuts[-1] + TYPED_AT_ONCE):
-        cuts.append(found.end())
-    return tuple(Token(None, text[start:end].encode()) for start, end in pairwise([*cuts, len(text)]))
-
-
-def _shown(node: Node) -> tuple[Token, ...]:
-    if node.tokens or node.text == "":
-        return node.tokens
-    return _unread(node.text or "")  # which for a turn's heading is one empty token
-
-
-def _segments_of(revision: Node) -> Iterator[tuple[Sequence[Token], Sequence[Node]]]:
-    """Tokens without odds, and their authors. Typed parts that meet are one text, as a word may span them."""
-    for is_typed, parts in groupby(revision.parts, attrgetter("source.is_typed")):
-        if is_typed:
-            typed = list(parts)
-            yield from (((token,), typed[0].source.nodes) for token in _unread(text_of(typed)))
-            continue
-        for source, first, last in parts:
-            for start in range(first, last, SCORED_AT_ONCE):
-                stop = min(start + SCORED_AT_ONCE, last)
-                yield source.bare[start:stop], source.nodes[start:stop]
 
 
 class SpanStart(NamedTuple):
@@ -140,7 +108,7 @@ class Branch(Passage):
 
     def sync(self) -> None:
         """Catch up with the head, and with typed text that has changed or was read anew."""
-        stale = (node.depth - 1 for node, tokens in self._typed.items() if _shown(node) != tokens)
+        stale = (node.depth - 1 for node, tokens in self._typed.items() if tokens_of(node) != tokens)
         valid_depth = min(stale, default=len(self.nodes))
         fresh = []  # from the head back to the last node that is laid out as it should be
         node = self.head
@@ -168,6 +136,11 @@ class Branch(Passage):
         self.move_cursor(bisect_right(list(accumulate(self.sizes())), byte))
         self._aim = self.head, self.cursor, byte
 
+    def byte_of(self, index: int) -> int:
+        """Where a token begins or, for the cursor's, the byte in it that was aimed at."""
+        aimed_at = self._byte_aimed_at if index == self.cursor else None
+        return sum(self.sizes(0, index)) if aimed_at is None else aimed_at
+
     @property
     def _byte_aimed_at(self) -> int | None:
         return self._aim[2] if self._aim and self._aim[:2] == (self.head, self.cursor) else None
@@ -188,7 +161,7 @@ class Branch(Passage):
         if node.parts:
             self._append_revision(node)
             return
-        shown = _shown(node)
+        shown = tokens_of(node)
         if node.text is not None:
             self._typed[node] = shown
         owners = [node] * len(shown)
@@ -206,7 +179,7 @@ class Branch(Passage):
     def _append_revision(self, revision: Node) -> None:
         """Its words have new ones before them, so they have no odds until they are scored again."""
         scores = self._scores.get(revision, {})
-        for number, (bare, authors) in enumerate(_segments_of(revision)):
+        for number, (bare, authors) in enumerate(segments_of(revision)):
             tokens = scores.get(number) or bare
             start = len(self.tokens)
             goes_on_typing = number and self.is_typed(start - 1) and not authors[0].is_generated
@@ -245,8 +218,8 @@ class Branch(Passage):
             self.changed_from = min(changed_from, segment.start)
 
     def forget_scores(self, scored_by: Origin | None = None) -> None:
-        self.scored_by, had_scores, self._scores = scored_by, bool(self._scores), {}
-        if had_scores and self.segments:
+        self.scored_by, self._scores = scored_by, {}
+        if self.segments:
             self._lay_out_again(self.segments[0].revision)
 
     def _lay_out_again(self, first: Node) -> None:
@@ -296,14 +269,9 @@ class Branch(Passage):
     def node_at_cursor(self) -> Node:
         return self.head if self.cursor is None else self.owners[self.cursor]
 
-    @property
-    def node_to_bookmark(self) -> Node:
-        """In a revision it is the word's first node, if that is still there, so that the bookmark follows the word."""
-        node = self.node_at_cursor
-        if not node.parts:
-            return node
-        author = self.authors[min(self.position, len(self.authors) - 1)]
-        return author if author.parent and not author.is_hidden and not author.is_purged else node
+    def is_bookmarked(self, index: int) -> bool:
+        holders = (self.owners, self.authors)
+        return any(each[index].is_bookmarked and (not index or each[index - 1] is not each[index]) for each in holders)
 
     def nearest_fork(self) -> Node | None:
         """The nearest node at or before the cursor that has siblings."""

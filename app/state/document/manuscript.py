@@ -4,6 +4,7 @@ Every edit is in the tree at once. All the edits since the model last wrote are 
 first of them is, and the version that they began from stays beside it.
 """
 
+import codecs
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from . import differences
 from .chunks import Chunks, chunked, joined
 from .editing import BranchEditor
 from .parts import Part, Parts, onward, source_of, spliced, starts_of, text_of
+from .prompt_typing import erased
 from .session import LONGEST_STORY
 from .tree import Node
 
@@ -85,7 +87,8 @@ class Manuscript:
         """Take in what the model wrote, or whatever else has changed the branch."""
         branch, old = self.branch, self.text
         branch.sync()
-        if branch.head is self._head and joined(self._prompt_in_tree()) == self.version.prompt:
+        has_lost_base = bool(self._nodes) and self._nodes[-1].is_hidden
+        if branch.head is self._head and joined(self._prompt_in_tree()) == self.version.prompt and not has_lost_base:
             return
         is_at_end = self.caret == self.mark == len(old)
         self._rebase()
@@ -204,8 +207,8 @@ class Manuscript:
         begins_word = text[:1].isspace() and not self.text[start - 1 : start].isspace()
         if self._goes_on_at not in ((start, not text), (end, not text)) or begins_word or (text and start < end):
             self._begin_step(end)
-        erased, self._erased = self._erased, self._erased + end - start
-        if self._made and erased < WORTH_A_VERSION <= self._erased:
+        before, self._erased = self._erased, self._erased + end - start
+        if self._made and before < WORTH_A_VERSION <= self._erased:
             self._arrive(self._undo[-1])  # as it was before the erasing began
             self._keep_version()
         self._show(version, body, start)
@@ -262,7 +265,7 @@ class Manuscript:
         """Word by word through the typing, and then through the history of the branch."""
         if not self._undo:
             return self._editor.undo()
-        if not self._redo and len(self.text) - len(self._base_text) >= WORTH_A_VERSION:
+        if not self._redo and erased(self.text, self._base_text) >= WORTH_A_VERSION:
             self._keep_version()  # what is undone here could otherwise be lost at the next key
         self._redo.append(Step(self.version, self.caret))
         self._arrive(self._undo.pop())
@@ -287,9 +290,13 @@ class Manuscript:
                 return
             yield max(offset + starts[place], start), min(offset + starts[place + 1], end), self.version.parts[place]
 
+    def offset_of_byte(self, byte: int) -> int:
+        before = b"".join([token.piece for token in self.branch.tokens])[:byte]
+        return min(len(codecs.utf_8_decode(before, "replace", False)[0]), len(self.text))
+
     def offset_of_token(self, index: int) -> int:
         """Where its word begins, after the space that the token holds."""
-        offset = min(len(self.branch.text(0, index)), len(self.text))
+        offset = self.offset_of_byte(self.branch.byte_of(index))
         return offset + self.text.startswith(" ", offset)
 
     def put_cursor_at_caret(self) -> None:

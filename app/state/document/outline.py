@@ -43,7 +43,7 @@ class Stretch:
     depth: int = 0  # the side branches that it lies in
     is_side: bool = False  # it begins one
     cut_from: "Stretch | None" = None  # the whole, if this row begins inside a revision, at a word of `nodes[0]`
-    folded: list["Stretch"] = field(default_factory=list)  # the versions that this row stands for
+    folded: int = 0  # how many versions this row stands for
 
     @property
     def end(self) -> int:

@@ -10,6 +10,15 @@ from .tree import Node
 FEWEST_FOLDED = 2
 
 
+def _count_ends(firsts: list[Stretch]) -> int:
+    count, pending = 0, list(firsts)
+    while pending:
+        children = pending.pop().children
+        count += not children
+        pending += children
+    return count
+
+
 class _Overview:
     def __init__(self, branch: Branch) -> None:
         self._branch = branch
@@ -77,8 +86,9 @@ class _Overview:
             versions = [
                 each for each in siblings if not each.is_shown and each not in marked and self._is_version(each)
             ]
-            if len(versions) >= FEWEST_FOLDED and not any(each.nodes[0] in unfolded for each in versions):
-                fold = replace(versions[-1], text="", children=[], folded=versions)
+            count = _count_ends(versions)
+            if count >= FEWEST_FOLDED and not any(each.nodes[0] in unfolded for each in versions):
+                fold = replace(versions[-1], text="", children=[], folded=count)
                 siblings[:] = [fold, *(each for each in siblings if each not in versions)]
             siblings = shown.children
 

@@ -189,7 +189,7 @@ def _grown_left(part: Part, others: list[Part], text: str, start: int, end: int)
 
 
 def _is_short_typing(part: Part) -> bool:
-    return part.source.is_typed and part.length < SHORT_TYPING
+    return part.source.is_typed and part.length < SHORT_TYPING and not part.source.nodes[0].is_bookmarked
 
 
 def spliced(parts: Parts, start: int, end: int, text: str) -> Parts:

@@ -23,7 +23,7 @@ def _still_valid(tokens: tuple[Token, ...], text: str) -> tuple[Token, ...]:
     return tuple(kept)
 
 
-def _erased(old: str, new: str) -> int:
+def erased(old: str, new: str) -> int:
     """How many characters of `old` one edit took out, if it made `new`."""
     start = common_length(old, new)
     end = common_length(old[start:][::-1], new[start:][::-1])
@@ -44,7 +44,7 @@ class TypedPrompt:
         if node.children or node.is_bookmarked or node.is_hidden:
             return False
         old = node.text or ""
-        return _erased(old, text) <= max(len(old) // 2, 1)
+        return erased(old, text) <= max(len(old) // 2, 1)
 
     def retype(self, text: str) -> None:
         self._keep_what_is_erased(text)
@@ -58,12 +58,12 @@ class TypedPrompt:
     def _keep_what_is_erased(self, text: str) -> None:
         """The prompt as it was before a long run of erasing goes among the deleted, from where it can be restored."""
         old = self.node.text or ""
-        erased = _erased(old, text)
-        if not erased or not self._erased_in_a_row:
+        count = erased(old, text)
+        if not count or not self._erased_in_a_row:
             self._before_erasing = old
-        self._erased_in_a_row = self._erased_in_a_row + erased if erased else 0
+        self._erased_in_a_row = self._erased_in_a_row + count if count else 0
         if self._before_erasing and self._erased_in_a_row >= WORTH_KEEPING:
             self._tree.delete(self._tree.add_text(self._tree.root, self._before_erasing))
             self._before_erasing = ""
-        if len(text) > len(old) - erased:  # something was typed too, so the next erasing is of a new text
+        if len(text) > len(old) - count:  # something was typed too, so the next erasing is of a new text
             self._erased_in_a_row = 0

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -137,6 +138,11 @@ def go_to(editor: BranchEditor, hit: Hit) -> None:
     branch, node = editor.branch, _last_node(hit)
     if node not in branch:
         editor.show(node)
-    branch.move_cursor(next((index for index, end in enumerate(_token_ends(branch)) if end > hit.start), None))
-    while branch.cursor and branch.is_inside_character(branch.cursor):
-        branch.cursor -= 1
+    ends = [0, *_token_ends(branch)]
+    index = bisect_right(ends, hit.start) - 1
+    while index and branch.is_inside_character(index):
+        index -= 1
+    branch.move_cursor(index)
+    if branch.cursor is not None and branch.tokens[index].id is None and not branch.heading(index):
+        before = branch.text(index, index + 1)[: hit.start - ends[index]]  # in text that a model has yet to split
+        branch.aim_cursor(sum(branch.sizes(0, index)) + len(before.encode()))

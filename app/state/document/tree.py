@@ -126,6 +126,7 @@ class Watcher(Protocol):
     head: Node
 
     def follow_deletions(self) -> None: ...
+    def forget_scores(self) -> None: ...
 
 
 def _encodable(text: str) -> str:
@@ -254,6 +255,8 @@ class Tree:
         alone: dict[Part, Part] = {part: part.alone() for part in parts if part.source in sources}
         for node in revisions:
             node.parts = tuple(alone.get(part, part) for part in node.parts)
+        for watcher in list(self.watchers):
+            watcher.forget_scores()  # which go by the parts
 
     def discard(self, node: Node) -> None:
         """Forget typed text or a revision that another has replaced while it was being typed."""

@@ -14,7 +14,7 @@ def note_place(playground: Playground) -> None:
     if desk:
         byte = len(desk.manuscript.text[: desk.manuscript.caret].encode())
     elif branch.cursor is not None:
-        byte = sum(branch.sizes(0, branch.cursor))
+        byte = branch.byte_of(branch.cursor)
     focus = "page" if desk else "text" if playground.is_in_text else ""
     column = max(playground.chosen_column, 0)
     place = Place(playground.text_tab, playground.tab == "inside", column, playground.inside.panel, focus, byte)
@@ -37,5 +37,5 @@ def resume(playground: Playground) -> None:
         playground.go_to("inside")
     elif place.focus == "page" and place.tab == "play":
         desk = revising.begin(playground, None)
-        desk.manuscript.select(len(desk.manuscript.text.encode()[: place.byte].decode(errors="ignore")))
+        desk.manuscript.select(desk.manuscript.offset_of_byte(place.byte or 0))
         desk.settle()

@@ -30,7 +30,11 @@ class SessionList:
             self._playground.switch_session(open_session(path))
 
     def begin_new(self) -> None:
-        old, session = self._playground.session, Session.new("")
+        self.begin(Session.new(""))
+
+    def begin(self, session: Session) -> None:
+        """With the model that is open."""
+        old = self._playground.session
         session.setup.model = old.unproven.get(old.setup.model, old.setup.model)
         self._playground.switch_session(Opened(session, SessionStore()))
 

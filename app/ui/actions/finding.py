@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from gpt2_play.app.state.document import searching
+from gpt2_play.app.state.document.bookmarks import node_to_bookmark
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.outline import Stretch
 from gpt2_play.app.state.document.tree import Node
@@ -47,9 +48,9 @@ def _ask_bookmark_name(host: Host, branch: Branch, node: Node) -> None:
 
 
 def bookmark(host: Host) -> None:
-    branch = host.branch
+    branch = hold_still(host)
     if branch.nodes:
-        node, keymap = branch.node_to_bookmark, host.keymap
+        node, keymap = node_to_bookmark(host.playground.edit(branch)), host.keymap
         _toggle_bookmark(host, branch, node)
         if node.bookmark is None:
             host.say("Bookmark removed")
@@ -60,7 +61,7 @@ def bookmark(host: Host) -> None:
 def name_bookmark(host: Host) -> None:
     branch = hold_still(host)
     if branch.nodes:
-        _ask_bookmark_name(host, branch, branch.node_to_bookmark)
+        _ask_bookmark_name(host, branch, node_to_bookmark(host.playground.edit(branch)))
 
 
 def tree(host: Host) -> None:

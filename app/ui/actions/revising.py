@@ -3,8 +3,8 @@
 from textual.app import SuspendNotSupported
 
 from gpt2_play.app.state.files import outside_editor
-from gpt2_play.app.state.files.session_store import Opened, SessionStore
 from gpt2_play.app.state.live import revising
+from gpt2_play.app.state.live.session_list import SessionList
 from gpt2_play.app.ui.dialogs.dialog import Ask
 from gpt2_play.app.ui.host import Host
 from gpt2_play.engine.errors import PlayError
@@ -55,13 +55,12 @@ async def edit_outside(host: Host) -> None:
 
 def open_story(host: Host) -> None:
     def accept(typed: str) -> None:
-        path, old = typed_path(typed), host.playground.session
+        path = typed_path(typed)
         if not path.is_file():
             raise PlayError(f"There is no file {path}")
         session = revising.session_of(read_text(path, outside_editor.SIZE_LIMIT))
         session.name = path.stem
-        session.setup.model = old.unproven.get(old.setup.model, old.setup.model)
-        host.playground.switch_session(Opened(session, SessionStore()))
+        SessionList(host.playground).begin(session)
         host.call_later(host.go_to, "play")
 
     host.open(Ask("Open a text file as a story", accept, note="It becomes a new session. The file is never changed."))

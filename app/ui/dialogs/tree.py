@@ -79,7 +79,7 @@ class TreeBrowser(Browser[Stretch]):
 
     def row(self, item: Stretch, inks: Inks) -> Row:
         if item.folded:
-            label = f"{_lines(item)}▸ {len(item.folded):,} other versions"
+            label = f"{_lines(item)}▸ {item.folded:,} other versions"
             return [(label, inks.muted)], [(display.when(item.made_at), inks.muted)]
         parting = _parting(item)
         same = flat(item.text[max(parting - 2 * LEAD_IN, 0) : parting]).lstrip()

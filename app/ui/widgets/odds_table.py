@@ -107,6 +107,8 @@ def _titles(odds: Odds) -> tuple[str, str]:
         title += f" · entropy {display.bits(inspected.entropy):.1f} bits"
     if inspected.kept is None or inspected.kept_mass is None:
         return title, odds.note or "a server gives only its top odds"
+    if all(each.sampled is None for each in inspected.alternatives):
+        return title, "bans hide the sampled odds"
     return title, f"{inspected.kept:,} kept, {display.percent(inspected.kept_mass)} of model odds"
 
 

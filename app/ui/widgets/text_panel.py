@@ -108,7 +108,7 @@ class TextPanel(Vertical):
         provenance = ""
         if isinstance(passage, Branch):
             provenance = _provenance(passage, index)
-            if passage.owners[index].is_bookmarked or passage.authors[index].is_bookmarked:
+            if passage.is_bookmarked(index):
                 label = f"★ {label}"
         numbers = given or " · ".join(display.token_numbers(token))
         parts = [(f"{label} ", inks.accent)]
