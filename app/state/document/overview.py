@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from .branch import Branch
 from .outline import Stretch, in_reading_order, stretches_of
+from .prompt_typing import erased
 from .tree import Node
 
 FEWEST_FOLDED = 2
@@ -28,9 +29,9 @@ class _Overview:
 
     def _is_version(self, stretch: Stretch) -> bool:
         """Whether it is another wording of the story, and not another way for it to go on."""
-        is_bare_prompt = stretch.nodes[-1].depth == 1
-        if is_bare_prompt:
-            return any(map(self._is_version, stretch.children))
+        if stretch.nodes[-1].depth == 1:  # a prompt alone
+            is_alike = erased(stretch.text, self._branch.nodes[0].text or "") < len(stretch.text) // 2
+            return any(map(self._is_version, stretch.children)) if stretch.children else is_alike
         first = stretch.nodes[stretch.parent is None]
         return bool(first.parts) or first in self._authors
 
@@ -96,6 +97,7 @@ class _Overview:
 def overview(branch: Branch, unfolded: Collection[Node] = ()) -> list[Stretch]:
     """Earlier versions that part at one place are one row, unless one of them begins at a node that is `unfolded`."""
     rows = _Overview(branch)
-    rows.carry_over_forks_and_bookmarks()
-    rows.fold_versions(unfolded)
+    if not branch.tree.is_chat:
+        rows.carry_over_forks_and_bookmarks()
+        rows.fold_versions(unfolded)
     return in_reading_order(rows.firsts)

@@ -33,7 +33,8 @@ class PlayView(View):
     def _swap_panes(self, desk: Desk | None) -> None:
         page, had_focus = self._writing.page, self._writing.page.has_focus
         if desk:
-            page.open(desk.manuscript, self.tokens.row_of_cursor - self.region.y - 1)
+            row = self.tokens.row_of_cursor - self.region.y - 1 if self.tokens.size else self.app.size.height // 2
+            page.open(desk.manuscript, row)
         page.is_open = self._writing.display = desk is not None
         self._prompt.display = self._output.display = desk is None
         if desk or had_focus:
