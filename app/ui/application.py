@@ -144,7 +144,8 @@ class PlaygroundApp(Host):
         self.call_after_refresh(self.changed)
 
     def on_descendant_focus(self) -> None:
-        self.playground.is_in_text = isinstance(self.screen_stack[0].focused, TokenView | OddsTable)
+        if len(self.screen_stack) == 1 and self.focused:
+            self.playground.is_in_text = isinstance(self.focused, TokenView | OddsTable)
         self.changed()
 
     def changed(self) -> None:
