@@ -2,15 +2,19 @@
 
 import ctypes
 import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal
 
 from gpt2_play.engine.backends.base import Absent, Backend, Unusable
-from gpt2_play.engine.backends.cpu.packing import Packing, choose_packing
 from gpt2_play.engine.backends.machine import default_threads, require_memory, usable_cores
 from gpt2_play.engine.checkpoints.digest import Fingerprint
 from gpt2_play.engine.errors import PlayError, Report, describe
 from gpt2_play.engine.protocol.models import Options
 from gpt2_play.engine.transformer.checkpoint import Checkpoint
 from gpt2_play.engine.transformer.folding import folding_bytes
+
+if TYPE_CHECKING:
+    from gpt2_play.engine.backends.cpu.backend import CpuBackend
 
 
 def _has_cuda_driver() -> bool:
@@ -26,20 +30,27 @@ def cpu_kernels(
     checkpoint: Checkpoint,
     fingerprint: Fingerprint,
     vocabulary: int,
-    packing: Packing,
+    precision: Literal["faithful", "fast", "16-bit"],
     threads: int | None,
     report: Report,
-) -> Backend:
-    from gpt2_play.engine.backends.cpu.backend import CpuBackend, needed_bytes
+) -> "CpuBackend":
+    from gpt2_play.engine.backends.cpu.backend import CpuBackend, bytes_to_work
+    from gpt2_play.engine.backends.cpu.calibration import calibrated
+    from gpt2_play.engine.backends.cpu.packing import pack_wide, wide_bytes
     from gpt2_play.engine.backends.cpu.team import team
     from gpt2_play.engine.backends.cpu.weight_cache import packed_weights
+
+    def pack() -> Iterable[tuple[str, Any]]:
+        require_memory(wide_bytes(checkpoint.config) + bytes_to_work(checkpoint.config))
+        if precision == "16-bit":
+            return pack_wide(checkpoint, vocabulary, report)
+        return calibrated(checkpoint, vocabulary, precision, workers, report).items()
 
     report("Compiling kernels (slow only the first time)", None)
     workers = team(threads or default_threads())  # first, so that the compiler's memory counts as taken
     report("Reading weights", None)
-    require_memory(needed_bytes(checkpoint.config, packing))
-    arrays = packed_weights(checkpoint, fingerprint, vocabulary, packing, report)
-    return CpuBackend(checkpoint.config, arrays, packing, workers)
+    arrays = packed_weights(checkpoint, fingerprint, (vocabulary, precision), pack, report)
+    return CpuBackend(checkpoint.config, arrays, workers)
 
 
 def _start_torch(report: Report) -> None:
@@ -93,9 +104,7 @@ def build_backend(
     if options.backend == "torch":
         backend = _torch_on_cpu(checkpoint, vocabulary, options, report)
     else:
-        report("Reading weights", None)
-        packing = choose_packing(options.precision, fingerprint.digest)
-        backend = cpu_kernels(checkpoint, fingerprint, vocabulary, packing, options.threads, report)
+        backend = cpu_kernels(checkpoint, fingerprint, vocabulary, options.precision, options.threads, report)
         if options.precision == "fast":
             backend.description += " · fast (8-bit)"
     backend.notes = notes

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from gpt2_play.engine.arrays import Floats
 from gpt2_play.engine.backends.base import PAGE, Backend, Batch
+from gpt2_play.engine.backends.fidelity import MOST_ERROR, MOST_KL
 from gpt2_play.engine.backends.torch_backend import TorchBackend
 from gpt2_play.engine.backends.torch_weights import stream_weights
 from gpt2_play.engine.errors import Report
@@ -16,8 +17,6 @@ from gpt2_play.engine.transformer.checkpoint import Checkpoint
 
 LENGTH = PAGE + 8
 FORK = 16  # the two texts share this many tokens, so that a page is copied, and steps have one row and then two
-# Half of the fidelity gate, so that other texts keep inside it too.
-MOST_KL, MOST_ERROR = 2.5e-5, 0.01
 
 
 class Distance(NamedTuple):

@@ -14,6 +14,10 @@ from hypothesis import strategies as st
 from support import BACKENDS, PROSE, all_logits, assert_faithful, oracle_logits, random_gpt2, random_llama
 
 from gpt2_play.engine.backends.cpu import layout, packing, weight_cache
+from gpt2_play.engine.backends.cpu.backend import CpuBackend
+from gpt2_play.engine.backends.cpu.team import team
+from gpt2_play.engine.checkpoints.formats import open_checkpoint
+from gpt2_play.engine.errors import quiet
 from gpt2_play.engine.generation import kv_cache
 from gpt2_play.engine.generation.kv_cache import Reading
 from gpt2_play.engine.generation.predictor import Predictor
@@ -66,10 +70,20 @@ def test_gpu_matches_transformers(shape, device, tmp_path):
     check_prefill_and_batched_steps(model, support.load(folder, Options(device=device)))
 
 
-@pytest.mark.parametrize("bits", layout.FORMATS)
-def test_error_shrinks_with_each_bit_and_is_the_same_in_any_batch(bits, tiny, monkeypatch, empty_cache):
-    monkeypatch.setattr(packing, "SAFE", packing.Packing(*[bits] * 5))
-    loaded = support.load(tiny)
+def narrowed_to(bits, folder, kinds=("qkv", "attn_out", "up", "down", "head")):
+    loaded, checkpoint = support.load(folder), open_checkpoint(folder)
+    arrays = dict(packing.pack_wide(checkpoint, 257, quiet, with_head_table=True))
+    for name in checkpoint.config.matrices():
+        if name.endswith(kinds):
+            arrays |= packing.narrowed(arrays, name, bits)
+    backend = CpuBackend(checkpoint.config, arrays | {"head.refined_above": np.array([-5.0])}, team(2))
+    loaded.model.predictor = Predictor(backend)
+    return loaded
+
+
+@pytest.mark.parametrize("bits", layout.WIDTHS)
+def test_error_shrinks_with_each_bit_and_is_the_same_in_any_batch(bits, tiny):
+    loaded = narrowed_to(bits, tiny)
     whole = all_logits(loaded, IDS)
     assert support.distance(oracle_logits(random_gpt2(), IDS), whole)[0] < 100 * 4.0**-bits + 1e-6
     for rows in (1, 2, 3, 5, 7, 17):
@@ -78,7 +92,7 @@ def test_error_shrinks_with_each_bit_and_is_the_same_in_any_batch(bits, tiny, mo
         assert np.array_equal(np.stack(loaded.model.predictor.logits(texts))[::-1, :257], whole[80 - rows : 80])
 
 
-def test_no_sum_overflows_when_weights_and_activations_all_agree(tmp_path, monkeypatch, empty_cache):
+def test_no_sum_overflows_when_weights_and_activations_all_agree(tmp_path):
     model = random_gpt2(n_embd=64, n_head=1, n_layer=1)
     with torch.no_grad():
         model.transformer.h[0].mlp.c_fc.weight.zero_()
@@ -86,8 +100,7 @@ def test_no_sum_overflows_when_weights_and_activations_all_agree(tmp_path, monke
         model.transformer.h[0].mlp.c_proj.weight.copy_(torch.randn(64).expand(256, 64) / 500)
     folder = support.save(model, tmp_path / "model")
     for bits in (12, 16):
-        monkeypatch.setattr(packing, "SAFE", packing.Packing(16, 16, 16, bits, 16))
-        assert_faithful(oracle_logits(model, IDS), all_logits(support.load(folder), IDS))
+        assert_faithful(oracle_logits(model, IDS), all_logits(narrowed_to(bits, folder, ("down",)), IDS))
 
 
 texts = st.tuples(st.integers(0, 2), st.integers(1, 195), st.lists(st.integers(0, 3), max_size=3))

@@ -263,7 +263,7 @@ def test_info_keeps_its_keys(cli, tmp_path):
 
 def test_a_pass_that_an_interrupt_left_running_ends_before_the_next_is_written(tiny):
     made = support.load(tiny).model.predictor.backend
-    backend = cpu_backend.CpuBackend(made.config, made._arrays, made._packing, Team(1))  # no helper gets ahead
+    backend = cpu_backend.CpuBackend(made.config, made._arrays, Team(1))  # no helper gets ahead
     abandoned, wanted = Batch([IDS[:9]], [0], [[0]], 9), Batch([IDS[20:29]], [0], [[1]], 9)
     expected = backend.begin(wanted)()
     backend.begin(abandoned)

@@ -118,34 +118,34 @@ def test_one_jobs_bad_logits_do_not_stop_another(monkeypatch):
 def test_packing_keeps_within_the_memory_that_it_asks_for(tmp_path):
     model = support.random_gpt2(vocab_size=20_000, n_embd=256, n_head=4, n_layer=1).bfloat16()
     checkpoint = open_checkpoint(support.save(model, tmp_path / "model"))
-    chosen, resident = packing.Packing(12, 11, 11, 16, 8), 0
+    resident = 0
     checkpoint.read("final_norm.weight")  # the reader's imports are not the packer's memory
     tracemalloc.start()
     try:
-        for name, array in packing.pack(checkpoint, 20_000, chosen, quiet):
-            resident += 0 if name.startswith("table.") else array.nbytes
+        for name, array in packing.pack_wide(checkpoint, 20_000, quiet, with_head_table=True):
+            resident += array.nbytes if name.endswith(".weights") else 0
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert 0.7 < peak / folding_bytes(checkpoint.config) <= 1
-    shapes = checkpoint.config.matrices().items()
-    assert resident == sum(packing.packed_bytes(shape, chosen.bits(name)) for name, shape in shapes)
+    assert resident == packing.wide_bytes(checkpoint.config)
 
 
 def test_a_packed_model_is_not_refused_for_what_only_packing_needs(tmp_path, monkeypatch, empty_cache):
     folder = support.save(support.random_gpt2(n_embd=1024, n_head=4, n_layer=1), tmp_path / "model")
     config = open_checkpoint(folder).config
-    enough_to_run = backend.needed_bytes(config, packing.FAST)
-    assert enough_to_run < folding_bytes(config)
+    enough_to_start = packing.wide_bytes(config) + backend.bytes_to_work(config)
+    assert enough_to_start < folding_bytes(config)
 
     def load(free):
         monkeypatch.setattr(machine, "free_memory", lambda: free)
         return support.load(folder, Options(device="cpu", precision="fast"))
 
     with pytest.raises(PlayError, match="GB of memory to be packed"):
-        load(enough_to_run)
-    load(GIGABYTE)
-    load(enough_to_run)
+        load(enough_to_start)
+    enough_to_run = load(GIGABYTE).model.predictor.backend.streamed_bytes + backend.bytes_to_work(config)
+    assert enough_to_run < 0.8 * enough_to_start
+    load(enough_to_run + 1000)
     with pytest.raises(PlayError, match="GB of memory to run"):
         load(enough_to_run - 1)
     with pytest.raises(PlayError, match="GB of memory to run"):

@@ -1,6 +1,9 @@
 """The CPU backend: fills a workspace with a batch, and has the team run the program recorded for its shape."""
 
+import copy
+import math
 from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,32 +17,37 @@ from gpt2_play.engine.transformer.taps import Site, Taps
 
 from .attention import part_bytes
 from .layout import aligned
-from .packing import Packing, full_row, packed_bytes
-from .program import Program, Recorder, Workspace
+from .packing import Arrays, bits_of, full_row, is_table
+from .program import Program, Recorder, Watch, Workspace
 from .team import Team
-from .weight_cache import Arrays, is_table
 
 PROGRAMS_KEPT = 256
 PAGES_AT_ONCE = 8  # large enough for huge pages; the system gives memory only to those that are written
+
+
+class Packing(NamedTuple):
+    bits: float  # of a weight in the layers, on average
+    head_bits: int
+    kl: float | None  # from the 16-bit form, if it was narrowed
 
 
 def _page_bytes(config: Config) -> int:
     return config.layers * config.kv_heads * part_bytes(config.head_size)
 
 
-def needed_bytes(config: Config, packing: Packing) -> int:
-    """The memory that a packed model takes, with a text to work on. Its tables are mapped, and take none."""
-    matrices = sum(packed_bytes(shape, packing.bits(name)) for name, shape in config.matrices().items())
-    return matrices + working_bytes(config, _page_bytes(config))
+def bytes_to_work(config: Config) -> int:
+    """The memory that a model takes beside its weights, with a text to work on."""
+    return working_bytes(config, _page_bytes(config))
 
 
 class CpuBackend:
     notes: tuple[str, ...] = ()
 
-    def __init__(self, config: Config, arrays: Arrays, packing: Packing, team: Team) -> None:
+    def __init__(self, config: Config, arrays: Arrays, team: Team) -> None:
         self.description = f"cpu ×{team.threads}"
         self.page_bytes = _page_bytes(config)
-        self.config, self._arrays, self._packing, self._team = config, arrays, packing, team
+        self.config, self._arrays, self._team = config, arrays, team
+        self._watch: Watch | None = None
         self._vocabulary = len(arrays["head.bias"])  # with its padding
         self._programs: dict[Hashable, Program] = {}
         self._make_workspace(working_pages(config))
@@ -50,6 +58,13 @@ class CpuBackend:
     def streamed_bytes(self) -> int:
         """What a step has to read, whatever its context."""
         return sum(array.nbytes for name, array in self._arrays.items() if not is_table(name))
+
+    @property
+    def packing(self) -> Packing:
+        sizes = {name: math.prod(shape) for name, shape in self.config.matrices().items() if name != "head"}
+        bits = sum(size * bits_of(self._arrays, name) for name, size in sizes.items()) / sum(sizes.values())
+        kl = self._arrays["kl"].item() if "kl" in self._arrays else None
+        return Packing(bits, bits_of(self._arrays, "head"), kl)
 
     def begin(self, batch: Batch) -> Pending:
         self._fill(batch)
@@ -64,6 +79,12 @@ class CpuBackend:
             return logits
 
         return wait
+
+    def with_arrays(self, arrays: Arrays, watch: Watch | None = None) -> "CpuBackend":
+        """The same model with some arrays replaced. The two share their pages and workspace, so they take turns."""
+        other = copy.copy(self)
+        other._arrays, other._watch, other._programs = self._arrays | arrays, watch, {}
+        return other
 
     def run_blocks(self, batch: Batch, layers: range, residual: Floats | None, taps: Taps) -> Floats:
         self._fill(batch)
@@ -102,7 +123,7 @@ class CpuBackend:
         return row[:width]
 
     def head_bias(self) -> Floats:
-        return self._arrays["head.bias"]
+        return self._arrays.get("table.head.bias", self._arrays["head.bias"])
 
     def gains(self, name: str) -> Floats:
         return self._arrays[f"{name}.gains"][: self.config.gains()[name]]
@@ -169,7 +190,7 @@ class CpuBackend:
         if key not in self._programs:
             if len(self._programs) == PROGRAMS_KEPT:
                 del self._programs[next(iter(self._programs))]
-            recorder = Recorder(self.config, self._arrays, self._packing, self._space, *shape, sites)
+            recorder = Recorder(self.config, self._arrays, self._space, *shape, sites, self._watch)
             record(recorder)
             self._programs[key] = recorder.program()
         return self._programs[key]

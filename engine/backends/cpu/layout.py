@@ -4,38 +4,22 @@ A matrix [outputs, inputs] is cut into *panels* of 16 outputs, and a panel into 
 words: 16 scales (the top half of a float32, one for each output), then its integers. Those lie as vectors of 32 lanes,
 [output, 2 neighbouring inputs], which is what a processor's multiply-and-add-pairs instruction takes.
 
-Narrow weights hide extra vectors in the low bits of their words. The words are used as they are, low bits and all: the
-packer picks, of the words that spell the hidden vector, the one nearest to the true weight. So unpacking costs about
-one instruction a vector, and needs no masks.
+A block of B bits a weight stores 2B of its 32 vectors as words, and hides the others in the words' low 16 - B bits.
+Those, laid end to end, are cut into pieces of B bits, and shifts and additions bring each piece to the top of a word.
+Words are used as they are, low bits and all: the packer picks, of the words that spell the hidden vectors, the ones
+nearest to the true weights. So unpacking costs little more than one instruction a vector, and needs no masks.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 PANEL = 16
 GROUP = 64  # the inputs that share a scale, in weights and activations alike
-
-
-class WordRun(NamedTuple):
-    """`words` vectors, then `hidden` more made from the `low_bits` of each."""
-
-    words: int
-    hidden: int
-    low_bits: int
-
-
-# By bits per weight: the runs that make up the 32 vectors of a block, and how many there are of each.
-FORMATS = {
-    4: {WordRun(1, 3, 12): 8},
-    8: {WordRun(1, 1, 8): 16},
-    11: {WordRun(2, 1, 5): 8, WordRun(3, 1, 4): 2},
-    12: {WordRun(3, 1, 4): 8},
-    16: {WordRun(2, 0, 0): 16},
-}
+WIDTHS = (4, 6, 8, 9, 10, 11, 12, 13, 16)  # bits a weight; past 13, the rounding of activations is the larger error
 
 # How long a group of integers may be, as a vector. By Cauchy-Schwarz no int32 sum can then overflow: with the 4 that
 # rounding can add, each pair of limits multiplies to less than 2**31.
@@ -70,6 +54,7 @@ STEP = np.dtype(
         ("bias", "i8"),
         ("accumulates", "i8"),  # whether the product is added to its target
         ("balance", "i8"),  # float32 [inputs] that activations are multiplied by
+        ("centre", "i8"),  # float32 [inputs] that is then taken off them
         ("activation", "i8"),
         # Norms.
         ("centres", "i8"),  # whether the mean is taken off first

@@ -1,105 +1,80 @@
-"""Rounding a model's weights to the integers that the kernels read. `layout.py` has the format."""
+"""A model's weights as the named arrays that the kernels read. `layout.py` has the format.
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+A matrix NAME computes `(rows * NAME.balance - NAME.centre) @ NAME.weights + NAME.bias`. It is packed with 16 bits a
+weight first, and made narrower from there.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpt2_play.engine.arrays import Floats
-from gpt2_play.engine.backends.machine import require_memory
+from gpt2_play.engine.backends.machine import default_threads, require_memory
 from gpt2_play.engine.errors import Report
 from gpt2_play.engine.transformer.checkpoint import Checkpoint
+from gpt2_play.engine.transformer.config import Config
 from gpt2_play.engine.transformer.folding import column_sums, folded, folded_gains, folding_bytes, ordered_sum
 
-from .layout import FORMATS, GROUP, LONGEST, LONGEST_NARROW, PANEL, SHORT_MAX, SMALLEST_SCALE, WordRun, whole_groups
+from .layout import FULL_BLOCK, GROUP, PANEL, SHORT_MAX, SMALLEST_SCALE, aligned, whole_groups
+from .rounding import STAGED, Panels, round_again, round_floats
+
+Arrays = dict[str, NDArray[Any]]
+Named = Iterator[tuple[str, NDArray[Any]]]
 
 ROWS_AT_ONCE = 256  # keeps the temporaries in the processor's cache
+DAMPING = 0.3  # an input that was quiet in the probe is taken to have this share of the mean variance besides
 
 
-@dataclass(frozen=True)
-class Packing:
-    """Bits per weight for each kind of matrix."""
+class Moments(NamedTuple):
+    """Of each input of a 16-bit matrix, after its balance."""
 
-    qkv: int
-    attn_out: int
-    up: int
-    down: int
-    head: int
-    # A narrow head is only a first look. Tokens with more than about this log-probability, some hundreds that hold
-    # nearly all of the odds, are scored again with 16-bit weights.
-    refined_above: float = -9.5
-
-    def bits(self, matrix: str) -> int:
-        return int(getattr(self, matrix.rpartition(".")[2]))
+    mean: Floats
+    variance: Floats
 
 
-SAFE = Packing(16, 16, 16, 16, 16)
-FAST = Packing(8, 8, 8, 8, 8)
-GPT2 = {"faithful": Packing(12, 11, 11, 11, 8), "fast": Packing(8, 8, 8, 8, 4)}
-SMOLLM2 = {"faithful": Packing(12, 12, 12, 12, 8, refined_above=-11.5)}
-# The narrowest packings that keep well inside the fidelity gate, by the digest of the weights they were measured on.
-MEASURED = {
-    "248dfc3911869ec4": GPT2,
-    "e1ff18884359fe8b": GPT2,  # distilgpt2
-    "fc5a354a19255ad4": GPT2,  # gpt2-medium
-    "80521b40281d6ce7": SMOLLM2,
-    "5af571cbf074e6d2": SMOLLM2,  # smollm2-instruct
-}
+def is_table(name: str) -> bool:
+    """Whether a step reads only a few rows of this array."""
+    return name.startswith("table.")
 
 
-def choose_packing(precision: str, digest: str) -> Packing:
-    return MEASURED.get(digest[:16], {}).get(precision, FAST if precision == "fast" else SAFE)
+def bits_of(arrays: Arrays, name: str) -> int:
+    return int(arrays[f"{name}.weights"].shape[2] // GROUP)
+
+
+def wide_bytes(config: Config) -> int:
+    """The memory that a model's matrices take at 16 bits."""
+    blocks = (
+        whole_groups(outputs) // PANEL * whole_groups(inputs) // GROUP for outputs, inputs in config.matrices().values()
+    )
+    return FULL_BLOCK * sum(blocks)
 
 
 def _padded(values: Floats) -> Floats:
-    return np.pad(values, [(0, whole_groups(size) - size) for size in values.shape])
+    return np.pad(values, (0, whole_groups(len(values)) - len(values)))
 
 
-def _nearest(wanted: Floats, ending: Any, low_bits: int) -> Any:
-    """The integers nearest to `wanted` that have the same low bits as `ending`."""
-    ending = ending & (2**low_bits - 1)
-    high_bits = np.rint((wanted - ending.astype(np.float32)) / np.float32(2**low_bits)).astype(np.int32)
-    return (high_bits << low_bits) + ending
+def _new_panels(outputs: int, inputs: int, bits: int) -> Panels:
+    shape = whole_groups(outputs) // PANEL, whole_groups(inputs) // GROUP, PANEL + GROUP * bits
+    return aligned(shape, np.uint16, np.empty)
 
 
-def _words(run: WordRun, wanted: Floats) -> list[NDArray[np.int32]]:
-    """The words of a run that come nearest to its vectors, `wanted` [words + hidden, lanes]."""
-    shift = 16 - run.words * run.low_bits
-    spelt = np.zeros(1, np.int32)
-    for order in range(run.hidden, 0, -1):  # the last hidden vector is made of the lowest bits alone
-        hidden = wanted[run.words + order - 1] / np.float32(2 ** (order * shift))
-        spelt = _nearest(hidden, spelt, (run.hidden - order) * shift)
-    words: list[NDArray[np.int32]] = []
-    for visible in wanted[: run.words][::-1]:
-        words.insert(0, _nearest(visible, spelt, run.low_bits))
-        spelt = (spelt - words[0]) >> run.low_bits
-    return words
+def _share_panels(count: int, work: Callable[[slice, slice, Floats], None]) -> None:
+    """Call `work(panels, their outputs, scratch)` for a part of the panels on each core."""
+    threads = min(default_threads(), count)
+
+    def work_on(part: tuple[int, int]) -> None:
+        first, end = part
+        work(slice(first, end), slice(first * PANEL, end * PANEL), aligned((3 * STAGED,), np.float32))
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work_on, pairwise(count * part // threads for part in range(threads + 1))))
 
 
-def _panels(weight: Floats, bits: int) -> NDArray[np.uint16]:
-    """[outputs, inputs] -> [panels, groups, words of a block]."""
-    panels, groups = len(weight) // PANEL, weight.shape[1] // GROUP
-    blocks = weight.reshape(panels, PANEL, groups, GROUP).transpose(3, 0, 2, 1).copy()  # [input, panel, group, output]
-    error = 2 ** (16 - bits)  # no weight is moved further
-    longest = LONGEST if bits == 16 else LONGEST_NARROW - 8 * error
-    to_fit_words = np.abs(blocks).max(0) / np.float32(SHORT_MAX - error)
-    to_fit_sums = np.sqrt(ordered_sum(blocks * blocks)) / np.float32(longest)
-    scales = np.maximum(np.maximum(to_fit_words, np.float32(SMALLEST_SCALE)), to_fit_sums)
-    top_halves = (scales.view(np.uint32) + np.uint32(0xFFFF)) >> 16  # rounded up, so the integers still fit
-    blocks /= (top_halves << 16).view(np.float32)
-    vectors = np.stack([blocks[0::2], blocks[1::2]], axis=-1)  # [32, panel, group, output, 2]
-    words: list[NDArray[np.int32]] = []
-    for run, repeats in FORMATS[bits].items():
-        for _ in range(repeats):
-            words += _words(run, vectors[: run.words + run.hidden])
-            vectors = vectors[run.words + run.hidden :]
-    by_block = np.stack(words, axis=2).reshape(panels, groups, -1)
-    return np.concatenate([top_halves.astype(np.uint16), by_block.astype(np.uint16)], axis=-1)
-
-
-def full_row(panels: NDArray[np.uint16], output: int) -> Floats:
+def full_row(panels: Panels, output: int) -> Floats:
     """One output's weights, read back from 16-bit panels."""
     blocks, column = panels[output // PANEL], output % PANEL
     scales = (blocks[:, column].astype(np.uint32) << 16).view(np.float32)
@@ -108,55 +83,82 @@ def full_row(panels: NDArray[np.uint16], output: int) -> Floats:
     return row
 
 
-def _rows(table: Floats) -> tuple[NDArray[np.int16], Floats]:
-    """For tables that are read a row at a time: int16 rows, and a scale for each."""
+def _table(name: str, table: Floats, factor: float = 1.0) -> Named:
+    """For what is read a row at a time: int16 rows, and a scale for each."""
     peaks = np.maximum(table.max(1), -table.min(1))
     scales = np.maximum(peaks / np.float32(SHORT_MAX), np.float32(SMALLEST_SCALE))
     integers = np.zeros((len(table), whole_groups(table.shape[1])), np.int16)
     for at in range(0, len(table), ROWS_AT_ONCE):
         rows = slice(at, at + ROWS_AT_ONCE)
         integers[rows, : table.shape[1]] = np.rint(table[rows] / scales[rows, None])
-    return integers, scales
+    yield f"table.{name}", integers
+    yield f"table.{name}.scales", scales * np.float32(factor)
 
 
-def packed_bytes(shape: tuple[int, int], bits: int) -> int:
-    outputs, inputs = map(whole_groups, shape)
-    scale_bits = 16 * outputs * inputs // GROUP
-    return (bits * outputs * inputs + scale_bits) // 8 + 4 * (outputs + inputs)
-
-
-def _matrix(checkpoint: Checkpoint, name: str, vocabulary: int, bits: int) -> Iterator[tuple[str, NDArray[Any]]]:
+def _matrix(checkpoint: Checkpoint, name: str, vocabulary: int, with_table: bool) -> Named:
     weight, bias = folded(checkpoint, name, vocabulary)
-    if name == "head" and bits < 16:
-        yield from zip(("table.head", "table.head.scales"), _rows(weight), strict=True)
+    if with_table:
+        yield from _table(name, weight)
+        yield f"table.{name}.bias", _padded(bias)
     # Columns and activations meet halfway, so that neither side's outliers set the other's scale.
     mean_squares = column_sums(weight, np.square) / np.float32(len(weight))
     balance = np.maximum(np.sqrt(np.sqrt(mean_squares)), np.float32(1e-6))
-    weight /= balance
-    starts = range(0, len(weight), ROWS_AT_ONCE)
-    panels = [_panels(_padded(weight[at : at + ROWS_AT_ONCE]), bits) for at in starts]
-    del weight  # before the panels are copied into one array
-    yield f"{name}.weights", np.concatenate(panels)
+    target = _new_panels(len(bias), len(balance), 16)
+    _share_panels(
+        len(target), lambda panels, rows, scratch: round_floats(weight[rows], balance, target[panels], scratch)
+    )
+    yield f"{name}.weights", target
     yield f"{name}.bias", _padded(bias)
     yield f"{name}.balance", _padded(balance)
+    yield f"{name}.centre", _padded(np.zeros_like(balance))
 
 
-def pack(
-    checkpoint: Checkpoint, vocabulary: int, packing: Packing, report: Report
-) -> Iterator[tuple[str, NDArray[Any]]]:
-    """The named arrays of a packed model."""
+def pack_wide(checkpoint: Checkpoint, vocabulary: int, report: Report, with_head_table: bool = False) -> Named:
+    """The arrays of a model with 16-bit weights. A head that is to be narrowed needs its table, for a second look."""
     matrices = checkpoint.config.matrices()
     done, everything = 0, sum(outputs * inputs for outputs, inputs in matrices.values())
-    for name, (outputs, inputs) in matrices.items():
+    for name in reversed(matrices):  # the head takes the most memory, so it comes while little else is held
         report("Packing weights", done / everything)
-        # Asked each time, since a caller that has nowhere to write the arrays keeps them all.
+        # Asked each time, since the caller may keep all of the arrays.
         require_memory(folding_bytes(checkpoint.config), "to be packed")
-        yield from _matrix(checkpoint, name, vocabulary, packing.bits(name))
-        done += outputs * inputs
-    integers, scales = _rows(checkpoint.read("embedding"))
-    yield "table.embedding", integers
-    yield "table.embedding.scales", scales * np.float32(checkpoint.config.embedding_scale)
+        yield from _matrix(checkpoint, name, vocabulary, with_head_table and name == "head")
+        if name == "head":
+            yield from _table("embedding", checkpoint.read("embedding"), checkpoint.config.embedding_scale)
+        done += matrices[name][0] * matrices[name][1]
     if "positions" in checkpoint.tensors:
         yield "table.positions", checkpoint.read("positions")
     for name in checkpoint.config.gains():
         yield f"{name}.gains", _padded(folded_gains(checkpoint, name))
+
+
+def _factors(balance: Floats, variance: Floats) -> Floats:
+    """What to multiply each column by: more for a large input, which multiplies its weights' rounding too.
+
+    The error is as the sum of the columns' squares times that of the inputs'. It is least where each column is as
+    large as its input, and a balanced column's root mean square is its balance.
+    """
+    damped = variance + np.float32(DAMPING / len(variance)) * ordered_sum(variance) + np.float32(SMALLEST_SCALE)
+    typical = ordered_sum(balance) / np.float32(len(balance))
+    factors: Floats = np.sqrt(np.sqrt(damped) / (balance + np.float32(0.01) * typical))
+    return factors
+
+
+def narrowed(arrays: Arrays, name: str, bits: int, moments: Moments | None = None) -> Arrays:
+    """One matrix's arrays with fewer bits. Given `moments`, its inputs are centred and balanced anew to suit them."""
+    source, balance, bias = arrays[f"{name}.weights"], arrays[f"{name}.balance"], arrays[f"{name}.bias"].copy()
+    factors, centre = np.ones_like(balance), np.zeros_like(balance)
+    if moments:
+        factors = _factors(balance, moments.variance)
+        centre = moments.mean / factors
+    target = _new_panels(len(bias), len(balance), bits)
+
+    def work(panels: slice, outputs: slice, scratch: Floats) -> None:
+        round_again(source[panels], factors, centre, target[panels], bias[outputs], scratch)
+
+    _share_panels(len(target), work)
+    return {
+        f"{name}.weights": target,
+        f"{name}.bias": bias,
+        f"{name}.balance": balance / factors,
+        f"{name}.centre": arrays[f"{name}.centre"] + centre,
+    }

@@ -16,13 +16,14 @@ from gpt2_play.engine.transformer.taps import Site, Taps
 from . import layout
 from .attention import QUERIES_PER_TASK
 from .layout import FULL_BLOCK, GROUP, PANEL, aligned, whole_groups
-from .packing import Packing
+from .packing import Arrays, bits_of
 from .tuning import ABREAST, STREAMS, TALLEST
-from .weight_cache import Arrays
 
 ACTIVATIONS = {"gelu_tanh": layout.GELU_TANH, "gelu_erf": layout.GELU_ERF, "relu": layout.RELU, "silu": layout.SILU}
 PREPARATIONS = {None: layout.QUANTISE, "norm": layout.NORMALISE, "activation": layout.ACTIVATE, "gate": layout.GATE}
 TASKS_PER_THREAD = 4  # enough to even out the threads
+
+Watch = Callable[[str, Floats], None]  # is shown a matrix's name, and its inputs [rows, inputs] as they are multiplied
 
 
 class Workspace:
@@ -48,6 +49,13 @@ class Workspace:
         for_likely_tokens = 8 * (whole_groups(vocabulary) + 1)
         scratch_bytes = max(for_attention, for_wide_panels, for_likely_tokens)
         self.scratch = aligned((threads, whole_groups(scratch_bytes)), np.uint8)
+
+    def prepared(self, rows: int, inputs: int) -> Floats:
+        """What `integers` and `scales` stand for, before a product."""
+        groups = rows * whole_groups(inputs) // GROUP
+        integers = self.integers.reshape(-1, GROUP)[:groups]
+        values: Floats = integers * self.scales.reshape(-1, 1)[:groups]
+        return values.reshape(rows, -1)
 
 
 class Pause(NamedTuple):
@@ -76,12 +84,12 @@ class Recorder:
 
     config: Config
     arrays: Arrays
-    packing: Packing
     space: Workspace
     sequences: int
     length: int
     wanted_tokens: int
     sites: frozenset[Site]
+    watch: Watch | None = None
 
     def __post_init__(self) -> None:
         self._steps: list[dict[str, Any]] = []
@@ -132,8 +140,11 @@ class Recorder:
     def project(self, name: str, rows: Floats, before: Before = None, onto: Floats | None = None) -> Floats:
         count, bias = len(rows), self.arrays[f"{name}.bias"]
         target = self.space.rows[name.rpartition(".")[2]][:count] if onto is None else onto
-        shape = {"rows": count, "inputs": self._shapes[name][1], "outputs": len(bias), "bits": self.packing.bits(name)}
+        bits = bits_of(self.arrays, name)
+        shape = {"rows": count, "inputs": self._shapes[name][1], "outputs": len(bias), "bits": bits}
         self._prepare(name, rows, before, shape)
+        if watch := self.watch:
+            self._pause(lambda _: watch(name, self.space.prepared(count, shape["inputs"])))
         self._last_product = len(self._steps)
         product = shape | {"target": target, "bias": bias}
         # Each task starts its streams of weights cold, so there are few while memory is the limit.
@@ -141,8 +152,8 @@ class Recorder:
         tasks = min(len(bias) // (PANEL * STREAMS), most_tasks)
         weights = self.arrays[f"{name}.weights"]
         self._record(layout.MULTIPLY, tasks, **product, weights=weights, accumulates=onto is not None)
-        if name == "head" and shape["bits"] < 16:
-            self._refine(product)
+        if name == "head" and bits < 16:
+            self._refine(product | {"bias": self.arrays["table.head.bias"]})
         return target
 
     def _prepare(self, name: str, rows: Floats, before: Before, shape: dict[str, int]) -> None:
@@ -156,10 +167,13 @@ class Recorder:
             epsilon=self.config.epsilon,
             activation=ACTIVATIONS[self.config.activation],
             balance=self.arrays[f"{name}.balance"],
+            centre=self.arrays[f"{name}.centre"],
         )
 
     def _refine(self, product: dict[str, Any]) -> None:
-        self._record(layout.FIND_THRESHOLD, product["rows"], **product, threshold=self.packing.refined_above)
+        """A narrow head is only a first look. The tokens that hold nearly all of the odds are scored again."""
+        threshold = self.arrays["head.refined_above"].item()
+        self._record(layout.FIND_THRESHOLD, product["rows"], **product, threshold=threshold)
         self._record(
             layout.REFINE,
             self._threads,

@@ -165,7 +165,7 @@ def prepare(step: Step, task: int, scratch: int) -> None:
     is_gated = step.operation == GATE
     stride = padded(2 * step.inputs) if is_gated else width
     longest = LONGEST if step.bits == 16 else LONGEST_BESIDE_NARROW
-    staged, balance = floats_at(scratch), floats_at(step.balance)
+    staged, balance, centre = floats_at(scratch), floats_at(step.balance), floats_at(step.centre)
     for row in share(step.rows, task, step.tasks):
         values = floats_at(step.source + 4 * row * stride)
         if step.operation == NORMALISE:
@@ -176,7 +176,7 @@ def prepare(step: Step, task: int, scratch: int) -> None:
             _activate(values, step.inputs, step.activation, is_gated, staged)
             values = staged
         for at in range(0, width, LANES):
-            store(staged, at, load(values, at) * load(balance, at))
+            store(staged, at, load(values, at) * load(balance, at) - load(centre, at))
         integers = shorts_at(step.integers + 2 * row * width)
         scales = floats_at(step.scales + 4 * row * groups)
         quantise(staged, groups, integers, scales, longest)

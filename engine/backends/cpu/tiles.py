@@ -4,6 +4,7 @@ A tile multiplies a few rows of int16 activations by some panels. Within a block
 block's sum is then scaled and added to the float32 target, in order. So a result does not depend on the tile's height.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
@@ -28,7 +29,7 @@ from gpt2_play.engine.kernels.simd import (
     write,
 )
 
-from .layout import FORMATS, FULL_BLOCK, GROUP, PANEL
+from .layout import FULL_BLOCK, GROUP, PANEL, WIDTHS
 from .tuning import ABREAST, TALLEST
 
 PAIRS = ir.VectorType(I16, 2 * PANEL)
@@ -46,25 +47,24 @@ def _block(builder: Any, panel: Any, group: Any, bits: int) -> Any:
 
 def _unpacked(builder: Any, blocks: list[Any], bits: int, ahead: Any) -> Iterator[tuple[Any, list[Any]]]:
     """Emit the loops over some blocks. In their bodies, yield each vector's number, and its weights in every block."""
-    words = vectors = 0
-    for run, repeats in FORMATS[bits].items():
-        with cgutils.for_range(builder, I64(repeats)) as loop:
-            spelt = [PAIRS(0)] * len(blocks)
-            for index in range(run.words + run.hidden):
-                number = _offset(builder, loop.index, run.words + run.hidden, vectors + index)
-                if index < run.words:
-                    at = _offset(builder, loop.index, 2 * PANEL * run.words, PANEL + 2 * PANEL * (words + index))
-                    visible = []
-                    for place, block in enumerate(blocks):
-                        fetch_early(builder, builder.gep(block, [builder.add(at, builder.ashr(ahead, I64(1)))]))
-                        visible.append(read(builder, block, at, PAIRS))
-                        spelt[place] = builder.add(builder.shl(spelt[place], PAIRS(run.low_bits)), visible[place])
-                    yield number, visible
-                else:
-                    spelt = [builder.shl(each, PAIRS(16 - run.words * run.low_bits)) for each in spelt]
-                    yield number, spelt
-        words += repeats * run.words
-        vectors += repeats * (run.words + run.hidden)
+    runs = min(math.gcd(GROUP // 2, 2 * bits), 16)  # of words that spell whole hidden vectors
+    words, low_bits = 2 * bits // runs, 16 - bits
+    hidden = GROUP // 2 // runs - words
+    with cgutils.for_range(builder, I64(runs)) as run:
+        pieces: dict[int, list[Any]] = {}  # of the hidden vectors that are not yet whole
+        for word in range(words):
+            number = _offset(builder, run.index, words, word)
+            at = _offset(builder, number, 2 * PANEL, PANEL)
+            for block in blocks:
+                fetch_early(builder, builder.gep(block, [builder.add(at, builder.ashr(ahead, I64(1)))]))
+            visible = [read(builder, block, at, PAIRS) for block in blocks]
+            yield number, visible
+            start, end = word * low_bits, (word + 1) * low_bits  # of its low bits, among those of the run
+            for index in range(start // bits, -(-end // bits)):
+                shifted = [builder.shl(each, PAIRS(start - index * bits + low_bits)) for each in visible]
+                pieces[index] = list(map(builder.add, pieces[index], shifted)) if index in pieces else shifted
+                if end >= (index + 1) * bits:
+                    yield _offset(builder, run.index, hidden, 2 * bits + index), pieces.pop(index)
 
 
 def _multiply_pairs(builder: Any, weights: Any, pair: Any) -> Any:
@@ -107,7 +107,7 @@ def tile(builder: Any, height: Any, bits: Any, *arguments: Any) -> None:
     Adds activations @ weights to the target, for `panels` panels that lie `apart` panels from each other. It reads them
     block by block, and rounds their number up to a multiple of `ABREAST`.
     """
-    for width in FORMATS:
+    for width in WIDTHS:
         for rows in range(1, TALLEST + 1):
             is_width = builder.icmp_signed("==", bits, I64(width))
             is_height = builder.icmp_signed("==", height, I64(rows))
@@ -124,7 +124,7 @@ def full_tile(builder: Any, *arguments: Any) -> None:
 @instruction(types.void, *[types.int64] * 5)
 def widen(builder: Any, bits: Any, panel: Any, ahead: Any, groups: Any, target: Any) -> None:
     """Copy a packed panel to `target` with 16 bits a weight, so that many rows share one unpacking."""
-    for width in FORMATS.keys() - {16}:
+    for width in WIDTHS[:-1]:
         with builder.if_then(builder.icmp_signed("==", bits, I64(width))), cgutils.for_range(builder, groups) as group:
             block = _block(builder, panel, group.index, width)
             wide = builder.inttoptr(_offset(builder, group.index, FULL_BLOCK, target), I16.as_pointer())

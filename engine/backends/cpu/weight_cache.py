@@ -10,7 +10,7 @@ import mmap
 import os
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from pathlib import Path
@@ -20,14 +20,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpt2_play.engine import checkpoints, transformer
+from gpt2_play.engine.backends.machine import require_memory
 from gpt2_play.engine.checkpoints.digest import Fingerprint
 from gpt2_play.engine.errors import PlayError, Report
 from gpt2_play.engine.storage import cache_folder, replacing
 from gpt2_play.engine.transformer.checkpoint import Checkpoint
 
-from . import layout, packing
+from .backend import bytes_to_work
+from .layout import aligned
+from .packing import Arrays, is_table
 
-Arrays = dict[str, NDArray[Any]]
+Pack = Callable[[], Iterable[tuple[str, NDArray[Any]]]]
+
+PACKERS = ("layout", "rounding", "packing", "probing", "calibration", "weight_cache")
 
 SIZE_LIMIT = 8 * 2**30
 ABANDONED_AFTER = 3600  # seconds without a write to a partial file
@@ -35,30 +40,32 @@ ALIGNMENT = 64
 UNREADABLE = (OSError, AttributeError, TypeError, ValueError)  # what a file raises that is absent or damaged
 
 
-def _cache_path(checkpoint: Checkpoint, fingerprint: Fingerprint, vocabulary: int, chosen: packing.Packing) -> Path:
+def _cache_path(checkpoint: Checkpoint, fingerprint: Fingerprint, form: object) -> Path:
     """Named after all that the content depends on: the files, how they were read, and the code on the way."""
     folders = (Path(str(package.__file__)).parent for package in (checkpoints, transformer))
     readers = sorted(path for folder in folders for path in folder.rglob("*.py"))
-    packers = [Path(str(module.__file__)) for module in (layout, packing)]
-    code = [path.read_bytes() for path in (*readers, *packers, Path(__file__))]
-    inputs = repr((fingerprint.digest, checkpoint.config, sorted(checkpoint.tensors), vocabulary, chosen))
+    packers = [Path(__file__).with_stem(name) for name in PACKERS]
+    code = [path.read_bytes() for path in (*readers, *packers)]
+    inputs = repr((fingerprint.digest, checkpoint.config, sorted(checkpoint.tensors), form))
     key = hashlib.sha256(b"\0".join([inputs.encode(), *code]))
     return cache_folder() / "weights" / f"{key.hexdigest()[:24]}.packed"
 
 
 def packed_weights(
-    checkpoint: Checkpoint, fingerprint: Fingerprint, vocabulary: int, chosen: packing.Packing, report: Report
+    checkpoint: Checkpoint, fingerprint: Fingerprint, form: object, make: Pack, report: Report
 ) -> Arrays:
+    """`form` stands for all that tells `make` from other ways to pack this checkpoint."""
+
     def pack() -> Iterator[tuple[str, NDArray[Any]]]:
-        yield from packing.pack(checkpoint, vocabulary, chosen, report)
+        yield from make()
         fingerprint.check_unchanged()
 
-    path = _cache_path(checkpoint, fingerprint, vocabulary, chosen)
+    path, spare = _cache_path(checkpoint, fingerprint, form), bytes_to_work(checkpoint.config)
     with contextlib.suppress(*UNREADABLE):
-        return _read(path)
+        return _read(path, spare)
     try:
         with replacing(path) as file:
-            _write(file, pack())  # an array at a time, so that the model is in memory only once
+            _write(file, pack())
             report("Saving packed weights", None)
             with contextlib.suppress(OSError):  # another process may be doing the same
                 _make_room(path.parent, file.tell())
@@ -66,7 +73,7 @@ def packed_weights(
         if not isinstance(error.__cause__, OSError):
             raise
     with contextlib.suppress(*UNREADABLE):
-        return _read(path)
+        return _read(path, spare)
     return dict(pack())  # without room or leave to write, the model still runs
 
 
@@ -81,7 +88,7 @@ def _write(file: BinaryIO, arrays: Iterable[tuple[str, NDArray[Any]]]) -> None:
     file.write(len(listing).to_bytes(8, "little"))
 
 
-def _read(path: Path) -> Arrays:
+def _read(path: Path, spare_bytes: int) -> Arrays:
     """What every step reads is copied to NumPy's memory, whose huge pages are faster. Tables stay mapped.
 
     That is safe here, as these files are only ever replaced or removed whole, and a mapping outlives both.
@@ -92,7 +99,8 @@ def _read(path: Path) -> Arrays:
     index = json.loads(mapped[-8 - index_size : -8])
     arrays: Arrays = {name: np.ndarray(shape, kind, mapped, offset) for name, (offset, kind, shape, _) in index.items()}
     sizes = {name: array.nbytes + -array.nbytes % ALIGNMENT for name, array in arrays.items() if not is_table(name)}
-    memory = layout.aligned((sum(sizes.values()),), np.uint8)
+    require_memory(sum(sizes.values()) + spare_bytes)
+    memory = aligned((sum(sizes.values()),), np.uint8)
     starts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
 
     def fetch(name: str) -> None:
@@ -110,11 +118,6 @@ def _read(path: Path) -> Arrays:
     with contextlib.suppress(OSError):
         os.utime(path)  # the least recently used go first
     return arrays
-
-
-def is_table(name: str) -> bool:
-    """Whether a step reads only a few rows of this array."""
-    return name.startswith("table.")
 
 
 def _make_room(folder: Path, needed: int) -> None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpt2_play.engine.backends.base import Backend
-from gpt2_play.engine.backends.cpu.packing import Packing
 from gpt2_play.engine.checkpoints import hub, lora
 from gpt2_play.engine.checkpoints.digest import Fingerprint
 from gpt2_play.engine.checkpoints.formats import open_checkpoint
@@ -19,8 +18,6 @@ from gpt2_play.engine.tokenizing.base import Tokenizer
 from gpt2_play.engine.transformer.checkpoint import Checkpoint
 
 from . import tokenizers
-
-PACKING = Packing(qkv=16, attn_out=16, up=16, down=16, head=16)
 
 
 @dataclass(frozen=True)
@@ -56,6 +53,6 @@ def load(model: ModelRef, threads: int | None, report: Report, made_with: bytes 
     checkpoint, tokenizer, weights_hash = _open_as_made(model, path, made_with, report)
 
     def build_backend(fingerprint: Fingerprint) -> Backend:
-        return cpu_kernels(checkpoint, fingerprint, len(tokenizer.pieces), PACKING, threads, report)
+        return cpu_kernels(checkpoint, fingerprint, len(tokenizer.pieces), "16-bit", threads, report)
 
     return ArchiveModel(assemble(model, checkpoint, tokenizer, build_backend)[0], weights_hash)
