@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import hashlib
 import io
 import json
 import subprocess
@@ -10,6 +11,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -253,3 +255,15 @@ def until(condition, seconds=60):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.01)
     return result
+
+
+def calibrated_digest(folder, threads):
+    """Of all that calibration makes of a model, however small."""
+    from gpt2_play.engine.backends.cpu import calibration
+    from gpt2_play.engine.backends.cpu.team import team
+    from gpt2_play.engine.checkpoints.formats import open_checkpoint
+
+    with mock.patch.object(calibration, "SMALLEST", 0):
+        arrays = calibration.calibrated(open_checkpoint(Path(folder)), 257, "faithful", team(threads), quiet)
+    assert "kl" in arrays
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays.values())).hexdigest()

@@ -140,18 +140,22 @@ import hashlib, sys, support
 from gpt2_play.engine.protocol.models import Options
 loaded = support.load("gpt2", Options(device="cpu", threads=3))
 logits = support.all_logits(loaded, loaded.model.tokenizer.encode(support.PROSE)[:70])
+print(support.calibrated_digest(sys.argv[1], threads=3))
 print(hashlib.sha256(logits.tobytes()).hexdigest(), support.generate(loaded, "Hi", top_k=0, max_tokens=30).ids)
 """
 
 
-def test_gpt2_has_the_same_bits_stepwise_and_on_another_processor(gpt2):
+def test_gpt2_has_the_same_bits_stepwise_and_on_another_processor(gpt2, tiny):
     ids, predictor = gpt2.model.tokenizer.encode(PROSE)[:70], gpt2.model.predictor
     predictor.forget()
     stepwise = np.stack([predictor.logits([tuple(ids[:length])])[0][:50257] for length in range(1, 71)])
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "PYTHONPATH": str(support.ROOT / "tests")}
-    printed = subprocess.check_output([sys.executable, "-c", DIGEST], env=generic, text=True)
+    printed = subprocess.check_output([sys.executable, "-c", DIGEST, tiny], env=generic, text=True)
     made = support.generate(gpt2, "Hi", top_k=0, max_tokens=30)
-    assert printed == f"{hashlib.sha256(stepwise.tobytes()).hexdigest()} {made.ids}\n"
+    assert printed.splitlines() == [
+        support.calibrated_digest(tiny, threads=1),
+        f"{hashlib.sha256(stepwise.tobytes()).hexdigest()} {made.ids}",
+    ]
 
 
 def test_an_overwritten_checkpoint_is_packed_again(tmp_path, empty_cache):

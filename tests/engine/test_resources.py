@@ -134,17 +134,16 @@ def test_packing_keeps_within_the_memory_that_it_asks_for(tmp_path):
 def test_a_packed_model_is_not_refused_for_what_only_packing_needs(tmp_path, monkeypatch, empty_cache):
     folder = support.save(support.random_gpt2(n_embd=1024, n_head=4, n_layer=1), tmp_path / "model")
     config = open_checkpoint(folder).config
-    enough_to_start = packing.wide_bytes(config) + backend.bytes_to_work(config)
-    assert enough_to_start < folding_bytes(config)
+    monkeypatch.setattr(packing, "folding_bytes", lambda config: GIGABYTE)
 
     def load(free):
         monkeypatch.setattr(machine, "free_memory", lambda: free)
         return support.load(folder, Options(device="cpu", precision="fast"))
 
     with pytest.raises(PlayError, match="GB of memory to be packed"):
-        load(enough_to_start)
+        load(GIGABYTE - 1)
     enough_to_run = load(GIGABYTE).model.predictor.backend.streamed_bytes + backend.bytes_to_work(config)
-    assert enough_to_run < 0.8 * enough_to_start
+    assert enough_to_run < 0.8 * (packing.wide_bytes(config) + backend.bytes_to_work(config))
     load(enough_to_run + 1000)
     with pytest.raises(PlayError, match="GB of memory to run"):
         load(enough_to_run - 1)
