@@ -64,9 +64,7 @@ def read_bytes(path: Path, offset: int, size: int) -> NDArray[np.uint8]:
 
 
 def from_bfloat16(content: NDArray[np.uint8]) -> NDArray[np.float32]:
-    bits = content.view(np.uint16).astype(np.uint32)
-    bits <<= 16
-    return bits.view(np.float32)
+    return np.left_shift(content.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
 
 
 def _read(path: Path, offset: int, entry: Entry) -> NDArray[Any]:
