@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import binding
 from numba.core import caching, codegen
 from numba.core.runtime import rtsys
 from numba.core.types import unliteral
@@ -36,6 +37,10 @@ def has_feature(name: str) -> bool:
     """Whether kernels are compiled for a processor with this LLVM feature. Numba's cache is keyed on the same list."""
     features = numba.config.CPU_FEATURES
     return f"+{name}" in (codegen.get_host_cpu_features() if features is None else features).split(",")
+
+
+def is_arm() -> bool:
+    return bool(binding.get_process_triple().startswith(("aarch64", "arm64")))
 
 
 @functools.cache

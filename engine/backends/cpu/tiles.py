@@ -30,10 +30,11 @@ from gpt2_play.engine.kernels.simd import (
 )
 
 from .layout import FULL_BLOCK, GROUP, PANEL, WIDTHS
-from .tuning import ABREAST, TALLEST
+from .tuning import ABREAST, ADDS_PAIRS, TALLEST
 
 PAIRS = ir.VectorType(I16, 2 * PANEL)
 PRODUCTS = ir.VectorType(I32, 2 * PANEL)
+SUMS = INTS if ADDS_PAIRS else PRODUCTS
 
 
 def _offset(builder: Any, index: Any, stride: Any, more: Any = 0) -> Any:
@@ -67,26 +68,39 @@ def _unpacked(builder: Any, blocks: list[Any], bits: int, ahead: Any) -> Iterato
                     yield _offset(builder, run.index, hidden, 2 * bits + index), pieces.pop(index)
 
 
-def _multiply_pairs(builder: Any, weights: Any, pair: Any) -> Any:
-    """The pattern that LLVM turns into pmaddwd on x86."""
-    activations = builder.bitcast(broadcast(builder, pair), PAIRS)
-    products = builder.mul(builder.sext(weights, PRODUCTS), builder.sext(activations, PRODUCTS))
+def _pair_sums(builder: Any, products: Any) -> Any:
     even, odd = (builder.shuffle_vector(products, products, lanes(range(first, 2 * PANEL, 2))) for first in (0, 1))
     return builder.add(even, odd)
+
+
+def _opaque_broadcast(builder: Any, pair: Any) -> Any:
+    """If LLVM sees that a NEON register's halves are alike, it moves the weights' high half and does not use smlal2."""
+    repeated = broadcast(builder, pair)
+    register = builder.shuffle_vector(repeated, repeated, lanes(range(4)))
+    register = builder.asm(ir.FunctionType(register.type, [register.type]), "", "=w,0", [register], side_effect=False)
+    return builder.shuffle_vector(register, register, lanes(lane % 4 for lane in range(PANEL)))
+
+
+def _multiply_pairs(builder: Any, weights: Any, pair: Any) -> Any:
+    """The pattern that LLVM turns into pmaddwd on x86, and into smlal on Arm."""
+    repeated = broadcast(builder, pair) if ADDS_PAIRS else _opaque_broadcast(builder, pair)
+    activations = builder.bitcast(repeated, PAIRS)
+    products = builder.mul(builder.sext(weights, PRODUCTS), builder.sext(activations, PRODUCTS))
+    return _pair_sums(builder, products) if ADDS_PAIRS else products
 
 
 def _tile(builder: Any, height: int, bits: int, *arguments: Any) -> None:
     panel, panels, apart, ahead, groups, integers, scales, target, target_stride = arguments
     pairs = builder.inttoptr(integers, I32.as_pointer())  # [height, groups * 32]
     scales, target = (builder.inttoptr(address, F32.as_pointer()) for address in (scales, target))
-    sums = {place: cgutils.alloca_once(builder, INTS) for place in product(range(height), range(ABREAST))}
+    sums = {place: cgutils.alloca_once(builder, SUMS) for place in product(range(height), range(ABREAST))}
     turns = builder.udiv(builder.add(panels, I64(ABREAST - 1)), I64(ABREAST))
     with cgutils.for_range(builder, groups) as group, cgutils.for_range(builder, turns) as turn:
         passed = [builder.mul(_offset(builder, turn.index, ABREAST, column), apart) for column in range(ABREAST)]
         blocks = [_block(builder, panel, _offset(builder, each, groups, group.index), bits) for each in passed]
         row_groups = [_offset(builder, row, groups, group.index) for row in range(height)]
         for total in sums.values():
-            builder.store(INTS(0), total)
+            builder.store(SUMS(0), total)
         for number, weights in _unpacked(builder, blocks, bits, ahead):
             for (row, column), total in sums.items():
                 pair = read(builder, pairs, _offset(builder, row_groups[row], GROUP // 2, number), I32)
@@ -95,7 +109,8 @@ def _tile(builder: Any, height: int, bits: int, *arguments: Any) -> None:
         for (row, column), total in sums.items():
             weight_scales = builder.bitcast(builder.shl(top_halves[column], INTS(16)), FLOATS)
             scale = builder.fmul(weight_scales, broadcast(builder, read(builder, scales, row_groups[row], F32)))
-            term = builder.fmul(builder.sitofp(builder.load(total), FLOATS), scale)
+            whole = builder.load(total) if ADDS_PAIRS else _pair_sums(builder, builder.load(total))
+            term = builder.fmul(builder.sitofp(whole, FLOATS), scale)
             at = _offset(builder, row, target_stride, _offset(builder, passed[column], PANEL))
             write(builder, target, at, builder.fadd(read(builder, target, at, FLOATS), term))
 
