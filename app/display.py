@@ -40,6 +40,11 @@ def one_line(text: str) -> str:
     return text.translate(_ON_ONE_LINE)
 
 
+def without_controls(text: str) -> str:
+    """For the clipboard: only what a terminal would obey becomes a symbol, and joiners and marks stay."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: visible(found[0]), text.replace("\r\n", "\n"))
+
+
 def escaped(text: str) -> str:
     """For a field of one line, in which a new line is typed as \\n."""
     return text.translate(str.maketrans(_ESCAPES))

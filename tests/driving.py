@@ -104,6 +104,7 @@ async def playing(
     if opened is None:
         opened = Opened(Session.new() if prompt is None else Session.new(prompt), SessionStore())
         opened.session.setup.settings = Settings(**{"max_tokens": 12, "seed": 1} | settings)
+        opened.session.chat.setup.settings = opened.session.setup.settings
     playground = Playground(Worker(ModelPool(options)), opened, Presets(), options)
     try:
         opened.session.setup.model = model if isinstance(model, ModelRef) else ModelRef(str(model))

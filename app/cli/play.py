@@ -10,6 +10,7 @@ from gpt2_play.app.progress import ProgressLine, note
 from gpt2_play.app.state.document.session import EXAMPLE_PROMPT, Session, checked_text
 from gpt2_play.app.state.files.presets import Presets
 from gpt2_play.app.state.files.session_store import Opened, SessionStore, open_latest, open_session
+from gpt2_play.app.state.live import chatting
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.app.state.live.resuming import note_place, resume
 from gpt2_play.engine.errors import PlayError
@@ -30,6 +31,7 @@ def play(
     presets: PresetsFile = None,
     session: Annotated[Path | None, typer.Option(metavar="FILE", help="Open this session, or start one there.")] = None,
     new: Annotated[bool, typer.Option("--new", help="Start a new session, and do not reopen the last.")] = False,
+    chat: Annotated[bool, typer.Option("--chat", help="Begin in Chat.")] = False,
 ) -> None:
     """Open the playground."""
     if new and session:
@@ -54,6 +56,10 @@ def play(
             playground.begin_prompt(opening)
         else:
             resume(playground)
+        if chat:
+            playground.go_to("chat")
+            playground.is_in_text = False
+        chatting.change_at_launch(playground, chosen, flags, bool(name or model_flags.model or model_flags.server))
         from gpt2_play.app.ui.application import PlaygroundApp
 
         app = PlaygroundApp(playground, model_flags.chosen(name, setup.model))

@@ -14,7 +14,6 @@ from textual.widget import Widget
 from textual.widgets import TextArea
 
 from gpt2_play.app.state.document.branch import Outcome
-from gpt2_play.app.state.document.session import MESSAGE
 from gpt2_play.app.state.live import revising
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.engine.errors import PlayError
@@ -165,6 +164,7 @@ class PlaygroundApp(Host):
         playground = self.playground
         branch = playground.active
         self.view.show(playground)
+        self._body.set_class(self.view.wants_width, "wide-text")
         self._top.show(playground)
         self._sampling.show(branch.setup, self.view.settings_title(playground))
         self._side.set_class(branch.setup.settings.edits.has_examples, "steered")
@@ -212,7 +212,7 @@ class PlaygroundApp(Host):
     @on(TextArea.Changed, "MessageEditor")
     def _keep_unsent(self, message: TextArea.Changed) -> None:
         with self.acting():
-            self.playground.keep_draft(MESSAGE, message.text_area.text)
+            self.playground.keep_draft(self.playground.session.conversation.place, message.text_area.text)
 
     def on_setting_chosen(self, message: messages.SettingChosen) -> None:
         with self.acting():
@@ -227,6 +227,10 @@ class PlaygroundApp(Host):
     async def on_writing_asked(self) -> None:
         if self.playground.tab == "play":
             await self.action_command("edit")
+
+    def on_tokens_asked(self) -> None:
+        with self.acting():
+            self.playground.shows_chat_tokens = True
 
     def on_typed(self, message: messages.Typed) -> None:
         with self.acting():

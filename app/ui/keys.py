@@ -11,13 +11,15 @@ from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.settings import known_key
 from gpt2_play.engine.storage import config_folder, read_text
 
-Scope = Literal["anywhere", "text", "writing", "odds", "column", "score", "inside"]
+Scope = Literal["anywhere", "text", "writing", "odds", "column", "score", "inside", "message", "chat"]
 SCOPE_TITLES: dict[Scope, str] = {
     "anywhere": "Keys",
     "text": "In the text",
     "writing": "While you write",
     "odds": "In the odds",
     "column": "In a column",
+    "message": "In a chat's message box",
+    "chat": "In a chat",
     "score": "In a scored file",
     "inside": "In Inside",
 }
@@ -43,7 +45,7 @@ COMMANDS = {
     "palette": Command("ctrl+p", "Find any command by name", footer="Palette"),
     "play": Command("f2", "Go to Play"),
     "compare": Command("f3", "Go to Compare"),
-    "chat": Command("f4", "Go to Chat"),
+    "chat": Command("f4", "Go to Chat or, from there, list the conversations"),
     "score": Command("f5", "Go to Score"),
     "inside": Command("f6", "Go to Inside, for the token at the cursor"),
     "trim_prompt": Command("f8", "Remove the space at the end of the prompt"),
@@ -66,7 +68,10 @@ COMMANDS = {
     "export_prose": Command("", "Write the prose alone to a text file"),
     "copy_code": Command("", "Copy the text as a compressed code"),
     "decode": Command("", "Decode a compressed code into a prompt"),
-    "system_prompt": Command("", "Start a new chat, with a system prompt"),
+    "chat_tokens": Command("ctrl+d", "Show the chat as tokens with odds, or as Markdown"),
+    "conversations": Command("", "Find, rename or delete a conversation"),
+    "system_prompt": Command("", "Change this chat's system prompt"),
+    "thinking": Command("", "Switch a reasoning model's thinking off, or on"),
     "chat_model": Command("", "Load a model that is tuned for chat"),
     "add_column": Command("", "Add a column to the comparison"),
     "score_file": Command("", "Open a file as a heat map"),
@@ -101,7 +106,11 @@ COMMANDS = {
     "ban_token": Command("x,delete", "Ban the token in this row of the odds, or allow it", "odds", "Ban"),
     "lower_token": Command("minus", "Lower the token in this row of the odds", "odds", "Lower"),
     "raise_token": Command("plus,equals_sign", "Raise the token in this row of the odds", "odds", "Raise"),
-    "take_column": Command("p", "Take this column into Play", "column", "Take"),
+    "new_chat": Command("ctrl+n", "Start a new chat", "message", "New"),
+    "copy_reply": Command("y", "Copy the chosen reply, or the last", "chat", "Copy"),
+    "copy_block": Command("Y", "Copy a block of code from that reply", "chat", "Code"),
+    "thoughts": Command("o", "Unfold a reasoning model's thoughts, or fold them", "chat"),
+    "take_column": Command("p", "Take this column into Play, or back into its chat", "column", "Take"),
     "remove_column": Command("minus", "Remove this column", "column", "Remove"),
     "next_reading": Command("m", "Switch between the two models and their difference", "score", "Models"),
     "inside_layers": Command("1", "Layers: the model's guess after each", "inside"),
@@ -136,6 +145,11 @@ def bindings(scope: Scope) -> list[BindingType]:
         for name, each in COMMANDS.items()
         if each.scope == scope
     ]
+
+
+def in_footer(command: str, label: str) -> Binding:
+    """A command of anywhere, for a pane that lists it among its own keys."""
+    return Binding(COMMANDS[command].keys, f"app.command('{command}')", label, id=command)
 
 
 def _key(typed: str) -> str:

@@ -76,3 +76,7 @@ class CaretMoved(Message):
 
 class WritingAsked(Message):
     """By a double click, whose first has put the cursor there."""
+
+
+class TokensAsked(Message):
+    """Those of the chat, while it is shown as Markdown."""

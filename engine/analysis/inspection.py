@@ -82,7 +82,8 @@ def spell(model: LanguageModel, query: Spell) -> Steps[Spelt]:
 
 def tokenize(model: LanguageModel, query: Tokenize) -> Steps[Tokenized]:
     text = encode_prompt(model.tokenizer, query.prompt, query.bos)
-    yield [Tokenized(text.ids[: text.continuation], text.ids[text.continuation :])]
+    room = model.context - len(text.ids) if text.notes.history else None
+    yield [Tokenized(text.ids[: text.continuation], text.ids[text.continuation :], room)]
 
 
 class SpanScorer:

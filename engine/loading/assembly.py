@@ -38,5 +38,6 @@ def assemble(
         notes=(*checkpoint.notes, *tokenizer.notes, *backend.notes),
         layers=checkpoint.config.layers,
         heads=checkpoint.config.heads,
+        has_thinking_switch="enable_thinking" in (tokenizer.chat_template or ""),
     )
     return LanguageModel(info, tokenizer, Predictor(backend), context), fingerprint

@@ -114,6 +114,7 @@ class ItemScored:
 class Tokenized:
     prompt_ids: tuple[int, ...]
     continuation_ids: tuple[int, ...]
+    room: int | None = None  # the tokens by which a chat can grow before it loses a turn
 
 
 @dataclass(frozen=True)

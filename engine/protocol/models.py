@@ -98,3 +98,4 @@ class ModelInfo:
     served: tuple[str, ...] = ()  # the names of all the models on its server
     layers: int | None = None  # a server does not tell
     heads: int | None = None  # in each layer
+    has_thinking_switch: bool = False  # in its chat template; a server does not tell

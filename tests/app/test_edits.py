@@ -273,7 +273,9 @@ async def test_edits_that_do_not_fit_say_the_way_out_and_cost_no_text(tiny):
         await d.burst("ctrl+g")
         text = d.session.story.text()
         d.playground.change(d.session.setup.settings.changed({"off": "20.3"}))
-        await d.burst("ctrl+g", "ctrl+r", "ctrl+n", "f4", "hi", "enter")
+        await d.burst("ctrl+g", "ctrl+r", "ctrl+n", "f4")
+        d.playground.change(d.session.setup.settings)
+        await d.burst("hi", "enter")
         assert "layers are 0 to 1" in d.notices and "ctrl+f changes, f12 clears" in d.screen
         assert d.session.story.text() == text and d.app.query_one("MessageEditor").text == "hi"
         await d.burst("ctrl+f", "shift+tab", "1.2", "enter", "enter")

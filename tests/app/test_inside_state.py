@@ -8,7 +8,7 @@ import support
 from gpt2_play.app.state.document.session import Session
 from gpt2_play.app.state.files.presets import Presets
 from gpt2_play.app.state.files.session_store import Opened, SessionStore
-from gpt2_play.app.state.live import edits, writing
+from gpt2_play.app.state.live import chatting, edits, writing
 from gpt2_play.app.state.live.inside import PATIENCE, READING, REST, Inside
 from gpt2_play.app.state.live.inside_text import Swap, swappable_text, swapped
 from gpt2_play.app.state.live.playground import Playground
@@ -49,6 +49,7 @@ class Bench:
         self.worker, self.now = SteppedWorker(), 0.0
         session = Session.new(PROMPT)
         session.setup.settings = Settings(max_tokens=5, seed=1, ignore_eos=True)
+        session.chat.setup.settings = session.setup.settings
         self.playground = Playground(self.worker, Opened(session, SessionStore()), Presets(), support.CPU)
         self.inside = Inside(self.playground.jobs, self.playground.problems.append, lambda: self.now)
         self.playground.inside = self.inside
@@ -216,7 +217,7 @@ def test_in_a_chat_the_cursor_goes_from_reply_to_reply(bench):
     playground, chat = bench.playground, bench.playground.session.chat
     playground.go_to("chat")
     for message in ("Hi", "Why?"):
-        writing.send(playground, message)
+        chatting.send(playground, message)
         bench.settle()
     bench.enter()
     assert bench.before_cursor.startswith("User: Hi\nAssistant:")

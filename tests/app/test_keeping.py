@@ -60,9 +60,9 @@ ROUTES = {
     ),
     "a message": ("f4 hello enter", lambda session: session.chat.nodes[1].text == "hello"),
     "a sweep": ("f9 seeds enter", lambda session: len(session.columns) == 4 and session.prompt == EXAMPLE_PROMPT),
-    "a new chat from the palette": (
+    "a system prompt from the palette": (
         "ctrl+p chat,sys ctrl+u system enter Be. ctrl+s hi enter",
-        lambda session: session.chat.text().startswith("Be.hi"),
+        lambda session: (session.chat.tree.notes.pinned, session.chat.nodes[1].text) == ("Be.", "hi"),
     ),
     "a preset": (
         "ctrl+s mine enter x",

@@ -341,9 +341,8 @@ async def test_chat():
         await d.press("enter")
         assert "reply has ended" in d.notices and chat.tokens[-1].ends
         await d.press("ctrl+r")
-        assert "branch 2/2" in d.screen
-        await d.to_text()
-        await d.press("left", "left")
+        assert "‹ 2/2 ›" in d.screen
+        await d.press("ctrl+d", "left", "left")
         assert d.odds.alternatives[0].id == chat.tokens[chat.cursor].id
         await d.press("end", "e")
         d.app.screen.query_one("Editor").text = "What is the capital of Italy?"

@@ -72,6 +72,17 @@ INSIDE_PHRASES = [
     *("3 space", "2 L", "4 space f12", "enter down enter", "a e enter", "a z z enter", "w w", "tab down right tab"),
     *("6 6 backspace q enter", "6 q enter right", "4 escape 4", "ctrl+g left", "x", "u", "s", "ctrl+r", "i h i enter"),
 ]
+# These are typed in the message box.
+CHAT_PHRASES = [
+    *("h i enter", "a enter b enter c enter", "a enter b enter escape", "up enter", "up up down a", "ctrl+n a enter"),
+    *("f4 down enter", "f4 f8 escape", "f4 f8 tab enter", "f4 f8 tab f8 f8 escape", "f4 f2 a enter enter", "f4 ctrl+n"),
+    *(f"a enter f4 {then} escape" for then in ("f8", "down enter b enter")),
+    *(f"ctrl+p s y s t e m enter {typed} ctrl+s" for typed in ("a b", "f7 c", "f7 backspace")),
+    *(f"shift+tab {move} {key}" for move in ("up", "up up", "home") for key in ("y", "Y", "x", "o", "e a ctrl+s")),
+    *(f"f9 enter {then}" for then in ("p", "ctrl+t p", "f4 a enter", "f2", "t home x escape", "e a ctrl+s p", "minus")),
+    *("ctrl+d", "ctrl+d left 2", "ctrl+d ctrl+d", "pageup", "ctrl+r", "ctrl+p t h i n k enter", "shift+tab up f6"),
+    "ctrl+p r e s t o r e space d enter enter",
+]
 
 
 def press(app, *pressed):
@@ -82,9 +93,13 @@ def press(app, *pressed):
 async def act(d, chance):
     app, roll = d.app, chance.random()
     d.playground.set_pace(chance.choice([None, 30]))  # at a pace, the next actions come in mid-stream
-    for branch in d.session.branches:
+    for branch in (*d.session.branches, *(each.branch for each in d.session.conversations)):
         branch.setup.settings = replace(branch.setup.settings, max_tokens=LENGTH)
-    if roll < 0.4:
+    if roll < 0.12 and len(app.screen_stack) == 1:
+        await app.go_to("chat")
+        app.view.enter()
+        press(app, *chance.choice(CHAT_PHRASES).split())
+    elif roll < 0.46:
         if len(app.screen_stack) > 1:
             press(app, "escape")
         else:
@@ -115,7 +130,7 @@ def contents(session):
     def spelt(nodes):
         return [(node.role, node.piece, node.bookmark) for node in nodes]
 
-    trees = [session.story.tree, session.chat.tree]
+    trees = session.trees.values()
     return {
         "branches": [(spelt(branch.nodes), branch.setup.settings) for branch in session.branches],
         "trees": [[(lead, spelt(run)) for lead, run in tree.outline()] for tree in trees],
@@ -124,6 +139,12 @@ def contents(session):
             [token.id for at, token in enumerate(branch.tokens) if not branch.is_typed(at)]
             for branch in session.branches
         ],
+        "conversations": [
+            (each.title, each.is_deleted, each.waiting, each.branch.tree.notes, each.branch.setup.settings)
+            for each in session.conversations
+        ],
+        "chats": [spelt(each.branch.nodes) for each in session.conversations],
+        "open": session.conversation.key,
         "drafts": session.drafts,
         "name and notes": (session.name, session.story.tree.notes),
     }
@@ -147,7 +168,7 @@ async def shown_in_each_tab(d):
     shown = {}
     for tab in TABS[:3]:
         await d.command(tab)
-        views = [view for view in d.app.view.query("TokenView") if view.parent.display]
+        views = [view for view in d.app.view.query("TokenView") if view.parent.display or tab == "chat"]
         shown[tab] = [view.passage.text() for view in views], d.app.view.query_one("Editor").text
     return shown
 

@@ -10,7 +10,17 @@ from typing import NamedTuple
 from gpt2_play.engine.protocol.edits import NO_EDITS, Edits
 from gpt2_play.engine.protocol.events import Finish, Timing, Usage
 from gpt2_play.engine.protocol.models import ModelRef
-from gpt2_play.engine.protocol.prompts import Prompt, Role, Span, Text, Tokens, Turn, with_notes
+from gpt2_play.engine.protocol.prompts import (
+    Notes,
+    Prompt,
+    Role,
+    Span,
+    Text,
+    Tokens,
+    Turn,
+    with_notes,
+    without_thinking,
+)
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Token
 
@@ -280,6 +290,9 @@ class Branch(Passage):
     @property
     def unseen(self) -> int:
         usage = self.outcome.usage
+        if usage and self.tree.is_chat:
+            starts = [index for index in self.headings() if self.heading(index) != "system"]
+            return starts[usage.dropped_turns] if 0 < usage.dropped_turns < len(starts) else 0
         return len(self.tokens) - (usage.seen - usage.notes) if usage and usage.dropped else 0
 
     def turn_at(self, index: int) -> Node | None:
@@ -295,7 +308,7 @@ class Branch(Passage):
     def text(self, start: int = 0, end: int | None = None) -> str:
         return b"".join([token.piece for token in self.tokens[start:end]]).decode(errors="replace")
 
-    def prompt(self, end: int | None = None) -> Prompt:
+    def prompt(self, end: int | None = None, notes: Notes | None = None) -> Prompt:
         """What the model is given to predict token `end`, or the one after the last."""
         end = len(self.tokens) if end is None else end
         spans: list[Span] = []
@@ -305,12 +318,26 @@ class Branch(Passage):
             if start >= end and not is_empty_at_end:
                 break
             spans.append(self._span(span.author, start, min(stop, end), is_cut=stop > end))
-        return with_notes(tuple(spans) or (Text(""),), self.tree.notes)
+        notes = self.tree.notes if notes is None else notes
+        if not self.tree.is_chat or not spans:
+            return with_notes(tuple(spans) or (Text(""),), notes)
+        if notes.pinned and spans[0] != Turn("system"):  # a chat's pinned note is its system prompt
+            spans[:0] = Turn("system"), Text(notes.pinned)
+        return without_thinking(tuple(spans)) if self.skips_thinking(end) else tuple(spans)
+
+    def skips_thinking(self, index: int) -> bool:
+        """For the reply at a token. One that has begun keeps the switch as it was then."""
+        turn = self.turn_at(index)
+        first = self.nodes[turn.depth] if turn and turn.depth < len(self.nodes) else None
+        begun_with = first.origin.settings if first and first.is_generated and first.origin else None
+        return (begun_with or self.setup.settings).no_thinking
 
     def _span(self, first: Node, start: int, stop: int, is_cut: bool = False) -> Span:
         if first.role:
             return Turn(first.role)
-        text = self.text(start, stop)
+        # The token that ended a reply is its template's. Another model would read its spelling as words.
+        ends_reply = self.tree.is_chat and stop > start and self.tokens[stop - 1].ends
+        text = self.text(start, stop - 1 if ends_reply else stop)
         ids = tuple([token.id for token in self.tokens[start:stop] if token.id is not None])
         # Typed text that is cut short would be split anew, so it goes as the ids that it was read as.
         origin = self.origin_at(start) if is_cut else None

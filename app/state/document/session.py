@@ -1,4 +1,4 @@
-"""All that a session holds: the story, the chat, and the columns of the comparison."""
+"""All that a session holds: the story, the conversations, and the columns of the comparison."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,10 +8,10 @@ from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.prompts import Notes
 
 from .branch import Branch, Setup
-from .tree import Tree
+from .conversation import FIRST, Conversation
+from .tree import Node, Tree
 
 EXAMPLE_PROMPT = "The lighthouse keeper opened the door and saw"
-MESSAGE = "message"  # the place of the chat's unsent message among the drafts
 PLAIN_TEXTS = ("name", "pinned_notes", "authors_note")  # the fields of a session that are stored as they are
 FEWEST_COLUMNS, MOST_COLUMNS = 2, 8
 LONGEST_TEXT = 200_000  # characters of one prompt, message or paste
@@ -36,10 +36,18 @@ class Place(NamedTuple):
 
 
 @dataclass
+class Replies:
+    """Columns that answer a chat. What they write is saved as branches of it, and the columns themselves are not."""
+
+    turn: Node  # the heading of the reply
+    columns: list[Branch] = field(default_factory=list)
+
+
+@dataclass
 class Session:
     story: Branch
-    chat: Branch  # in a tree of its own, with the story's setup
-    columns: list[Branch] = field(default_factory=list)  # in the story's tree
+    conversations: list[Conversation]  # at least one that is not deleted
+    story_columns: list[Branch] = field(default_factory=list)  # in the story's tree
     drafts: dict[str, str] = field(default_factory=dict)  # typed and not yet sent or accepted, by where
     # A model that is still loading, with the one to store in its place.
     unproven: dict[ModelRef, ModelRef] = field(default_factory=dict)
@@ -48,8 +56,12 @@ class Session:
     authors_note: str = ""  # it sits near the window's end
     place: Place = field(default_factory=Place)
     foreign: list[bytes] = field(default_factory=list)  # records from a newer release, which are kept as they are
+    replies: Replies | None = None  # which Compare shows in place of the story's columns
 
     def __post_init__(self) -> None:
+        if not self.by_date():
+            self.add_conversation()
+        self.conversation = self.by_date()[0]  # the one that is open
         self.set_notes(Notes(self.pinned_notes, self.authors_note))
 
     def set_notes(self, notes: Notes) -> None:
@@ -59,17 +71,71 @@ class Session:
 
     @classmethod
     def new(cls, prompt: str = EXAMPLE_PROMPT) -> "Session":
-        setup, story, chat = Setup(), Tree(), Tree(is_chat=True)
-        return cls(Branch(story, story.add_text(story.root, prompt), setup), Branch(chat, chat.root, setup))
+        story = Tree()
+        return cls(Branch(story, story.add_text(story.root, prompt), Setup()), [Conversation.new()])
 
     @property
     def setup(self) -> Setup:
         return self.story.setup
 
     @property
+    def chat(self) -> Branch:
+        return self.conversation.branch
+
+    @property
+    def columns(self) -> list[Branch]:
+        """Those that Compare shows."""
+        return self.replies.columns if self.replies else self.story_columns
+
+    @columns.setter
+    def columns(self, columns: list[Branch]) -> None:
+        self.story_columns, self.replies = columns, None
+
+    @property
+    def compared(self) -> Branch:
+        """The branch that the columns were made from, and into which one is taken."""
+        return self.chat if self.replies else self.story
+
+    @property
     def branches(self) -> list[Branch]:
-        return [self.story, self.chat, *self.columns]
+        """Those that the tabs show when the session is opened."""
+        return [self.story, self.chat, *self.story_columns]
+
+    @property
+    def trees(self) -> dict[str, Tree]:
+        return {"story": self.story.tree} | {each.key: each.branch.tree for each in self.conversations}
 
     @property
     def prompt(self) -> str:
         return (self.story.nodes[0].text or "") if self.story.nodes else ""
+
+    # Conversations
+
+    def by_date(self, deleted: bool = False) -> list[Conversation]:
+        """The latest first."""
+        listed = [each for each in reversed(self.conversations) if each.is_deleted == deleted]
+        return sorted(listed, key=lambda each: -(each.changed_at or 0))
+
+    def is_blank(self, conversation: Conversation) -> bool:
+        tree = conversation.branch.tree
+        has_words = tree.nodes or tree.notes or conversation.title or conversation.waiting
+        return not (has_words or conversation.is_deleted or conversation.place in self.drafts)
+
+    def add_conversation(self) -> Conversation:
+        last = max((int(each.key.removeprefix(FIRST) or 1) for each in self.conversations), default=0)
+        self.conversations.append(Conversation.new(f"{FIRST}{last + 1}"))
+        return self.conversations[-1]
+
+    def erase_conversation(self, conversation: Conversation) -> None:
+        if not conversation.is_deleted:
+            raise ValueError("only what is deleted can be erased")
+        self.conversations.remove(conversation)
+        self.drafts.pop(conversation.place, None)
+        self.story.tree.erasures += conversation.branch.tree.erasures + 1  # their sum must only rise
+
+    def take_back_waiting(self, conversation: Conversation) -> None:
+        """Messages whose turn did not come go back into the message box."""
+        if conversation.waiting:
+            unsent = [*conversation.waiting, self.drafts.get(conversation.place, "")]
+            self.drafts[conversation.place] = "\n\n".join(filter(None, unsent))
+            conversation.waiting.clear()

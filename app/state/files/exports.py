@@ -15,7 +15,7 @@ from gpt2_play.app.html import document, legend, spans, tint_rules
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.engine.storage import write_file
 
-from . import recipes
+from . import chat_export, recipes
 from .recipes import Recipe
 
 Labelled = Sequence[tuple[str, Branch]]
@@ -59,6 +59,8 @@ def _turn_text(branch: Branch, tokens: range) -> str:
 
 def plain(branch: Branch) -> str:
     texts = [(role, _turn_text(branch, tokens)) for role, tokens in _turns(branch)]
+    if branch.tree.is_chat and branch.tree.notes:
+        texts.insert(0, ("system", branch.tree.notes.pinned))
     return "\n\n".join(f"{role.title()}: {text.strip()}" if role else text for role, text in texts)
 
 
@@ -106,10 +108,7 @@ def as_markdown(branches: Labelled, made_with: MadeWith = UNTOLD) -> str:
     parts = []
     for label, branch in branches:
         parts.append("## " + re.sub(r"([\\`*_\[\]<>&#!|~])", r"\\\1", one_line(label)))
-        for role, tokens in _turns(branch):
-            if role:
-                parts.append(f"**{role.title()}**")
-            parts.append(_fenced(_turn_text(branch, tokens)))
+        parts.append(chat_export.conversation(branch) if branch.tree.is_chat else _fenced(plain(branch)))
         for heading, text in _appendices(branch, made_with).items():
             parts += [f"**{heading}**", _fenced(text)]
     return "\n\n".join(parts) + "\n"
@@ -161,6 +160,8 @@ def html_texts(branches: Labelled, made_with: MadeWith = UNTOLD) -> str:
         turns = [
             f"{f'<h3>{role}</h3>' if role else ''}<p>{_spans(branch, tokens)}</p>" for role, tokens in _turns(branch)
         ]
+        if branch.tree.is_chat and branch.tree.notes:
+            turns.insert(0, f"<h3>system</h3><p>{html.escape(visible(branch.tree.notes.pinned))}</p>")
         if edits := html.escape(visible(_edits(branch))):
             turns.append(f"<details><summary>Italics are by an edited model</summary><pre>{edits}</pre></details>")
         turns.append(recipes.as_html(made_with.get(branch, ())))

@@ -5,6 +5,7 @@ import re
 from typing import Any, get_args
 
 from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.conversation import Conversation
 from gpt2_play.app.state.document.session import MOST_COLUMNS, PLAIN_TEXTS, Session
 from gpt2_play.app.state.document.tree import Node, Tree
 from gpt2_play.engine.errors import PlayError
@@ -121,7 +122,7 @@ class _Reader(Repairer):
         setup = self._setup(given.get("setup"))
         return Session(
             self._branch(story, lambda: story_nodes[given["heads"]["story"]], setup),
-            self._branch(chat, lambda: chat_nodes[given["heads"]["chat"]], setup),
+            [Conversation.beside_story(self._branch(chat, lambda: chat_nodes[given["heads"]["chat"]], setup))],
             self._or([], NO_COLUMNS, columns),
             self._or({}, "unsent text is lost", self._drafts),
             **{name: given[name] for name in PLAIN_TEXTS if isinstance(given.get(name), str)},

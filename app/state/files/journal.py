@@ -3,6 +3,7 @@
 import time
 import zlib
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -73,7 +74,7 @@ class Journal:
     waste: int = 0  # bytes that were added and may since have been replaced
     erasures: int = 0
     values: dict[Key, Any] = field(default_factory=dict)
-    trees: dict[str, Written] = field(default_factory=lambda: {"story": Written(), "chat": Written()})
+    trees: dict[str, Written] = field(default_factory=lambda: defaultdict(Written))
     origins: dict[Origin, int] = field(default_factory=dict)
     sources: WeakKeyDictionary[Source, int] = field(default_factory=WeakKeyDictionary)
     last_name: int = 0  # that an origin or a source was given

@@ -8,14 +8,34 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpt2_play.app.state.document.conversation import Conversation
 from gpt2_play.app.state.document.outline import outline, prose
 from gpt2_play.app.state.document.searching import Excerpt
 from gpt2_play.app.state.document.session import Session
 from gpt2_play.engine.errors import PlayError, describe
+from gpt2_play.engine.protocol.models import ModelRef
 
 from .session_store import Listed, open_session, read_session
 
 LONGEST_NAME = 80
+
+
+@dataclass(frozen=True)
+class ChatSummary:
+    """A conversation as its list shows it."""
+
+    key: str
+    label: str
+    model: ModelRef
+    changed_at: int | None
+    text: str
+
+    @classmethod
+    def of(cls, conversation: Conversation) -> "ChatSummary":
+        branch = conversation.branch
+        system = f"System: {branch.tree.notes.pinned}" if branch.tree.notes else ""
+        text = "\n\n".join(filter(None, [system, prose(branch)]))
+        return cls(conversation.key, conversation.label, branch.setup.model, conversation.changed_at, text)
 
 
 @dataclass(frozen=True)
@@ -25,15 +45,17 @@ class Contents:
     words: int = 0
     elsewhere: str = ""  # its notes, and every branch
     problem: str = ""  # why it cannot be read
+    chats: tuple[ChatSummary, ...] = ()
 
     @classmethod
     def of(cls, session: Session) -> "Contents":
-        branches = session.story, session.chat
-        texts = [prose(branch) for branch in branches]
+        branches = [session.story, *(each.branch for each in session.conversations)]
+        texts = [prose(session.story), prose(session.chat)]
         shown = max(texts, key=len) if len(session.story.nodes) > 1 or not texts[1] else texts[1]
         stretches = (each.before(LONGEST_NAME) + each.text for branch in branches for each in outline(branch))
         elsewhere = [session.pinned_notes, session.authors_note, *session.drafts.values(), *stretches]
-        return cls(session.name, shown, len(shown.split()), "\n\n".join(filter(None, elsewhere)))
+        chats = tuple(ChatSummary.of(each) for each in session.by_date() if each.branch.nodes)
+        return cls(session.name, shown, len(shown.split()), "\n\n".join(filter(None, elsewhere)), chats=chats)
 
     def find(self, sought: re.Pattern[str]) -> Excerpt | None:
         for text in (self.shown, self.elsewhere):

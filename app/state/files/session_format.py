@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from gpt2_play.app.state.document.branch import Setup
 from gpt2_play.app.state.document.chunks import Chunks
+from gpt2_play.app.state.document.conversation import Conversation
 from gpt2_play.app.state.document.session import PLAIN_TEXTS, Place, Session
 from gpt2_play.app.state.document.tree import Node, Origin, Tree
 from gpt2_play.engine.protocol.tokens import Token
@@ -25,7 +26,8 @@ ALWAYS_STORED = (
 )
 LONGEST_SUMMARY = 2**16  # bytes at either end of a file
 SAVED_LINE = re.compile(rb'^\{"kind":"saved".*', re.MULTILINE)
-KEYS = ("setup", "head", "columns", "draft", "bookmark", "deleted", "place", *PLAIN_TEXTS)
+CHAT_KEYS = ("conversation", "title", "system", "waiting", "open")
+KEYS = ("setup", "head", "columns", "draft", "bookmark", "deleted", "place", *PLAIN_TEXTS, *CHAT_KEYS)
 Key = tuple[str | int, ...]  # of a value; it begins with one of `KEYS`
 RANGES = {"logprob": (-1e38, 0.0), "sampled": (0.0, 1.0), "rank": (1, 2**31), "entropy": (0.0, 100.0)}
 
@@ -86,10 +88,18 @@ def dump(content: object) -> bytes:
 
 
 def _title(session: Session) -> str:
-    first_message = next((node.text for node in session.chat.nodes if node.text), "")
-    if first_message and len(session.story.nodes) < 2:
-        return first_message[:TITLE_LENGTH]
+    if session.chat.nodes and len(session.story.nodes) < 2:
+        return session.conversation.label[:TITLE_LENGTH]
     return session.story.text(0, TITLE_LENGTH)[:TITLE_LENGTH]
+
+
+def _conversation_values(conversation: Conversation, setup: dict[str, Any]) -> dict[Key, Any]:
+    """Its words have keys of their own, so that damage to its setup costs none of them."""
+    key, branch = conversation.key, conversation.branch
+    facts = {"setup": setup, "has_own_model": conversation.has_own_model, "is_deleted": conversation.is_deleted}
+    words = {"title": conversation.title, "system": branch.tree.notes.pinned, "waiting": list(conversation.waiting)}
+    values: dict[Key, Any] = {("conversation", key): facts, ("head", key): branch.head.number}
+    return values | {(name, key): value for name, value in words.items() if value}
 
 
 class TreeSnapshot(NamedTuple):
@@ -120,14 +130,16 @@ class Snapshot(NamedTuple):
 
         for branch in session.branches:
             branch.sync()
-        trees = {"story": session.story.tree, "chat": session.chat.tree}
+        trees = session.trees
         values: dict[Key, Any] = {
             ("setup",): stored_setup(session.setup),
             ("head", "story"): session.story.head.number,
-            ("head", "chat"): session.chat.head.number,
-            ("columns",): [stored_setup(column.setup) for column in session.columns],
-            ("head", "columns"): [column.head.number for column in session.columns],
+            ("open",): session.conversation.key,
+            ("columns",): [stored_setup(column.setup) for column in session.story_columns],
+            ("head", "columns"): [column.head.number for column in session.story_columns],
         }
+        for conversation in session.conversations:
+            values |= _conversation_values(conversation, stored_setup(conversation.branch.setup))
         values |= {(name,): getattr(session, name) for name in PLAIN_TEXTS if getattr(session, name)}
         if session.place != Place():
             values["place",] = session.place._asdict()

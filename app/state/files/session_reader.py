@@ -7,7 +7,8 @@ import zlib
 from collections.abc import Callable
 from typing import Any, get_args, get_type_hints
 
-from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.branch import Branch, Setup
+from gpt2_play.app.state.document.conversation import FIRST, Conversation
 from gpt2_play.app.state.document.parts import Part, Source
 from gpt2_play.app.state.document.session import MOST_COLUMNS, PLAIN_TEXTS, Place, Session
 from gpt2_play.app.state.document.tree import Node, Origin, Tree
@@ -33,6 +34,7 @@ from .stored_tokens import NO_ALTERNATIVES, TokenReader
 
 HEADER = re.compile(rb'\{"format":"%s","version":(\d{1,9})[,}]' % FORMAT.encode())
 RECORD = re.compile(rb'^\{"kind":"', re.MULTILINE)
+CHAT_NAME = re.compile(rf"{FIRST}(?:[1-9][0-9]{{0,8}})?")
 TOP = re.compile(rb'\{"kind":"top","tree":"(\w+)","number":(\d{1,16}),"crc":(\d{1,10}),"top":')
 # It keeps the place of a token that is lost, so that the parts around it still fit.
 LOST_TOKEN = Node(tokens=(Token(None, b""),), origin=UNKNOWN_ORIGIN, number=2**52, is_purged=True)
@@ -56,7 +58,7 @@ class _Reader(TokenReader):
     def __init__(self) -> None:
         super().__init__()
         self.journal = Journal()
-        self._trees = {"story": Tree(), "chat": Tree(is_chat=True)}
+        self._trees = {"story": Tree()}
         self._nodes = {name: {0: tree.root} for name, tree in self._trees.items()}
         self._loose: dict[int, Node] = {}
         self._origins: dict[int, Origin] = {}
@@ -94,6 +96,7 @@ class _Reader(TokenReader):
             given = json.loads(line)
             is_known = of_kind(str, given["kind"]) in self._readers
             if is_known and (given["kind"] != "set" or of_kind(str, given["key"][0]) in KEYS):
+                self._meet_chat(given["key"][-1] if given["kind"] == "set" else given.get("tree"))
                 self._readers[given["kind"]](given)
                 return
         except DAMAGE:
@@ -102,6 +105,12 @@ class _Reader(TokenReader):
         if given.get("needed") is True:
             raise NewerFormat(f"{VERSION}, with additions")
         self._foreign.append(line + b"\n")
+
+    def _meet_chat(self, name: Any) -> None:
+        """A conversation begins with the first record that names it."""
+        if isinstance(name, str) and name not in self._trees and CHAT_NAME.fullmatch(name):
+            self._trees[name] = Tree(is_chat=True)
+            self._nodes[name] = {0: self._trees[name].root}
 
     def _read_saved(self, given: dict[str, Any]) -> None:
         self.journal.saves = given["count"] if is_number(given.get("count")) else self.journal.saves + 1
@@ -273,14 +282,29 @@ class _Reader(TokenReader):
         elif key[0] in PLAIN_TEXTS:
             texts[str(key[0])] = _text(value)
 
+    def _shown(self, name: str, setup: Setup) -> Branch:
+        return self._branch(self._trees[name], lambda: self._nodes[name][self.journal.values["head", name]], setup)
+
+    def _conversation(self, name: str, story_setup: Setup) -> Conversation:
+        def value(kind: str, read: Callable[[Any], Any], empty: Any) -> Any:
+            given = self.journal.values.get((kind, name), empty)
+            return self._or(empty, f"something of the kind “{kind}” is lost", read, given)
+
+        conversation = Conversation.beside_story(self._shown(name, story_setup), name)
+        if facts := value("conversation", dict, {}):
+            conversation.branch.setup = self._setup(facts.get("setup"))
+            conversation.has_own_model = bool(facts.get("has_own_model"))
+            conversation.is_deleted = bool(facts.get("is_deleted"))
+        conversation.title = value("title", _text, "")
+        conversation.waiting = value("waiting", lambda given: [_text(each) for each in of_kind(list, given)], [])
+        conversation.set_system(value("system", _text, ""))
+        return conversation
+
     def session(self) -> Session:
         values, texts = self.journal.values, dict[str, Any](drafts={}, foreign=self._foreign)
         for key, value in values.items():
             self._or(None, f"something of the kind “{key[0]}” is lost", self._apply, key, value, texts)
         setup = self._setup(values.get(("setup",)))
-
-        def branch(name: str) -> Branch:
-            return self._branch(self._trees[name], lambda: self._nodes[name][values["head", name]], setup)
 
         def column(given: Any, head: Any) -> Branch:
             return self._branch(self._trees["story"], lambda: self._nodes["story"][head], self._setup(given), hidden=1)
@@ -288,7 +312,10 @@ class _Reader(TokenReader):
         def columns() -> list[Branch]:
             return list(map(column, values[("columns",)][:MOST_COLUMNS], values["head", "columns"]))
 
-        session = Session(branch("story"), branch("chat"), self._or([], NO_COLUMNS, columns), **texts)
+        conversations = [self._conversation(name, setup) for name in self._trees if name != "story"]
+        session = Session(self._shown("story", setup), conversations, self._or([], NO_COLUMNS, columns), **texts)
+        were_open = (each for each in session.by_date() if each.key == values.get(("open",)))
+        session.conversation = next(were_open, session.conversation)
         session.place = _place(values.get(("place",)))
         if type(left := values.get(("head", "left behind"))) is int:
             session.story.left_behind = self._nodes["story"].get(left)

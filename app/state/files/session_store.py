@@ -223,8 +223,7 @@ def _decode(path: Path) -> Decoded:
 def _has_more(own: Decoded, spare: Decoded) -> bool:
     if own.saves is not None and spare.saves is not None:
         return own.saves >= spare.saves
-    trees = [(each.session.story.tree, each.session.chat.tree) for each in (own, spare)]
-    own_size, spare_size = (len(story.nodes) + len(chat.nodes) for story, chat in trees)
+    own_size, spare_size = (sum(len(tree.nodes) for tree in each.session.trees.values()) for each in (own, spare))
     return own_size > spare_size
 
 

@@ -15,6 +15,8 @@ from .sweeps import FIRST_SWEEP, STEERING_ONLY, sweep
 
 
 def column(session: Session, setup: Setup) -> Branch:
+    if replies := session.replies:
+        return Branch(session.chat.tree, replies.turn, setup, hidden=replies.turn.depth)
     story = session.story
     return Branch(story.tree, story.nodes[0] if story.nodes else story.tree.root, setup, hidden=1)
 
@@ -26,21 +28,21 @@ def suggest(session: Session, presets: Presets) -> None:
 
 def follow_prompt(session: Session) -> None:
     """Columns that have written nothing begin from Play's prompt, whichever that is now."""
-    for each in session.columns:
+    for each in session.story_columns:
         if each.head.depth <= 1 and session.story.nodes:
             each.move_to(session.story.nodes[0])
 
 
 def follow_model(session: Session, before: ModelRef) -> None:
     """Columns that all had Play's model compare settings, so they change model with it."""
-    if all(each.setup.model == before for each in session.columns):
-        for each in session.columns:
+    if all(each.setup.model == before for each in session.story_columns):
+        for each in session.story_columns:
             each.setup.model = session.setup.model
 
 
 def follow_settings(session: Session, before: Settings) -> None:
     """The same goes for each setting that they all had from Play, unless they compare whole presets."""
-    setups = [each.setup for each in session.columns]
+    setups = [each.setup for each in session.story_columns]
     if _compares_presets(setups):
         return
     shared = {
@@ -107,7 +109,7 @@ def _titled(name: str, settings: Settings) -> str:
 
 def distinctions(session: Session, with_seed: bool = False) -> list[Distinction]:
     setups = [each.setup for each in session.columns]
-    with_play = [*setups, session.setup]
+    with_play = [*setups, session.compared.setup]
     names = dict.fromkeys(_varying(setups) + _varying(with_play))
     shows_model = len({setup.model for setup in with_play}) > 1
     shows_seed = with_seed or len({setup.seed for setup in setups}) > 1

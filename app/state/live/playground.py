@@ -1,6 +1,6 @@
 """The state of a running playground, and what ties it to the worker and the disk."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from gpt2_play.app import tints
@@ -14,7 +14,7 @@ from gpt2_play.app.state.files.preferences import Preferences
 from gpt2_play.app.state.files.presets import Preset, Presets
 from gpt2_play.app.state.files.session_store import Opened
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.events import Answer, Event, Failed, Generation, Loaded, Started
+from gpt2_play.engine.protocol.events import Answer, Done, Event, Failed, Generation, Loaded, Started
 from gpt2_play.engine.protocol.models import ModelInfo, ModelRef, Options
 from gpt2_play.engine.protocol.requests import Load, Request
 from gpt2_play.engine.protocol.settings import Settings
@@ -55,6 +55,9 @@ class Playground:
         self.to_download: list[ModelRef] = []  # that the session names, and nobody has asked for yet
         self.was_saved_elsewhere = False
         self.pace: float | None = None
+        self.shows_chat_tokens = False  # and not the chat as Markdown
+        self.shows_thoughts = False
+        self.after_run: Callable[[], None] = lambda: None  # called when one has come to its own end
         self._run: LiveRun | None = None
         self._loading: tuple[Setup, ModelRef] | None = None  # and the model to go back to
         self._adopt(opened)
@@ -66,6 +69,10 @@ class Playground:
         self._editors: dict[Branch, BranchEditor] = {}
         if opened.notice:
             self.problems.append(opened.notice)
+        self.revisit()
+
+    def revisit(self) -> None:
+        """For when the tabs have other texts to show."""
         tab = self.tab
         self.go_to(self.text_tab)
         self.go_to(tab)
@@ -86,6 +93,11 @@ class Playground:
     # Where the person is
 
     def go_to(self, tab: str) -> None:
+        if tab in ("play", "score"):
+            self.session.replies = None
+        if tab == "chat":
+            self._follow_chats()
+            self._warm_up(self.session.chat.setup.model)
         if tab == "compare" and not self.session.columns:
             comparison.suggest(self.session, self.presets)
         if tab != "inside":
@@ -193,10 +205,24 @@ class Playground:
 
         self.stop()
         self._give_up_loading()
+        self.session.conversation.has_own_model |= setup is self.session.chat.setup
         before, setup.model = setup.model, model
         self._loading = setup, before
         self.session.unproven[model] = before
+        self._follow_chats()
         self.ask("load", Load(model), handle)
+        if self.text_tab == "chat":
+            self._warm_up(self.session.chat.setup.model)
+
+    def _warm_up(self, model: ModelRef) -> None:
+        """Load a conversation's model while its next message is typed."""
+
+        def handle(event: Event[Loaded]) -> None:
+            if isinstance(event, Loaded):
+                self.learn(model, event.info)
+
+        if model not in self.infos and model != self.session.setup.model and model not in self.session.unproven:
+            self.ask("warm up", Load(model), handle)
 
     def _give_up_loading(self) -> None:
         if self._loading is None:
@@ -264,6 +290,10 @@ class Playground:
         return self.jobs.is_open("run")
 
     @property
+    def being_written(self) -> Sequence[Branch]:
+        return self._run.branches if self._run and self.is_running else ()
+
+    @property
     def is_running_briefly(self) -> bool:
         """Whether the run is a step or the proposals, which people take to happen at once."""
         return self.is_running and self._run is not None and self._run.length is not None
@@ -277,6 +307,7 @@ class Playground:
 
     def start(self, branches: Sequence[Branch], length: int | None = None, kind: type[LiveRun] = LiveRun) -> None:
         self.stop()
+        self._follow_chats()
         if self.autosave.store.is_full:
             raise PlayError(FULL_SESSION)
         if not (branches := self._those_that_fit(branches)):
@@ -291,9 +322,13 @@ class Playground:
             self.autosave.note_change()
             if isinstance(event, Started):
                 self.learn(request.rows[event.row].model, event.info)
+                for conversation in self.session.conversations:
+                    conversation.has_own_model |= conversation.branch is run.branches[event.row]
             elif isinstance(event, Failed):
                 run.abandon()
             self._disclose(run)
+            if isinstance(event, Done):
+                self.after_run()
 
         self.jobs.cancel("score")
         self.ask("run", request, handle, run.controls)
@@ -336,10 +371,14 @@ class Playground:
         has_news = self.jobs.deliver()
         if not self.jobs.is_open("load"):
             self._give_up_loading()
-        for branch in {*self.session.branches, *(self._run.branches if self._run else ())}:
+        written = self._run.branches if self._run else ()
+        for branch in dict.fromkeys([*self.session.branches, *self.session.columns, *written]):
             branch.sync()
         if not self.is_running:
             comparison.follow_prompt(self.session)
+            for conversation in self.session.conversations:
+                self.session.take_back_waiting(conversation)
+        self._follow_chats()
         if self.tab == "compare":
             comparison.mark_parting(self.session.columns)
         self.file_scores.sync()
@@ -351,6 +390,15 @@ class Playground:
         if self.tab == "inside":
             has_news |= self.inside.follow(self.active, self.info, self.is_running, self.inspector.is_splitting)
         return has_news or has_saving_news
+
+    def _follow_chats(self) -> None:
+        session = self.session
+        for conversation in session.conversations:
+            if not conversation.has_own_model:
+                conversation.branch.setup.model = session.setup.model
+        if session.replies and session.replies.turn.is_hidden:
+            session.replies = None
+            self.revisit()
 
     def _keep_saved(self) -> bool:
         before = self.autosave.problem

@@ -15,7 +15,7 @@ from gpt2_play.engine.protocol.edits import Part
 from gpt2_play.engine.protocol.events import Tokenized
 from gpt2_play.engine.protocol.insides import LookInside
 from gpt2_play.engine.protocol.models import ModelRef, Options
-from gpt2_play.engine.protocol.prompts import Notes, Prompt, Text, messages, split_notes, with_notes
+from gpt2_play.engine.protocol.prompts import Notes, Prompt, Text, messages, split_notes
 from gpt2_play.engine.protocol.requests import Row, Tokenize
 from gpt2_play.engine.protocol.settings import Settings, flag
 
@@ -85,8 +85,8 @@ def _stretch(branch: Branch, origin: Origin, tokens: range) -> Stretch:
     length = end - start
     if branch.tokens[end - 1].clipped:  # it is clipped again only once the whole stop string has come
         length += max((len(stop.encode()) for stop in origin.settings.stop), default=0)
-    _, text = split_notes(branch.prompt(start))  # the notes may have changed since
-    return Stretch(origin.model, with_notes(text, origin.notes), replace(origin.settings, max_tokens=length), tokens)
+    prompt = branch.prompt(start, origin.notes)  # the notes may have changed since
+    return Stretch(origin.model, prompt, replace(origin.settings, max_tokens=length), tokens)
 
 
 def _flags(setting: str, value: object) -> list[str]:
@@ -130,6 +130,8 @@ def command(stretch: Stretch, options: Options, hides_notes: bool = False) -> Er
     if stretch.typed_prompt is None:
         row = Row(stretch.model, stretch.prompt, settings)
         (ids,) = yield from answers(Tokenize(row.model, row.prompt, settings.bos))
+        if ids.room is not None and settings.max_tokens - 1 > ids.room:
+            raise PlayError("This chat had outgrown the context, and ids cannot say which turns were left out")
         settings, ending = replace(settings, bos=False), _id_flags(ids)  # the ids begin with the start token
     notes, _ = split_notes(stretch.prompt)
     return _joined(_opening("generate", stretch.model, options, settings), notes, ending, hides_notes)
@@ -149,7 +151,7 @@ def _recipe(branch: Branch, origin: Origin, tokens: range, options: Options, sen
         line = yield from command(stretch, options, hides_notes=True)
     except PlayError as error:
         return recipe._replace(remark=f"No command: {error}")
-    return recipe._replace(command=line, remark=NOTES_LEFT_OUT if origin.notes else "")
+    return recipe._replace(command=line, remark=NOTES_LEFT_OUT if split_notes(stretch.prompt)[0] else "")
 
 
 def _bare_recipe(origin: Origin, tokens: range, remark: str = "") -> Recipe:

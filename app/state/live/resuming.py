@@ -18,6 +18,8 @@ def note_place(playground: Playground) -> None:
     focus = "page" if desk else "text" if playground.is_in_text else ""
     column = max(playground.chosen_column, 0)
     place = Place(playground.text_tab, playground.tab == "inside", column, playground.inside.panel, focus, byte)
+    if playground.session.replies:  # whose columns are not saved
+        place = Place("chat")
     if place != playground.session.place and playground.autosave.store.path.exists():
         playground.autosave.note_change()
     playground.session.place = place

@@ -10,6 +10,9 @@ from gpt2_play.engine.protocol.models import ModelInfo
 from gpt2_play.engine.protocol.requests import Generate, Row
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls
+from gpt2_play.engine.protocol.tokens import Token
+
+END_OF_REPLY = Token(None, b"", special=True, clipped=True, ends=True)  # clipped, so it goes to a model as no text
 
 
 class LiveRun:
@@ -27,7 +30,8 @@ class LiveRun:
 
     def _settings(self, branch: Branch) -> Settings:
         settings = branch.setup.settings
-        return replace(settings, seed=branch.setup.seed, max_tokens=self.length or settings.max_tokens)
+        length, no_thinking = self.length or settings.max_tokens, branch.skips_thinking(len(branch.tokens))
+        return replace(settings, seed=branch.setup.seed, max_tokens=length, no_thinking=no_thinking)
 
     def request(self) -> Generate:
         self.follow_settings()
@@ -52,6 +56,15 @@ class LiveRun:
             self._held.pop(event.row, None)
             outcome = self.branches[event.row].outcome
             outcome.timing, outcome.finish = event.timing, event.reason
+            if event.reason in ("eos", "stop"):
+                self._mark_end(event.row)
+
+    def _mark_end(self, row: int) -> None:
+        """A stop string or a server can end a reply without a token, and it would then look cut short."""
+        branch, info = self.branches[row], self._infos[row]
+        if branch.tree.is_chat and not (branch.head.is_generated and branch.head.tokens[0].ends):
+            origin = self._origins.get(row) or Origin(info.model, info.vocabulary, self.controls.settings[row])
+            branch.head = branch.tree.add_token(branch.head, END_OF_REPLY, origin)
 
     def abandon(self) -> None:
         """No stop string can come now, so the tokens that were held for one are text."""

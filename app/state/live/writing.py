@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from gpt2_play.app.state.document import shelf
+from gpt2_play.app.state.document import shelf, turn_editing
 from gpt2_play.app.state.document.branch import Branch, Setup
-from gpt2_play.app.state.document.session import MESSAGE
+from gpt2_play.app.state.document.conversation import turns
 from gpt2_play.app.state.document.tree import Node
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.events import Inspected
@@ -26,13 +26,16 @@ def _check_can_continue(branch: Branch, index: int) -> None:
         raise PlayError("That reply has ended; type a message, or ask for another")
 
 
-def generate(playground: Playground, length: int | None = None, new_seed: bool = True) -> None:
-    """Go on from the end of the active branch."""
-    branch, editor = playground.active, playground.edit()
-    if playground.desk:
+def generate(
+    playground: Playground, length: int | None = None, new_seed: bool = True, branch: Branch | None = None
+) -> None:
+    """Go on from the end of a branch, by default the active one."""
+    branch = branch or playground.active
+    editor = playground.edit(branch)
+    if playground.desk and branch is playground.session.story:
         playground.desk.make_way(at_caret=False)
     editor.mark_undo()
-    if branch is playground.session.chat:
+    if branch.tree.is_chat:
         turn = branch.turn_at(len(branch.tokens))
         if turn is None or turn.role == "system":
             raise PlayError("Type a message first")
@@ -120,8 +123,8 @@ def turn_to_edit(branch: Branch) -> Node | None:
         return None
     if not branch.nodes:
         raise PlayError("There is nothing to edit yet")
-    if branch.cursor is not None:
-        return branch.turn_at(branch.cursor)
+    if branch.cursor is not None or branch.hidden:
+        return branch.turn_at(branch.position)
     typed = (node for node in reversed(branch.nodes) if node.role in ("user", "system"))
     return next(typed, branch.nodes[0])
 
@@ -136,10 +139,13 @@ def editable(branch: Branch, turn: Node | None) -> tuple[int, int]:
 
 
 def rewrite(playground: Playground, branch: Branch, turn: Node | None, text: str) -> None:
-    """An edited message gets a new reply."""
+    """An edited message gets a new reply. After an edited reply, the later turns stay."""
     if turn is None:
         revising.manuscript(playground, branch).rewrite(text, spares_prompt=True)
-    elif playground.edit(branch).rewrite(*editable(branch, turn), text) and turn.role == "user":
+    elif turn.role != "user":
+        editor = playground.edit(branch)
+        turn_editing.rewrite_reply(editor, next(each for each in turns(branch) if each.node is turn), text)
+    elif playground.edit(branch).rewrite(*editable(branch, turn), text):
         generate(playground)
 
 
@@ -174,25 +180,9 @@ def accept_proposal(playground: Playground, branch: Branch, proposal: Branch) ->
     branch.outcome = proposal.outcome
 
 
-def send(playground: Playground, message: str) -> None:
-    playground.check_edits(playground.session.setup)
-    editor = playground.edit(playground.session.chat)
-    editor.mark_undo()
-    editor.begin_turn("user", message)
-    playground.keep_draft(MESSAGE, "")
-    generate(playground)
-
-
-def set_system_prompt(playground: Playground, text: str) -> None:
-    """Start a conversation. The one before it stays in the tree."""
-    editor = playground.edit(playground.session.chat)
-    editor.go_to(editor.branch.tree.root)
-    if text:
-        editor.begin_turn("system", text)
-
-
 def set_columns(playground: Playground, setups: list[Setup]) -> None:
     playground.edit()
+    playground.session.replies = None
     playground.session.columns = [comparison.column(playground.session, setup) for setup in setups]
 
 
@@ -200,28 +190,32 @@ def compare(
     playground: Playground, length: int | None = None, new_seed: bool = True, even_locked: bool = False
 ) -> None:
     """Run every column from the prompt, as rows of one batch. A step goes on from where each column is."""
-    story, columns = playground.session.story, playground.session.columns
+    session, columns = playground.session, playground.session.columns
     if length:
         length += playground.steps_owed(columns)
-    if not story.nodes:
-        playground.edit(story).set_prompt("")
+    if not session.replies and not session.story.nodes:
+        playground.edit(session.story).set_prompt("")
+    start = session.replies.turn if session.replies else session.story.nodes[0]
     for column in columns:
-        is_stepping = length is not None and column.nodes[:1] == story.nodes[:1]
-        playground.edit(column).go_to(column.head if is_stepping else story.nodes[0])
-    if new_seed:
+        is_in_place = start in column and column.turn_at(len(column.tokens)) in (None, start)
+        playground.edit(column).go_to(column.head if length and is_in_place else start)
+    if session.replies:
+        columns = [column for column in columns if not column.tokens[-1].ends]
+    if new_seed and columns:
         comparison.reseed([column.setup for column in columns], even_locked)
     playground.start(columns, length)
 
 
 def take_column(playground: Playground, column: Branch) -> None:
-    story, setup = playground.session.story, column.setup
-    playground.edit(story).go_to(column.head)
-    is_locked = story.setup.settings.seed is not None
-    by_hand = playground.presets.made_by_hand(story.setup.settings.edits, story.setup.preset)
+    taker, setup = playground.session.compared, column.setup
+    playground.edit(taker).go_to(column.head)
+    is_locked = taker.setup.settings.seed is not None
+    by_hand = playground.presets.made_by_hand(taker.setup.settings.edits, taker.setup.preset)
     shelf.shelve(playground.session, by_hand, unless=setup.settings.edits)
-    story.setup.model = setup.model
-    story.setup.settings = replace(setup.settings, seed=setup.seed if is_locked else None)
-    story.setup.preset = setup.preset
-    story.setup.last_seed = setup.seed
-    story.setup.is_edited = setup.is_edited
-    story.outcome = replace(column.outcome)
+    taker.setup.model = setup.model
+    playground.session.conversation.has_own_model |= taker.tree.is_chat
+    taker.setup.settings = replace(setup.settings, seed=setup.seed if is_locked else None)
+    taker.setup.preset = setup.preset
+    taker.setup.last_seed = setup.seed
+    taker.setup.is_edited = setup.is_edited
+    taker.outcome = replace(column.outcome)

@@ -127,7 +127,7 @@ def model(host: Host) -> None:
 
 
 def chat_model(host: Host) -> None:
-    host.playground.load(ModelRef(CHAT_MODEL), host.playground.session.setup)
+    host.playground.load(ModelRef(CHAT_MODEL), host.playground.active.setup)
 
 
 def theme(host: Host) -> None:

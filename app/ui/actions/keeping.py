@@ -29,10 +29,7 @@ def restore(host: Host) -> None:
     def rows() -> list[tuple[Content, Recoverable]]:
         listed = []
         for lost in recovery.recoverable(playground):
-            kind = "unfinished edit" if isinstance(lost.source, str) else "deleted"
-            if lost.is_shelved:
-                kind = "steering"
-            label = f"{kind}, {display.counted(lost.words, 'word')}"
+            label = f"{lost.kind}, {display.counted(lost.words, 'word')}"
             listed.append((entry(label, lost.text.strip()[:PREVIEW], 28), lost))
         return listed
 

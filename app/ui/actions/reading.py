@@ -20,7 +20,7 @@ def read(host: Host) -> None:
 def notes(host: Host) -> None:
     playground, setup = host.playground, host.branch.setup
     if host.branch.tree.is_chat:
-        raise PlayError("Notes go with the story; a chat has its system prompt, which “New chat” sets")
+        raise PlayError("Notes go with the story; a chat has its system prompt, which “System prompt” sets")
 
     def measure(typed: Notes, handle: Callable[[Event[Window]], None]) -> None:
         if playground.info:  # asking would load it

@@ -8,6 +8,7 @@ from textual.containers import Grid, Horizontal
 
 from gpt2_play.app import display
 from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.conversation import turns
 from gpt2_play.app.state.document.session import MOST_COLUMNS, Session
 from gpt2_play.app.state.document.tree import Node
 from gpt2_play.app.state.live.playground import Playground
@@ -15,13 +16,14 @@ from gpt2_play.app.ui.messages import Acted, ColumnChosen
 from gpt2_play.app.ui.model_names import column_titles
 from gpt2_play.app.ui.themes import inks_of
 from gpt2_play.app.ui.widgets.editors import PromptEditor
-from gpt2_play.app.ui.widgets.lines import TITLE_MARGIN, Chip, Line
+from gpt2_play.app.ui.widgets.lines import TITLE_MARGIN, Chip, Line, set_titles
 from gpt2_play.app.ui.widgets.text_panel import TextPanel, legend
 from gpt2_play.app.ui.widgets.token_view import ColumnTokens, TokenView
 
 from .view import View
 
 NARROWEST_COLUMN, LOWEST_COLUMN = 26, 8
+LONGEST_QUESTION = 500  # characters, of which a line shows
 
 
 def _summary(column: Branch) -> str:
@@ -41,7 +43,7 @@ def _footing(column: Branch) -> str:
 
 def _remark(session: Session) -> str:
     first = session.columns[0]
-    if len(first.nodes) > 1 and first.nodes[:1] != session.story.nodes[:1]:
+    if not session.replies and len(first.nodes) > 1 and first.nodes[:1] != session.story.nodes[:1]:
         return "made from an earlier prompt"
     have_finished = all(column.outcome.finish for column in session.columns)
     if have_finished and first.marked is None and len({column.text() for column in session.columns}) == 1:
@@ -58,17 +60,20 @@ class CompareView(View):
         ]
         self._grid = Grid(*self._panels)
         self._negative = Line(classes="negative")
+        self._question = Line(classes="panel question")
+        self._take = Chip("take_column")
         self._remark = Line()
         self._shape = (0, 0)  # of the grid: panels across, and the height of each
         self._heads: list[Node] = []  # when the columns last came to rest
         yield self._prompt
+        yield self._question
         yield self._negative
         yield self._grid
         with Horizontal(classes="chips"):
             yield Chip("sweep", f"Sweep {key('sweep')}")
             yield Chip("add_column", "Add")
             yield Chip("remove_column", "Remove")
-            yield Chip("take_column", f"To Play {key('take_column')}")
+            yield self._take
             yield Chip("sliders", "Sliders", classes="unfolds")
             yield self._remark
 
@@ -80,6 +85,8 @@ class CompareView(View):
         return f"Sampling · column {playground.chosen_column + 1}"
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if event.widget is self._prompt and not self._prompt.display:
+            self.screen.set_focus(self._panels[0].tokens)
         for number, panel in enumerate(self._panels):
             if event.widget is panel.tokens:
                 self.post_message(ColumnChosen(number))
@@ -103,6 +110,7 @@ class CompareView(View):
         columns = playground.session.columns
         self.screen.set_class(columns[playground.chosen_column].cursor is not None, "walking-a-column")
         self._prompt.show(playground.session, playground.inspector.problem)
+        self._show_question(playground.session)
         width = self._arrange(len(columns))
         for number, panel in enumerate(self._panels):
             panel.display = number < len(columns)
@@ -116,6 +124,18 @@ class CompareView(View):
         inks = inks_of(self)
         self._show_negative(columns, columns[playground.chosen_column])
         self._remark.show([(_remark(playground.session), inks.muted)], legend(playground.scale, inks))
+
+    def _show_question(self, session: Session) -> None:
+        """Columns that answer a chat have its last message in place of the prompt."""
+        replies = session.replies
+        self._prompt.display, self._question.display = replies is None, replies is not None
+        self._take.show(f"To {'Chat' if replies else 'Play'} {self.keymap.label('take_column')}")
+        if replies:
+            column = replies.columns[0]
+            earlier = [turn for turn in turns(column) if turn.node.depth < replies.turn.depth]
+            message = " ".join(earlier[-1].text(column)[:LONGEST_QUESTION].split()) if earlier else ""
+            self._question.show([(message, inks_of(self).typed)])
+            set_titles(self._question, f"Replies to turn {len(earlier)} of “{session.conversation.label}”")
 
     def _show_negative(self, columns: list[Branch], chosen: Branch) -> None:
         """The chosen column's or, if it has CFG off, that of the first one with it on."""

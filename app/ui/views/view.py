@@ -10,6 +10,7 @@ from gpt2_play.app.ui.widgets.token_view import TokenView
 
 class View(Vertical):
     shows_a_branch = True  # `Playground.active`, which the text commands and the status line are then about
+    wants_width = False  # on a narrow screen, where the sliders and the odds then give way
 
     def __init__(self, tab: str, keymap: Keymap) -> None:
         super().__init__(id=tab)

@@ -5,7 +5,6 @@ import unicodedata
 
 from rich.text import Text
 from textual import events
-from textual.binding import Binding
 from textual.widgets import Input, TextArea
 from textual.widgets.text_area import Edit, EditResult, Location
 
@@ -193,23 +192,3 @@ class PromptEditor(SessionEditor):
         if node.text and not node.origin and not is_split:
             return
         self._title = f"Prompt · {display.counted(len(node.tokens), 'token')}" if node.tokens else "Prompt"
-
-
-class MessageEditor(SessionEditor):
-    BINDINGS = [Binding("shift+enter,alt+enter", "new_line", show=False)]
-
-    def __init__(self) -> None:
-        super().__init__("Say something.")
-
-    def show(self, draft: str) -> None:
-        self.follow(draft)
-        set_titles(self, "Message", "enter sends · alt+enter new line")
-
-    async def on_key(self, event: events.Key) -> None:
-        if event.key == "enter":
-            event.prevent_default()
-            event.stop()
-            await self.run_action("app.command('generate')")
-
-    def action_new_line(self) -> None:
-        self.insert("\n")
