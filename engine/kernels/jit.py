@@ -85,9 +85,9 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
             self.disable()
 
 
-def kernel(function: Function, nogil: bool = False) -> Function:
+def kernel(function: Function, **options: bool) -> Function:
     """A compiled function that Python calls. A short one keeps the GIL, as getting it back can take milliseconds."""
-    compiled = numba.njit(**OPTIONS, nogil=nogil)(function)
+    compiled = numba.njit(**OPTIONS | options)(function)
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_kernel_folder())
     try:
         cache = _KernelCache(function)
@@ -103,6 +103,23 @@ def kernel(function: Function, nogil: bool = False) -> Function:
 def long_kernel(function: Function) -> Function:
     """A `kernel` beside which other threads run."""
     return kernel(function, nogil=True)
+
+
+def entry_point(function: Callable[..., None]) -> Callable[[], int]:
+    """What gives the address of a function of integers, for a `simd.caller`.
+
+    Numba compiles a routine again within each of its callers, and theirs. A large one is spared that in this way.
+    """
+    compiled: Any = kernel(function, no_cfunc_wrapper=False)
+    parameters = (numba.int64,) * function.__code__.co_argcount
+
+    @functools.cache
+    def address() -> int:
+        compiled.compile(parameters)
+        result = compiled.overloads[parameters]
+        return int(result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name))
+
+    return address
 
 
 def routine(function: Function) -> Function:

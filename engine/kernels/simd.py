@@ -110,6 +110,15 @@ for _operators, _name in (
         instruction(vector, vector, vector, callee=_operator)(getattr(ir.IRBuilder, _name))
 
 
+def caller(count: int) -> Any:
+    """An instruction that calls the `entry_point` at an address, with this many integers."""
+
+    def call(builder: Any, address: Any, *arguments: Any) -> None:
+        builder.call(builder.inttoptr(address, ir.FunctionType(ir.VoidType(), [I64] * count).as_pointer()), arguments)
+
+    return instruction(types.void, *[types.int64] * (1 + count))(call)
+
+
 def _pointer_to(kind: Any, element: Any) -> Any:
     return instruction(types.CPointer(kind), types.int64)(
         lambda builder, at: builder.inttoptr(at, element.as_pointer())

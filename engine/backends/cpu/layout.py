@@ -49,6 +49,7 @@ STEP = np.dtype(
         ("scratch", "i8"),
         ("scratch_bytes", "i8"),  # for each thread
         # Products.
+        ("tile", "i8"),  # the address of its code
         ("weights", "i8"),
         ("bits", "i8"),
         ("bias", "i8"),

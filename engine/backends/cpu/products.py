@@ -1,10 +1,11 @@
 """Kernels for the matrix products, and for the second look at the output head."""
 
-from gpt2_play.engine.kernels.jit import inlined, routine
+from gpt2_play.engine.kernels.jit import entry_point, inlined, routine
 from gpt2_play.engine.kernels.simd import (
     LANES,
     NEVER,
     Memory,
+    caller,
     exp,
     first_lane,
     floats_at,
@@ -25,19 +26,29 @@ from gpt2_play.engine.kernels.simd import (
 
 from .layout import GROUP, PANEL
 from .rows import Step, padded, share
-from .tiles import full_tile, tile, widen
+from .tiles import full_tile, low_tile, tile, widen
 from .tuning import ABREAST, AHEAD, STREAMS, TALLEST
 
 STREAM_UP_TO = 16  # rows; with more, arithmetic is the limit, and a panel is unpacked once for all of them
 
 
-@routine
-def _any_tile(
+@entry_point
+def any_tile(
     rows: int, bits: int, panel: int, panels: int, apart: int, ahead: int,
     groups: int, integers: int, scales: int, target: int, stride: int,
 ) -> None:  # fmt: skip
     """The one compiled copy of `tile`."""
     tile(rows, bits, panel, panels, apart, ahead, groups, integers, scales, target, stride)
+
+
+_call_tile = caller(11)
+
+
+@routine
+def _low_tile(
+    rows: int, panel: int, panels: int, ahead: int, groups: int, integers: int, scales: int, target: int, stride: int
+) -> None:
+    low_tile(rows, panel, panels, 1, ahead, groups, integers, scales, target, stride)
 
 
 @inlined
@@ -48,7 +59,7 @@ def wide_tile(
     if rows == TALLEST:
         full_tile(panel, panels, 1, ahead, groups, integers, scales, target, stride)
     else:
-        _any_tile(rows, 16, panel, panels, 1, ahead, groups, integers, scales, target, stride)
+        _low_tile(rows, panel, panels, ahead, groups, integers, scales, target, stride)
 
 
 @inlined
@@ -88,7 +99,9 @@ def _multiply_few(step: Step, task: int) -> None:
                 prefetch(floats_at(step.bias), (panel + stream * apart + 1) * PANEL)
             groups, integers, scales, target, stride = _operands(step, row, panel)
             weights, ahead = _panel_at(step, panel), AHEAD[rows - 1]
-            _any_tile(rows, step.bits, weights, STREAMS, apart, ahead, groups, integers, scales, target, stride)
+            _call_tile(
+                step.tile, rows, step.bits, weights, STREAMS, apart, ahead, groups, integers, scales, target, stride
+            )
 
 
 @routine

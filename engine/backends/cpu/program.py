@@ -17,11 +17,12 @@ from . import layout
 from .attention import QUERIES_PER_TASK
 from .layout import FULL_BLOCK, GROUP, PANEL, aligned, whole_groups
 from .packing import Arrays, bits_of
+from .products import any_tile
 from .tuning import ABREAST, STREAMS, TALLEST
 
 ACTIVATIONS = {"gelu_tanh": layout.GELU_TANH, "gelu_erf": layout.GELU_ERF, "relu": layout.RELU, "silu": layout.SILU}
 PREPARATIONS = {None: layout.QUANTISE, "norm": layout.NORMALISE, "activation": layout.ACTIVATE, "gate": layout.GATE}
-TASKS_PER_THREAD = 4  # enough to even out the threads
+TASKS_PER_THREAD = 4  # so that a fast core takes over from a slow one
 
 Watch = Callable[[str, Floats], None]  # is shown a matrix's name, and its inputs [rows, inputs] as they are multiplied
 
@@ -146,10 +147,8 @@ class Recorder:
         if watch := self.watch:
             self._pause(lambda _: watch(name, self.space.prepared(count, shape["inputs"])))
         self._last_product = len(self._steps)
-        product = shape | {"target": target, "bias": bias}
-        # Each task starts its streams of weights cold, so there are few while memory is the limit.
-        most_tasks = self._most_tasks if count > TALLEST or name == "head" else self._threads
-        tasks = min(len(bias) // (PANEL * STREAMS), most_tasks)
+        product = shape | {"target": target, "bias": bias, "tile": any_tile()}
+        tasks = min(len(bias) // (PANEL * STREAMS), self._most_tasks)
         weights = self.arrays[f"{name}.weights"]
         self._record(layout.MULTIPLY, tasks, **product, weights=weights, accumulates=onto is not None)
         if name == "head" and bits < 16:

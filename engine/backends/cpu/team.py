@@ -24,7 +24,7 @@ from gpt2_play.engine.kernels.simd import I8, I32, I64, Memory, first_lane, inst
 
 from .attention import attend, write_kv
 from .layout import ADD_NORMALISED, ATTEND, FIND_THRESHOLD, MULTIPLY, REFINE, STEP, WRITE_KV, aligned
-from .products import find_threshold, multiply, refine
+from .products import any_tile, find_threshold, multiply, refine
 from .rows import Step, add_normalised, prepare, share
 
 # Places on the board that the threads share. UNCLAIMED has a bit for each task of the current step.
@@ -142,6 +142,7 @@ class Team:
             for number, call in enumerate(self._calls, 1)
         ]
         self._in_use: object = None
+        any_tile()
         _work(self._board, 0)  # compiles it, before helpers race to
         for helper in self._helpers:
             helper.start()

@@ -136,6 +136,14 @@ def full_tile(builder: Any, *arguments: Any) -> None:
     _tile(builder, TALLEST, 16, *arguments)
 
 
+@instruction(types.void, *[types.int64] * 10)
+def low_tile(builder: Any, height: Any, *arguments: Any) -> None:
+    """The `tile` of fewer rows and 16 bits."""
+    for rows in range(1, TALLEST):
+        with builder.if_then(builder.icmp_signed("==", height, I64(rows))):
+            _tile(builder, rows, 16, *arguments)
+
+
 @instruction(types.void, *[types.int64] * 5)
 def widen(builder: Any, bits: Any, panel: Any, ahead: Any, groups: Any, target: Any) -> None:
     """Copy a packed panel to `target` with 16 bits a weight, so that many rows share one unpacking."""
