@@ -9,8 +9,9 @@ from gpt2_play.app.state.document.session import Session
 from gpt2_play.app.state.files.presets import Presets
 from gpt2_play.app.state.files.session_store import Opened, SessionStore
 from gpt2_play.app.state.live import chatting, edits, writing
-from gpt2_play.app.state.live.inside import PATIENCE, READING, REST, Inside
+from gpt2_play.app.state.live.inside import PATIENCE, REST, Inside
 from gpt2_play.app.state.live.inside_text import Swap, swappable_text, swapped
+from gpt2_play.app.state.live.inspector import READING
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.engine.errors import PlayError, quiet
 from gpt2_play.engine.protocol.edits import Part

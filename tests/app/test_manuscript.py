@@ -322,3 +322,22 @@ def test_writing_goes_on_after_the_version_before_is_erased():
     manuscript.follow()
     type_at(manuscript, len("Then the"), "", len("Then the big"))
     assert reopened(session).story.text() == "Then the dog ran off"
+
+
+def test_a_text_that_is_scored_only_in_part_has_no_cost_to_tell():
+    session, _ = story(" the", " dog")
+    branch = session.story
+    for last, is_partly_scored in ((-1.0, False), (None, True)):
+        branch.nodes[0].tokens = (Token(1, b"T"), Token(2, b"h", -1.0), Token(3, b"en", last))
+        branch.sync()
+        assert branch.is_partly_scored == is_partly_scored
+
+
+def test_the_cursor_is_at_the_caret_after_bytes_that_make_no_character():
+    session, manuscript = story()
+    generate(session.story, [b"\xff", b"\xe4\xbd", " é".encode(), b" a", b" b", b" c"])
+    manuscript.follow()
+    manuscript.select(manuscript.text.index("a"))
+    manuscript.put_cursor_at_caret()
+    assert session.story.text(session.story.cursor) == " a b c"
+    assert manuscript.offset_of_token(session.story.cursor) == manuscript.caret

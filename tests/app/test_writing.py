@@ -15,6 +15,7 @@ from gpt2_play.app.state.document.session import EXAMPLE_PROMPT, Session
 from gpt2_play.app.state.document.tree import Origin
 from gpt2_play.app.state.files.session_store import Opened, SessionStore, open_latest
 from gpt2_play.app.state.live.resuming import note_place
+from gpt2_play.engine.protocol.events import Progress
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.prompts import Text
 from gpt2_play.engine.protocol.requests import ScoreSpan
@@ -184,3 +185,13 @@ async def test_the_box_holds_the_end_of_a_very_long_prompt_and_loses_none_of_the
         assert d.session.prompt == prompt[:-1] + "!" and "only its end is here" in d.screen
         await d.burst("f7", "new")
         assert [node.text for node in d.session.story.tree.root.children] == [prompt, prompt[:-1] + "!", "new"]
+
+
+async def test_the_odds_of_another_text_go_while_a_long_one_is_read(tiny):
+    async with playing(tiny, prompt="one") as d:
+        jobs, inspector, handlers = d.playground.jobs, d.playground.inspector, []
+        jobs.submit = lambda channel, request, handle: handlers.append(handle) if channel == "inspect" else None
+        await d.burst(" two")
+        assert inspector.odds.prompt == (Text("one"),) and inspector.odds.alternatives
+        handlers[-1](Progress("Reading the prompt", 0.5))
+        assert inspector.odds.prompt == (Text("one two"),) and not inspector.odds.alternatives

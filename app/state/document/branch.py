@@ -305,8 +305,11 @@ class Branch(Passage):
     def typed_nodes(self) -> list[Node]:
         return list(self._typed)
 
+    def content(self, start: int = 0, end: int | None = None) -> bytes:
+        return b"".join([token.piece for token in self.tokens[start:end]])
+
     def text(self, start: int = 0, end: int | None = None) -> str:
-        return b"".join([token.piece for token in self.tokens[start:end]]).decode(errors="replace")
+        return self.content(start, end).decode(errors="replace")
 
     def prompt(self, end: int | None = None, notes: Notes | None = None) -> Prompt:
         """What the model is given to predict token `end`, or the one after the last."""

@@ -4,7 +4,6 @@ Every edit is in the tree at once. All the edits since the model last wrote are 
 first of them is, and the version that they began from stays beside it.
 """
 
-import codecs
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator
@@ -291,8 +290,14 @@ class Manuscript:
             yield max(offset + starts[place], start), min(offset + starts[place + 1], end), self.version.parts[place]
 
     def offset_of_byte(self, byte: int) -> int:
-        before = b"".join([token.piece for token in self.branch.tokens])[:byte]
-        return min(len(codecs.utf_8_decode(before, "replace", False)[0]), len(self.text))
+        return min(len(self.branch.content()[:byte].decode(errors="replace")), len(self.text))
+
+    @property
+    def byte_of_caret(self) -> int:
+        """A model can write bytes that make no character, so encoding the text again would not tell."""
+        content = self.branch.content()
+        places = range(len(content) + 1)
+        return bisect_right(places, self.caret, key=lambda end: len(content[:end].decode(errors="replace"))) - 1
 
     def offset_of_token(self, index: int) -> int:
         """Where its word begins, after the space that the token holds."""
@@ -303,4 +308,4 @@ class Manuscript:
         if self.caret >= len(self.text):
             self.branch.move_cursor(None)
         else:
-            self.branch.aim_cursor(len(self.text[: self.caret].encode()))
+            self.branch.aim_cursor(self.byte_of_caret)

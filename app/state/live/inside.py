@@ -18,7 +18,7 @@ from gpt2_play.engine.protocol.prompts import Notes, Prompt
 
 from .inside_text import ModelText, Swap, nearest_place, swapped
 from .inside_token import own_token, remarks
-from .inspector import WHILE_STREAMING, why_no_odds
+from .inspector import READING, WHILE_STREAMING, why_no_odds
 from .jobs import Jobs
 
 Panel = Literal["layers", "attention", "parts", "off", "why", "trace"]
@@ -34,7 +34,6 @@ MAPS = ("attention", "parts", "off")  # the panels in which a part is chosen
 LOOK, SWEEP = "look inside", "sweep inside"  # channels
 PATIENCE = 0.12  # seconds that the last token stays on show, cursor and all, while the next one's answer is awaited
 REST = 0.25  # seconds before a sweep begins, as a step of one would hold up the next cursor key
-READING = "Reading the text…"
 
 
 class Place(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpt2_play.app.state.document.branch import Branch, Setup
 from gpt2_play.app.state.document.tree import Node, Origin
 from gpt2_play.engine.protocol.edits import NO_EDITS
-from gpt2_play.engine.protocol.events import Done, Event, Failed, Inspected, Scored
+from gpt2_play.engine.protocol.events import Done, Event, Failed, Inspected, Progress, Scored
 from gpt2_play.engine.protocol.models import ModelInfo
 from gpt2_play.engine.protocol.prompts import Notes, Prompt
 from gpt2_play.engine.protocol.requests import Inspect, ScoreSpan
@@ -22,6 +22,7 @@ from .rescoring import Rescorer
 
 WHILE_STREAMING = 0.2  # seconds between the odds of a stream's newest token; nobody reads more
 MANY_TOKENS = 1024  # of typed text; such are kept only for the version that was read last
+READING = "Reading the text…"
 NOT_SENT = "This text has not been sent to the server. It goes when you generate or step."
 
 
@@ -65,7 +66,7 @@ class BeingScored(NamedTuple):
 def why_no_odds(branch: Branch, index: int) -> str | None:
     is_end = index == len(branch.tokens)
     if branch.is_inside_character(index) and branch.origin_at(index) is None:
-        return "Reading the text…"
+        return READING
     turn = branch.turn_at(index)
     if turn is None:
         if branch.tree.is_chat:
@@ -206,6 +207,8 @@ class Inspector:
                 self.odds = replace(odds, inspected=event, source=source)
             elif isinstance(event, Failed):
                 self.odds = replace(odds, note=event.message)
+            elif isinstance(event, Progress) and self.odds.prompt != odds.prompt:  # too long to show another text's
+                self.odds = replace(odds, note=READING)
 
         setup = branch.setup
         source = Origin(info.model, info.vocabulary, edits=setup.settings.edits, notes=branch.tree.notes)

@@ -26,7 +26,7 @@ from .desk import Desk
 from .disclosure import Disclosure
 from .file_scores import FileScores
 from .inside import Inside
-from .inspector import Inspector
+from .inspector import Inspector, Odds
 from .jobs import Handler, Jobs
 from .runs import LiveRun
 
@@ -67,6 +67,7 @@ class Playground:
         self.autosave = Autosave(opened.session, opened.store)
         self.desk: Desk | None = None  # while the story is being written in
         self._editors: dict[Branch, BranchEditor] = {}
+        self.inspector.odds = Odds()
         if opened.notice:
             self.problems.append(opened.notice)
         self.revisit()

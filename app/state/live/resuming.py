@@ -12,7 +12,7 @@ def note_place(playground: Playground) -> None:
     branch, desk = playground.active, playground.desk
     byte = None
     if desk:
-        byte = len(desk.manuscript.text[: desk.manuscript.caret].encode())
+        byte = desk.manuscript.byte_of_caret
     elif branch.cursor is not None:
         byte = branch.byte_of(branch.cursor)
     focus = "page" if desk else "text" if playground.is_in_text else ""
