@@ -37,7 +37,7 @@ ATTENTION_CAUTION = 3  # long texts suffer more from errors in attention than th
 TRIAL_BITS = 8  # so coarse that the weights' rounding hides all other
 LAYER_WIDTHS = WIDTHS[WIDTHS.index(6) :]
 # The cheapest first: bits, and log-probabilities above which a token is scored again with 16.
-HEADS = {4: [-9.5], 6: [-9.5], 8: [-9.5, -10.5, -11.5], 10: [-10.5], 12: [-10.5]}
+HEADS = {4: [-9.5], 6: [-9.5], 8: [-9.5, -10.5, -11.5, -12.5], 10: [-10.5], 12: [-10.5]}
 SAMPLES = 6  # one for the moments, one for the harms, and the rest for the check
 STAGE = "Finding the narrowest packing"
 
@@ -45,6 +45,10 @@ STAGE = "Finding the narrowest packing"
 class _Findings(NamedTuple):
     moments: dict[str, Moments]
     harms: dict[str, float]  # the KL that each of the layers' matrices causes at `TRIAL_BITS`
+
+
+def _layer_sizes(config: Config) -> dict[str, int]:
+    return {name: math.prod(shape) for name, shape in config.matrices().items() if name != "head"}
 
 
 def _moments(backend: CpuBackend, sample: Sample) -> dict[str, Moments]:
@@ -59,28 +63,27 @@ def _moments(backend: CpuBackend, sample: Sample) -> dict[str, Moments]:
 
 
 def _groups(config: Config) -> list[list[str]]:
-    """Matrices of one kind behave alike, except in the first and the last few layers."""
+    """The first few layers, the last few, and each kind of matrix in those between."""
     groups, few = defaultdict(list), max(1, config.layers // 10)
-    for name in config.matrices():
-        layer, _, kind = name.rpartition(".")
-        if layer:
-            groups[kind, int(layer) < few, int(layer) >= config.layers - few].append(name)
+    for name in _layer_sizes(config):
+        layer, kind = name.split(".")
+        groups["first" if int(layer) < few else "last" if int(layer) >= config.layers - few else kind].append(name)
     return list(groups.values())
 
 
 def _study(backend: CpuBackend, wide: Arrays, tried: Sequence[Sample], report: Report) -> _Findings:
     """Moments flatter the text that they were taken on, so the harms are measured on another."""
     moments, groups = _moments(backend, tried[0]), _groups(backend.config)
-    harms: dict[str, float] = {}
+    sizes, harms = _layer_sizes(backend.config), dict[str, float]()
     for done, names in enumerate(groups):
         report(STAGE, done / len(groups))
         trial: Arrays = {}
         for name in names:
             trial |= narrowed(wide, name, TRIAL_BITS, moments[name])
         kl = distance_on(backend.with_arrays(trial), tried[1:]).kl
-        if names[0].endswith(".qkv"):
-            kl *= ATTENTION_CAUTION
-        harms |= dict.fromkeys(names, kl / len(names))
+        for name in names:
+            caution = ATTENTION_CAUTION if name.endswith(".qkv") else 1
+            harms[name] = caution * kl * sizes[name] / sum(sizes[each] for each in names)
     return _Findings(moments, harms)
 
 
@@ -121,8 +124,7 @@ def _narrow_head(backend: CpuBackend, wide: Arrays, moments: Moments, sample: Sa
 
 def _narrow_layers(arrays: Arrays, config: Config, findings: _Findings, allowed_kl: float) -> None:
     """A matrix at a time and in place, so that the model is never in memory twice."""
-    sizes = {name: math.prod(shape) for name, shape in config.matrices().items()}
-    for name, bits in allot(findings.harms, sizes, allowed_kl).items():
+    for name, bits in allot(findings.harms, _layer_sizes(config), allowed_kl).items():
         if bits < 16:
             arrays |= narrowed(arrays, name, bits, findings.moments[name])
 
@@ -137,16 +139,16 @@ def calibrated(checkpoint: Checkpoint, vocabulary: int, precision: str, team: Te
     report(STAGE, 0)
     written = samples(backend, vocabulary, SAMPLES)
     tried, held_out = written[:2], written[2:]
-    findings, aim = _study(backend, arrays, tried, report), tolerance
+    findings, aim = _study(backend, arrays, tried, report), tolerance.kl
     while True:
-        head_limits = replace(aim, kl=HEAD_SHARE * aim.kl)
+        head_limits = replace(tolerance, kl=min(HEAD_SHARE * tolerance.kl, aim))
         arrays |= _narrow_head(backend, arrays, findings.moments["head"], tried[1], head_limits)
-        _narrow_layers(arrays, config, findings, LAYERS_SHARE * aim.kl)
+        _narrow_layers(arrays, config, findings, LAYERS_SHARE * aim)
         report("Checking the packing", None)
         found = distance_on(CpuBackend(config, arrays, team), held_out)
         if found.kl <= tolerance.kl and found.error <= tolerance.error:
             return arrays | {"kl": np.array([found.kl])}
-        aim = replace(aim, kl=aim.kl * min(0.5, tolerance.kl / found.kl / 2))
+        aim /= 1.3 * max(found.kl / tolerance.kl, (found.error / tolerance.error) ** 2)
         arrays.clear()
         arrays.update(pack_wide(checkpoint, vocabulary, report, with_head_table=True))
         backend = CpuBackend(config, arrays, team)

@@ -4,6 +4,7 @@ A matrix NAME computes `(rows * NAME.balance - NAME.centre) @ NAME.weights + NAM
 weight first, and made narrower from there.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -95,7 +96,7 @@ def _table(name: str, table: Floats, factor: float = 1.0) -> Named:
     yield f"table.{name}.scales", scales * np.float32(factor)
 
 
-def _matrix(checkpoint: Checkpoint, name: str, vocabulary: int, with_table: bool) -> Named:
+def _matrix(checkpoint: Checkpoint, name: str, vocabulary: int, with_table: bool = False) -> Named:
     weight, bias = folded(checkpoint, name, vocabulary)
     if with_table:
         yield from _table(name, weight)
@@ -115,16 +116,26 @@ def _matrix(checkpoint: Checkpoint, name: str, vocabulary: int, with_table: bool
 
 def pack_wide(checkpoint: Checkpoint, vocabulary: int, report: Report, with_head_table: bool = False) -> Named:
     """The arrays of a model with 16-bit weights. A head that is to be narrowed needs its table, for a second look."""
-    matrices = checkpoint.config.matrices()
-    done, everything = 0, sum(outputs * inputs for outputs, inputs in matrices.values())
-    for name in reversed(matrices):  # the head takes the most memory, so it comes while little else is held
-        report("Packing weights", done / everything)
-        # Asked each time, since the caller may keep all of the arrays.
-        require_memory(folding_bytes(checkpoint.config), "to be packed")
-        yield from _matrix(checkpoint, name, vocabulary, with_head_table and name == "head")
-        if name == "head":
-            yield from _table("embedding", checkpoint.read("embedding"), checkpoint.config.embedding_scale)
-        done += matrices[name][0] * matrices[name][1]
+    config = checkpoint.config
+    sizes = {name: math.prod(shape) for name, shape in config.matrices().items()}
+    everything, done = sum(sizes.values()), sizes.pop("head")
+
+    def pack(name: str) -> Arrays:
+        return dict(_matrix(checkpoint, name, vocabulary))
+
+    report("Packing weights", 0)
+    require_memory(folding_bytes(config), "to be packed")
+    yield from _matrix(checkpoint, "head", vocabulary, with_head_table)  # the largest, while little else is held
+    yield from _table("embedding", checkpoint.read("embedding"), config.embedding_scale)
+    threads = min(default_threads(), max(1, done // max(sizes.values())))  # which together take no more than the head
+    with ThreadPoolExecutor(threads) as pool:
+        names = list(sizes)
+        for at in range(0, len(names), 4 * threads):
+            report("Packing weights", done / everything)
+            require_memory(folding_bytes(config), "to be packed")  # again, since the caller may keep the arrays
+            for name, arrays in zip(names[at:], pool.map(pack, names[at : at + 4 * threads]), strict=False):
+                yield from arrays.items()
+                done += sizes[name]
     if "positions" in checkpoint.tensors:
         yield "table.positions", checkpoint.read("positions")
     for name in checkpoint.config.gains():
