@@ -68,6 +68,14 @@ def _check_choice(name: str, value: object, choices: Iterable[str]) -> None:
         raise PlayError(f"{name} cannot be {value!r}; {suggestion(str(value), known)}")
 
 
+def _model_name(model: object) -> str | None:
+    if isinstance(model, os.PathLike):
+        return os.fspath(Path(model).absolute())  # so that a folder called gpt2 is not taken for the hub's
+    if not isinstance(model, str | None):
+        raise PlayError(f"A model is named by a text or a path, not by {type(model).__name__}")
+    return model
+
+
 def load(
     model: str | os.PathLike[str] | None = None,
     *,
@@ -77,22 +85,19 @@ def load(
     threads: int | None = None,
     precision: Literal["faithful", "fast"] = "faithful",
     server: str | None = None,
+    draft: str | os.PathLike[str] = "auto",
     quiet: bool = False,
 ) -> "Model":
     """Open a model by its short name, hub id, folder or file; or with `server`, by the server's name for it.
 
     The keywords are the command line's flags. Unless it is `quiet`, slow work shows its progress on stderr.
     """
-    options = Options(device, backend, threads, precision, server)
+    options = Options(device, backend, threads, precision, server, _model_name(draft) or "auto")
     for name in ("device", "backend", "precision"):
         _check_choice(name, getattr(options, name), get_args(get_type_hints(Options)[name]))
     if threads is not None:
         _check_count("threads", threads, 1, MOST_THREADS)
-    if isinstance(model, os.PathLike):
-        model = os.fspath(Path(model).absolute())  # so that a folder called gpt2 is not taken for the hub's
-    if not isinstance(model, str | None):
-        raise PlayError(f"A model is named by a text or a path, not by {type(model).__name__}")
-    named = ModelRef.chosen(model, os.fspath(tokenizer) if tokenizer else None, on_server=bool(server))
+    named = ModelRef.chosen(_model_name(model), os.fspath(tokenizer) if tokenizer else None, on_server=bool(server))
     with ProgressLine(quiet) as report, as_play_errors():
         runner = pool.load(named, options, report)
     tell_notes(runner.info.notes)

@@ -182,7 +182,7 @@ class Scripted:
 def forcing(script, after=1):
     """GPT-2's tokenizer on a model that emits `script` after a prompt of `after` tokens."""
     forced = copy.copy(engine("gpt2"))
-    forced.model = replace(forced.model, predictor=Predictor(Scripted(script, after)))
+    forced.model = replace(forced.model, predictor=Predictor(Scripted(script, after)), drafter=None)
     forced._span_scorer = type(forced._span_scorer)(forced.model)
     return forced
 

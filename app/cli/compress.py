@@ -33,7 +33,7 @@ Force = Annotated[bool, typer.Option("--force", help="Replace the output if it i
 def _load(model_flags: ModelFlags, model: ModelRef, made_with: bytes | None = None) -> "ArchiveModel":
     from gpt2_play.engine.compression.arithmetic_1.model import load
 
-    unused = ["backend", "precision"] if model_flags.device == "cpu" else ["device", "backend", "precision"]
+    unused = ["backend", "precision", "draft"] + ([] if model_flags.device == "cpu" else ["device"])
     model_flags.tell_unused(unused, "compression always runs on the CPU kernels, with an arithmetic of its own")
     with ProgressLine() as report:
         loaded = load(model, model_flags.threads, report, made_with)

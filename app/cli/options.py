@@ -19,7 +19,7 @@ from gpt2_play.engine.protocol.settings import SPECS, Settings, flag
 from gpt2_play.engine.storage import typed_path
 
 Command = Callable[..., None]
-RUNNING_FLAGS = ("device", "backend", "threads", "precision")  # how a model is run on this machine
+RUNNING_FLAGS = ("device", "backend", "threads", "precision", "draft")  # how a model is run on this machine
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 FromFile = Annotated[Path | None, typer.Option("--file", "-f", help="Read the text from a file; - is stdin.")]
@@ -58,6 +58,9 @@ class ModelFlags:
     precision: Annotated[Literal["faithful", "fast"], typer.Option(help="fast has 8-bit weights and rougher odds.")] = (
         "faithful"
     )
+    draft: Annotated[
+        str, typer.Option(metavar="off|auto|MODEL", help="What guesses tokens ahead. It changes only the speed.")
+    ] = "auto"
     servers: Annotated[
         list[str] | None,
         typer.Option("--server", metavar="URL", help="Use a llama.cpp, Ollama, vLLM or SGLang server."),
@@ -65,7 +68,7 @@ class ModelFlags:
 
     @property
     def options(self) -> Options:
-        return Options(self.device, self.backend, self.threads, self.precision, self.server)
+        return Options(self.device, self.backend, self.threads, self.precision, self.server, self.draft)
 
     @property
     def model(self) -> str | None:

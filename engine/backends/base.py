@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from gpt2_play.engine.arrays import Floats
 from gpt2_play.engine.transformer.config import Config
@@ -31,6 +31,13 @@ def working_bytes(config: Config, page_bytes: int) -> int:
     return working_pages(config) * page_bytes + 4 * MAX_TOKENS * widest
 
 
+class RunnerUp(NamedTuple):
+    """A token to try in place of the one at `offset` among each sequence's new ones. It stays out of the cache."""
+
+    offset: int
+    token: int
+
+
 @dataclass(frozen=True)
 class Batch:
     """New tokens for one pass: as many for each sequence."""
@@ -40,6 +47,8 @@ class Batch:
     pages: Sequence[Sequence[int]]  # each sequence's pages, from position 0 to its last new token
     wanted: int  # logits are computed for this many of each sequence's last tokens
     edits: Sequence[Edit] = ()  # one for each sequence, or none at all
+    # Only on the CPU kernels, with every token wanted and one edit for all. Each adds a last row for each sequence.
+    runners_up: Sequence[RunnerUp] = ()  # by offset
 
     @property
     def length(self) -> int:
@@ -49,7 +58,7 @@ class Batch:
         return [start + offset for start in self.starts for offset in range(self.length)]
 
     def taps(self, config: Config, captures: Collection[Site] = ()) -> Taps:
-        ends = [start + self.length for start in self.starts]
+        ends = [start + self.length + len(self.runners_up) for start in self.starts]
         return Taps(config, self.edits or [UNEDITED] * len(ends), ends, captures)
 
 

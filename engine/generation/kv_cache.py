@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import chain, count, islice
 from typing import NamedTuple
 
-from gpt2_play.engine.backends.base import PAGE, Backend
+from gpt2_play.engine.backends.base import PAGE, Backend, Batch
 from gpt2_play.engine.prefixes import common_length
 from gpt2_play.engine.storage import MEBIBYTE
 from gpt2_play.engine.transformer.taps import UNEDITED, Edit
@@ -36,7 +36,13 @@ class _Page:
     parent: "_Page | None"
     edit: Edit = UNEDITED
     tokens: Ids = ()
+    guesses: Ids = ()  # whose keys and values lie after those of the tokens, but which are not held until claimed
     children: list["_Page"] = field(default_factory=list)
+
+    def extend_to(self, tokens: Ids) -> None:
+        written = self.tokens + self.guesses
+        self.tokens = tokens
+        self.guesses = written[len(tokens) :] if written[: len(tokens)] == tokens else ()
 
 
 class KvCache:
@@ -100,8 +106,31 @@ class KvCache:
             for index in range(held // PAGE, (len(ids) - 1) // PAGE + 1):
                 if index == len(path):
                     path.append(self._allocate(path[-1] if path else self._root, edit))
-                path[index].tokens = ids[index * PAGE : (index + 1) * PAGE]
+                path[index].extend_to(ids[index * PAGE : (index + 1) * PAGE])
         return [page.number for page in self._touch(path)]
+
+    def batch(self, texts: Sequence[Reading], new: int, wanted: int) -> Batch:
+        """The last `new` tokens of each text, whose other tokens must be held. It must be run at once."""
+        pages = [self.claim(text) for text in texts]
+        starts = [len(text.ids) - new for text in texts]
+        return Batch([text.ids[-new:] for text in texts], starts, pages, wanted, [text.edit for text in texts])
+
+    def beyond(self, text: Reading) -> Ids:
+        """The tokens that follow a text in its last page."""
+        path, held = self._find(text)
+        return path[-1].tokens[(held - 1) % PAGE + 1 :] if held == len(text.ids) else ()
+
+    def note_guesses(self, text: Reading, guesses: Ids) -> None:
+        """A pass has written these after a text that is held. No page is spent on them, and none is copied."""
+        if not self.beyond(text):
+            self._find(text)[0][-1].guesses = guesses
+
+    def is_written(self, text: Reading) -> bool:
+        """Whether claiming the text would leave nothing to compute."""
+        path, held = self._find(text)
+        if held == len(text.ids) or not held % PAGE:
+            return held == len(text.ids)
+        return len(path[-1].tokens) == held % PAGE and path[-1].guesses[:1] == text.ids[held:]
 
     @contextlib.contextmanager
     def lending(self, pages: int) -> Iterator[list[int]]:

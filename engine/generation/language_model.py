@@ -11,11 +11,13 @@ from gpt2_play.engine.protocol.models import ModelInfo
 from gpt2_play.engine.protocol.prompts import Text
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import Alternative, Token
-from gpt2_play.engine.sampling.sampler import Distribution, Shift, Softmax, best_ids
+from gpt2_play.engine.sampling.sampler import Distribution, Race, Shift, Softmax, best_ids
 from gpt2_play.engine.tokenizing.base import Tokenizer
 from gpt2_play.engine.transformer.taps import UNEDITED, Edit
 
+from .drafters import Drafter
 from .editing import EditMaker
+from .guesses import Guesser
 from .kv_cache import Ids
 from .notes import NO_NOTE_IDS, NoteIds
 from .predictor import Predictor
@@ -34,6 +36,12 @@ class LanguageModel:
     tokenizer: Tokenizer
     predictor: Predictor
     context: int
+    drafter: Drafter | None = None
+
+    def forget(self) -> None:
+        self.predictor.forget()
+        if self.drafter:
+            self.drafter.forget()
 
     def negative_text(self, text: Encoded, settings: Settings) -> Ids | None:
         """CFG's second row: the negative prompt, then everything that followed the real one."""
@@ -57,16 +65,18 @@ class LanguageModel:
         for done in self.predictor.prefill(windows, edits):
             yield [Progress("Reading the prompt", done)]
         logits = iter(self.predictor.logits(windows, edits))
-        predictions = []
-        for text, settings in texts:
-            own, negative = next(logits), None if settings.cfg == 1 else next(logits)
-            named_shifts = shifts(self.tokenizer, text.ids, settings, self.context)
-            predictions.append(Prediction(self.tokenizer, text.ids, settings, own, negative, named_shifts))
-        return predictions
+        return [
+            self.prediction(text.ids, settings, next(logits), None if settings.cfg == 1 else next(logits))
+            for text, settings in texts
+        ]
 
-    def begin_next_pass(self, texts: Sequence[tuple[Encoded, Settings]]) -> None:
+    def prediction(self, ids: Ids, settings: Settings, logits: Floats, negative: Floats | None = None) -> "Prediction":
+        named_shifts = shifts(self.tokenizer, ids, settings, self.context)
+        return Prediction(self.tokenizer, ids, settings, logits, negative, named_shifts)
+
+    def begin_next_pass(self, texts: Sequence[tuple[Encoded, Settings]], guesser: Guesser | None = None) -> None:
         """Say what `predict` will be asked next, so that the backend can begin."""
-        self.predictor.begin_next_pass(*self._rows(texts))
+        self.predictor.begin_next_pass(*self._rows(texts), guesser)
 
     def _rows(self, texts: Sequence[tuple[Encoded, Settings]]) -> tuple[list[Ids], list[Edit]]:
         windows, edits = [], []
@@ -109,11 +119,14 @@ class Prediction:
         self.distribution = Distribution(logits, negative, settings, ids, tokenizer.stops, self._shifts.values())
         self.has_sampled_odds = True  # not if bans may cut tokens whose fate is unknown
 
-    def draw(self) -> int | None:
-        """There is no token if all are banned, or if the seed is not decided."""
+    def race(self) -> Race | None:
+        """There is none if all tokens are banned, or if the seed is not decided."""
         if self._seed is None or self.distribution.is_empty:
             return None
-        return self.distribution.draw(self._seed, self._position)
+        return self.distribution.race(self._seed, self._position)
+
+    def draw(self) -> int | None:
+        return race.winner if (race := self.race()) else None
 
     def _sampled(self, token: int) -> float | None:
         return self.distribution.prob(token) if self.has_sampled_odds else None

@@ -1,21 +1,24 @@
 """Logits for any list of tokens, at the cost of only what is new."""
 
 import contextlib
+import time
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import TypeVar
 
 from gpt2_play.engine.arrays import Floats
-from gpt2_play.engine.backends.base import MAX_TOKENS, Backend, Batch, Pending
+from gpt2_play.engine.backends.base import MAX_TOKENS, PAGE, Backend, Batch, Pending
 from gpt2_play.engine.sampling.sampler import NotFinite, check_finite
 from gpt2_play.engine.transformer.taps import UNEDITED, Edit, Site
 
+from .guesses import Guesser, Opening
 from .kv_cache import Ids, KvCache, Reading
 
 Result = TypeVar("Result")
 
 LOGITS_KEPT = 48  # positions; enough that sliders and a nearby cursor only rerun the sampler
+GUESSED_KEPT = 48  # rows; those of a few jobs that take turns
 
 
 def _readings(texts: Sequence[Ids], edits: Sequence[Edit]) -> list[Reading]:
@@ -32,26 +35,31 @@ class Predictor:
         self.backend = backend
         self.cache = KvCache(backend)
         self._recent: OrderedDict[Reading, Floats] = OrderedDict()
-        self._next_pass: tuple[list[Reading], Pending] | None = None
+        self._guessed: OrderedDict[Reading, Floats] = OrderedDict()  # apart, so that a wrong guess leaves no trace
+        self._next_pass: tuple[list[Reading], Callable[[], Iterable[Floats]]] | None = None
 
     def forget(self) -> None:
         self._collect()
         self.cache.clear()
         self._recent.clear()
+        self._guessed.clear()
 
     def idle_backend(self) -> Backend:
         """The backend, with no pass under way, for work that needs no cached text."""
         self._collect()
         return self.backend
 
-    def begin_next_pass(self, texts: Sequence[Ids], edits: Sequence[Edit] = ()) -> None:
-        """Begin the pass for texts that lack only their last token, and do not wait for it."""
+    def begin_next_pass(self, texts: Sequence[Ids], edits: Sequence[Edit] = (), guesser: Guesser | None = None) -> None:
+        """Begin the pass for texts that lack only their last token, and do not wait for it.
+
+        With a guesser, the same token must be about to follow all of the texts.
+        """
         self._collect()
         readings = _readings(texts, edits)
         if unknown := self._unknown(readings):
             pairs = zip(unknown, self.cache.keep(unknown), strict=True)
             if all(held >= len(text.ids) - 1 for text, held in pairs):
-                self._next_pass = unknown, self._begin(unknown, 1, wanted=1)
+                self._next_pass = unknown, self._begin_step(unknown, guesser if unknown == readings else None)
         self.cache.expect(readings)
 
     def prefill(self, texts: Sequence[Ids], edits: Sequence[Edit] = ()) -> Iterator[float]:
@@ -106,7 +114,7 @@ class Predictor:
             self._run([before], len(before.ids) - held, wanted=0)
 
         def run() -> dict[Site, Floats]:
-            batch = self._batch([text], count, wanted=count)
+            batch = self.cache.batch([text], count, wanted=count)
             taps = batch.taps(self.backend.config, sites)
             check_finite(self.backend.run_blocks(batch, range(self.backend.config.layers), None, taps))
             return {site: rows[0] for site, rows in taps.captured.items()}
@@ -148,19 +156,50 @@ class Predictor:
     def _run(self, texts: list[Reading], new: int, wanted: int) -> Floats:
         return self._guarded(self._begin(texts, new, wanted))
 
-    def _batch(self, texts: list[Reading], new: int, wanted: int) -> Batch:
-        """The last `new` tokens of each text, whose other tokens the cache must hold. It must be run at once."""
-        pages = [self.cache.claim(text) for text in texts]
-        starts = [len(text.ids) - new for text in texts]
-        return Batch([text.ids[-new:] for text in texts], starts, pages, wanted, [text.edit for text in texts])
-
     def _begin(self, texts: list[Reading], new: int, wanted: int) -> Pending:
-        pending = self._guarded(lambda: self.backend.begin(self._batch(texts, new, wanted)))
+        pending = self._guarded(lambda: self.backend.begin(self.cache.batch(texts, new, wanted)))
 
         def wait() -> Floats:
             logits = pending()
             check_finite(logits)
             return logits
+
+        return wait
+
+    def _begin_step(self, texts: list[Reading], guesser: Guesser | None) -> Callable[[], Iterable[Floats]]:
+        logits = [self._guessed.pop(text) for text in texts if text in self._guessed]
+        is_known = len(logits) == len(texts)
+        if is_known and all(map(self.cache.is_written, texts)):
+            self.cache.batch(texts, 1, wanted=1)
+            if guesser:
+                guesser.taken()
+            return lambda: logits
+        if guesser:
+            return self._guarded(lambda: self._begin_guessing(texts, guesser, logits if is_known else None))
+        return self._begin(texts, 1, wanted=1)
+
+    def _begin_guessing(
+        self, texts: list[Reading], guesser: Guesser, known: list[Floats] | None
+    ) -> Callable[[], Iterable[Floats]]:
+        step, context = self.cache.batch(texts, 1, wanted=1), self.backend.config.context
+        room = min(min(-len(text.ids) % PAGE, context - len(text.ids)) for text in texts)
+        guesses = guesser.guess(Opening(texts, step, room, [self.cache.beyond(text) for text in texts], known))
+        for text in texts:
+            self.cache.note_guesses(text, guesses.tokens)
+        began = time.perf_counter()
+        pending = self.backend.begin(guesses.added_to(step))
+        to_begin = time.perf_counter() - began
+
+        def wait() -> list[Floats]:
+            began = time.perf_counter()
+            logits = pending()
+            guesser.checked(to_begin + time.perf_counter() - began)
+            check_finite(logits)
+            self._guessed.update(zip(guesses.outcomes(texts), logits, strict=True))
+            own = [self._guessed.pop(text) for text in texts]
+            while len(self._guessed) > GUESSED_KEPT:
+                self._guessed.popitem(last=False)
+            return own
 
         return wait
 

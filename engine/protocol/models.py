@@ -81,6 +81,7 @@ class Options:
     threads: int | None = None
     precision: Literal["faithful", "fast"] = "faithful"
     server: str | None = None
+    draft: str = "auto"  # or "off", or the name of a smaller model with the same tokens
 
 
 @dataclass(frozen=True)

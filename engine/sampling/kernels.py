@@ -218,9 +218,13 @@ def _noise(token: int, first_key: int, second_key: int) -> np.uint32:
 
 
 @kernel
-def race(ids: IdArray, weights: Floats, floor: float, first_key: int, second_key: int) -> int:
-    """The Gumbel-max draw, as a race: each token waits an exponential time over its weight, and the first wins."""
-    winner, best_speed, bounds = ids[0], 0.0, np.empty(STRETCH, np.float32)
+def race(ids: IdArray, weights: Floats, floor: float, first_key: int, second_key: int) -> tuple[int, int, float]:
+    """The Gumbel-max draw, as a race: each token waits an exponential time over its weight, and the first wins.
+
+    Returns the winner, the runner-up, and the first's speed over the second's. One that runs alone is both.
+    """
+    winner = runner_up = ids[0]
+    best_speed, second_speed, bounds = 0.0, 0.0, np.empty(STRETCH, np.float32)
     for first in range(0, len(ids), STRETCH):
         runners, strengths = ids[first : first + STRETCH], weights[first : first + STRETCH]
         for place in range(len(runners)):
@@ -228,11 +232,14 @@ def race(ids: IdArray, weights: Floats, floor: float, first_key: int, second_key
             coarse = np.float32(np.int32(_noise(runners[place], first_key, second_key) >> 1)) + np.float32(0.25)
             bounds[place] = strengths[place] * np.float32(1.0001 * 2**31) / coarse
         for at in range(0, len(runners), LANES):
-            lanes = lanes_above(load(bounds, at), best_speed) & lanes_above(load(strengths, at), floor)
+            lanes = lanes_above(load(bounds, at), second_speed) & lanes_above(load(strengths, at), floor)
             while lanes:
                 place, lanes = at + first_lane(lanes), lanes & (lanes - 1)
                 uniform = (_noise(runners[place], first_key, second_key) + 0.5) / 2**32
                 speed = strengths[place] / -log(1 - uniform)
                 if speed > best_speed:
+                    runner_up, second_speed = winner, best_speed
                     winner, best_speed = runners[place], speed
-    return int(winner)
+                elif speed > second_speed:
+                    runner_up, second_speed = runners[place], speed
+    return int(winner), int(runner_up if second_speed else winner), best_speed / second_speed

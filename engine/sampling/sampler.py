@@ -166,6 +166,12 @@ class Pool(NamedTuple):
     share: float
 
 
+class Race(NamedTuple):
+    winner: int
+    runner_up: int  # the winner again, if it ran alone
+    lead: float  # the winner's speed over the runner-up's
+
+
 class Distribution:
     """What a token is drawn from: CFG, penalties, shifts, temperature, the filters, and XTC."""
 
@@ -240,11 +246,14 @@ class Distribution:
         return rest
 
     def draw(self, seed: int, position: int) -> int:
+        return self.race(seed, position).winner
+
+    def race(self, seed: int, position: int) -> Race:
         """The noise depends only on seed, position and token, so runs that share a seed part only where they must."""
         pool = self._pools[0]
         if len(self._pools) > 1 and _noise_keys(b"xtc %d %d" % (seed, position))[0] >= pool.share * 2**32:
             pool = self._pools[1]
-        return kernels.race(*pool.candidates, *_noise_keys(b"%d %d" % (seed, position)))
+        return Race(*kernels.race(*pool.candidates, *_noise_keys(b"%d %d" % (seed, position))))
 
     def prob(self, token: int) -> float:
         prob = 0.0

@@ -14,6 +14,7 @@ from gpt2_play.engine.errors import Report
 from gpt2_play.engine.generation.loop import generate
 from gpt2_play.engine.loading.assembly import assemble
 from gpt2_play.engine.loading.choice import build_backend
+from gpt2_play.engine.loading.drafter import build_drafter
 from gpt2_play.engine.loading.opening import open_model
 from gpt2_play.engine.protocol.events import Generation
 from gpt2_play.engine.protocol.insides import Probe
@@ -49,6 +50,7 @@ class LocalRunner:
             return build_backend(checkpoint, fingerprint, len(tokenizer.pieces), options, report)
 
         self.model, _ = assemble(model, checkpoint, tokenizer, backend_for)
+        self.model.drafter = build_drafter(self.model, options, report)
         self._warm_up()
         self.info = self.model.info = replace(self.model.info, load_ms=1e3 * (time.perf_counter() - began))
         self._span_scorer = SpanScorer(self.model)
@@ -59,10 +61,10 @@ class LocalRunner:
         tokenizer.encode(tokenizer.pieces[tokenizer.start].decode(errors="ignore"))
         row = Row(self.model.info.model, (Tokens((tokenizer.start,)),), Settings(seed=0, max_tokens=1))
         list(generate(self.model, {0: row}, Controls(), time.perf_counter()))
-        self.model.predictor.forget()
+        self.model.forget()
 
     def forget(self) -> None:
-        self.model.predictor.forget()
+        self.model.forget()
 
     def close(self) -> None:
         self.forget()  # which waits for a pass that is still running

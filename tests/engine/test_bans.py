@@ -63,7 +63,7 @@ def toy():
     loaded = copy.copy(support.engine("gpt2"))
     end = len(TOY_PIECES)
     tokenizer = Toy(name="toy", pieces=[*TOY_PIECES, b"<|b a|>"], specials={}, start=end, stops=frozenset([end]))
-    loaded.model = replace(loaded.model, tokenizer=tokenizer, predictor=Predictor(Chain(end + 1)))
+    loaded.model = replace(loaded.model, tokenizer=tokenizer, predictor=Predictor(Chain(end + 1)), drafter=None)
     return loaded
 
 

@@ -70,8 +70,9 @@ class CpuBackend:
         self._fill(batch)
         taps = batch.taps(self.config)
         shape = len(batch.tokens), batch.length, batch.wanted
-        program = self._program("forward", shape, taps.sites, lambda recorder: forward(recorder, self.config))
-        logits = self._new_logits(program, len(batch.tokens) * batch.wanted)
+        tried = len(batch.runners_up)
+        program = self._program("forward", shape, taps.sites, lambda recorder: forward(recorder, self.config), tried)
+        logits = self._new_logits(program, len(batch.tokens) * (batch.wanted + tried))
         self._start(program, taps, logits)
 
         def wait() -> Floats:
@@ -134,7 +135,11 @@ class CpuBackend:
         if longest > self._space.pages.shape[1]:
             self._make_workspace(bucket(longest))
         space, positions = self._space, batch.positions()
-        self._embed([token for tokens in batch.tokens for token in tokens], positions)
+        tokens = [token for own in batch.tokens for token in own]
+        for offset, token in batch.runners_up:
+            tokens += [token] * len(batch.starts)
+            positions += [start + offset for start in batch.starts]
+        self._embed(tokens, positions)
         space.positions[: len(positions)] = positions
         for sequence, pages in enumerate(batch.pages):
             self._reserve(max(pages))
@@ -183,14 +188,19 @@ class CpuBackend:
             residual[:, : self.config.width] += arrays["table.positions"].take(positions, 0)
 
     def _program(
-        self, name: Hashable, shape: tuple[int, int, int], sites: frozenset[Site], record: Callable[[Recorder], object]
+        self,
+        name: Hashable,
+        shape: tuple[int, int, int],
+        sites: frozenset[Site],
+        record: Callable[[Recorder], object],
+        runners_up: int = 0,
     ) -> Program:
         """`name` stands for what is recorded, and `shape` is the sequences, their length, and the wanted tokens."""
-        key = name, shape, sites
+        key = name, shape, sites, runners_up
         if key not in self._programs:
             if len(self._programs) == PROGRAMS_KEPT:
                 del self._programs[next(iter(self._programs))]
-            recorder = Recorder(self.config, self._arrays, self._space, *shape, sites, self._watch)
+            recorder = Recorder(self.config, self._arrays, self._space, *shape, sites, self._watch, runners_up)
             record(recorder)
             self._programs[key] = recorder.program()
         return self._programs[key]

@@ -91,6 +91,7 @@ class Recorder:
     wanted_tokens: int
     sites: frozenset[Site]
     watch: Watch | None = None
+    runners_up: int = 0
 
     def __post_init__(self) -> None:
         self._steps: list[dict[str, Any]] = []
@@ -119,13 +120,13 @@ class Recorder:
         self._steps.append(step)
 
     def embed(self) -> Floats:
-        return self.space.rows["residual"][: self.sequences * self.length]
+        return self.space.rows["residual"][: self.sequences * (self.length + self.runners_up)]
 
     def _pause(self, work: Callable[[Taps], None]) -> None:
         self._pauses.append(Pause(len(self._steps), work))
 
     def wanted(self, rows: Floats) -> Floats:
-        last = rows[len(rows) - self.sequences * self.wanted_tokens :]
+        last = rows[len(rows) - self.sequences * (self.wanted_tokens + self.runners_up) :]
         if self.sequences > 1 and 0 < self.wanted_tokens < self.length:  # they lie apart, and steps need them together
             apart = rows.reshape(self.sequences, self.length, -1)[:, -self.wanted_tokens :]
             self._pause(lambda _: np.copyto(last.reshape(apart.shape), apart.copy()))
@@ -196,30 +197,47 @@ class Recorder:
         return onto
 
     def attend(self, layer: int, qkv: Floats, only_wanted: bool) -> Floats:
+        in_line = slice(0, self.sequences * self.length)
+        if self.runners_up:
+            self._write_kv(layer, qkv, in_line)
+        # A runner-up overwrites the slot of the token whose place it takes, so the furthest comes first.
+        for first in reversed(range(in_line.stop, len(qkv), self.sequences)):
+            self._write_kv(layer, qkv, slice(first, first + self.sequences))
+            self._attend(layer, slice(first, first + self.sequences), attending=1)
+        self._write_kv(layer, qkv, in_line)
+        self._attend(layer, in_line, self.wanted_tokens if only_wanted else self.length)
+        target = self.space.rows["attended"][: len(qkv)]
+        return self.wanted(target) if only_wanted else target
+
+    def _attention_fields(self, layer: int, rows: slice) -> dict[str, Any]:
         config, space = self.config, self.space
-        target = space.rows["attended"][: len(qkv)]
-        shared = {
-            "rows": len(qkv),
+        return {
+            "rows": rows.stop - rows.start,
             "layer": layer,
-            "length": self.length,
+            "length": (rows.stop - rows.start) // self.sequences,
             "heads": config.heads,
             "kv_heads": config.kv_heads,
             "head_size": config.head_size,
-            "positions": space.positions,
+            "positions": space.positions[rows],
             "pages": space.pages,
             "page_columns": space.pages.shape[1],
         }
-        before_storing = self._norm_and_rope(layer)
-        self._record(layout.WRITE_KV, config.kv_heads, **shared, **before_storing, source=qkv, inputs=qkv.shape[1])
+
+    def _write_kv(self, layer: int, qkv: Floats, rows: slice) -> None:
+        fields = self._attention_fields(layer, rows) | self._norm_and_rope(layer)
+        self._record(layout.WRITE_KV, self.config.kv_heads, **fields, source=qkv[rows], inputs=qkv.shape[1])
+
+    def _attend(self, layer: int, rows: slice, attending: int) -> None:
+        config, space = self.config, self.space
+        target = space.rows["attended"][rows]
         of_scores = Site(layer, "attn_scores")
         window = config.layer(layer).window or space.pages.shape[1] * PAGE
-        attending = self.wanted_tokens if only_wanted else self.length
         blocks = -(-attending * (config.heads // config.kv_heads) // QUERIES_PER_TASK)
         pieces = self.sequences * config.kv_heads * blocks
         self._record(
             layout.ATTEND,
             pieces if blocks > 1 else min(pieces, max(config.kv_heads, self._most_tasks)),
-            **shared,
+            **self._attention_fields(layer, rows),
             target=target,
             outputs=target.shape[1],
             attending=attending,
@@ -227,11 +245,10 @@ class Recorder:
             scores=space.scores if of_scores in self.sites else 0,
         )
         if of_scores in self.sites:
-            assert len(qkv) == 1
+            assert len(target) == 1
             self._pause(
                 lambda taps: taps.apply(of_scores, space.scores[None, :, : min(space.positions[0] + 1, window)])
             )
-        return self.wanted(target) if only_wanted else target
 
     def _norm_and_rope(self, index: int) -> dict[str, Any]:
         layer = self.config.layer(index)
