@@ -3,6 +3,7 @@
 import ctypes
 import os
 import random
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -145,6 +146,51 @@ class LlamaCpp:
     def logits(self, ids):
         self._prefill(ids, wants_all=True)
         return np.ctypeslib.as_array(self.lib.llama_get_logits(self.context), (len(ids), self.size))
+
+
+class OpenVino:
+    """For prefill only. It is compiled for each length and stores no keys or values, which favours it.
+
+    It computes in float32: where it can, it would choose bfloat16, which is far outside the fidelity gate.
+    """
+
+    def __init__(self, model: str, threads: int):
+        sys.modules["openvino_telemetry"] = None  # or importing it reports to Intel
+        self.source = Transformers(model, threads)
+        self.options = {
+            "INFERENCE_NUM_THREADS": threads,
+            "INFERENCE_PRECISION_HINT": "f32",
+            "ENABLE_CPU_PINNING": False,
+        }
+        self.compiled = {}
+
+    def _compile(self, length, wanted):
+        import openvino
+
+        torch, model = self.source.torch, self.source.model
+
+        class Prefill(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.model = model
+
+            def forward(self, ids):
+                return self.model(ids, use_cache=False, logits_to_keep=wanted).logits[0]
+
+        if (length, wanted) not in self.compiled:
+            example = torch.zeros((1, length), dtype=torch.long)
+            graph = openvino.convert_model(Prefill().eval(), example_input=example, input=[1, length])
+            self.compiled[length, wanted] = openvino.compile_model(graph, "CPU", self.options)
+            self.compiled[length, wanted](example.numpy())
+        return self.compiled[length, wanted]
+
+    def run(self, ids, steps, rows=1):
+        prefill, began = self._compile(len(ids), wanted=1), time.perf_counter()
+        prefill(np.array([ids]))
+        return since(began), None
+
+    def logits(self, ids):
+        return self._compile(len(ids), wanted=len(ids))(np.array([ids]))[0]
 
 
 def distance(reference, logits):

@@ -1,10 +1,11 @@
-"""Time gpt2-play beside llama.cpp and transformers on the CPU, and print a Markdown table.
+"""Time gpt2-play beside llama.cpp, transformers and OpenVINO on the CPU, and print a Markdown table.
 
 The engines take turns within each round, on the same new prompts, so that a noisy machine slows all alike.
-llama.cpp does not run GPT-Neo, and is left out there.
+llama.cpp does not run GPT-Neo, and is left out there. OpenVINO is timed on prefill alone.
 """
 
 import argparse
+import math
 import random
 import statistics
 import time
@@ -12,7 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from chart import draw
-from contenders import LlamaCpp, Product, Transformers, distance, passage
+from contenders import LlamaCpp, OpenVino, Product, Transformers, distance, passage
 from gguf_file import architecture_of
 from random_models import SHAPES, resolved
 
@@ -33,12 +34,15 @@ FIGURES = {
 # Each engine has variants, of which the fastest counts.
 ENGINES = {
     "gpt2-play": lambda model, threads: [Product(model, device="cpu", threads=threads)],
+    "gpt2-play, no drafting": lambda model, threads: [Product(model, device="cpu", threads=threads, draft="off")],
     "gpt2-play fast": lambda model, threads: [Product(model, device="cpu", threads=threads, precision="fast")],
     "llama.cpp F16": lambda model, threads: [LlamaCpp(model, threads, "F16", flash) for flash in (False, True)],
     "llama.cpp Q8_0": lambda model, threads: [LlamaCpp(model, threads, "Q8_0", flash) for flash in (False, True)],
     "transformers": lambda model, threads: [Transformers(model, threads)],
+    "OpenVINO": lambda model, threads: [OpenVino(model, threads)],
 }
-PEERS = {"gpt2-play": ("llama.cpp F16", "transformers"), "gpt2-play fast": ("llama.cpp Q8_0",)}
+FAITHFUL = ("llama.cpp F16", "transformers", "OpenVINO")
+PEERS = {"gpt2-play": FAITHFUL, "gpt2-play, no drafting": FAITHFUL, "gpt2-play fast": ("llama.cpp Q8_0",)}
 ROWS_AT_ONCE = 64  # of logits, which are large in float64
 
 
@@ -51,6 +55,8 @@ def contenders(model, threads, beside):
 
 def timed(engine, ids, steps, rows):
     time.sleep(0.05)  # until the last engine's threads have stopped spinning
+    if isinstance(engine, OpenVino) and steps:
+        return math.inf
     if isinstance(engine, Product) and rows == 2:
         return engine.run(ids, steps, cfg=1.5)[1]
     return engine.run(ids, min(steps, 8) if isinstance(engine, Transformers) else steps, rows)[bool(steps)]
@@ -62,7 +68,7 @@ def measure(engines, figures, rounds):
     for _ in range(rounds):
         for figure in figures:
             length, steps, rows = FIGURES[figure]
-            ids = passage(model, length, chance)
+            ids = passage(model, min(length, model.info.context - steps - 1), chance)
             chance.shuffle(order)  # whoever follows a heavy engine finds the machine cold
             for engine in order:
                 times[engine, figure].append(timed(engine, ids, steps, rows))
@@ -77,7 +83,7 @@ def fidelity(engines):
     model, chance, found = engines["gpt2-play"][0].model, random.Random(0), defaultdict(list)
     size = len(model.logprobs())  # a model can have more rows than there are tokens
     for _ in range(4):
-        ids = passage(model, 512, chance)
+        ids = passage(model, min(512, model.info.context), chance)
         reference = engines["transformers"][0].logits(ids)
         for name in engines.keys() - {"transformers"}:
             logits = engines[name][-1].logits(ids)
@@ -89,6 +95,12 @@ def fidelity(engines):
     }
 
 
+def shown(ms):
+    if ms == math.inf:
+        return ""
+    return f"{ms:,.{2 if ms < 10 else 1 if ms < 100 else 0}f}"
+
+
 def print_table(figures, times, errors):
     def row(*cells):
         print(f"| {' | '.join(cells)} |")
@@ -96,7 +108,7 @@ def print_table(figures, times, errors):
     row("ms", *figures, "Mean KL", "Worst error")
     print("|---" * (len(figures) + 3) + "|")
     for name, own in times.items():
-        cells = [f"{ms:.{1 + (ms < 10)}f}" if ms < 100 else f"{ms:,.0f}" for ms in own.values()]
+        cells = list(map(shown, own.values()))
         if name in errors:
             row(name, *cells, f"{errors[name][0]:.1e}", f"{errors[name][1]:.3f}")
         else:
@@ -105,7 +117,12 @@ def print_table(figures, times, errors):
         peers = [peer for peer in all_peers if peer in times]
         if ours in times and peers:
             ratios = [min(times[peer][figure] for peer in peers) / times[ours][figure] for figure in figures]
-            row(f"**{ours}** against {' or '.join(peers)}", *(f"**{ratio:.2f}x**" for ratio in ratios), "", "")
+            row(
+                f"**{ours}** against {peers[0] if len(peers) == 1 else 'the fastest peer'}",
+                *(f"**{ratio:.2f}x**" for ratio in ratios),
+                "",
+                "",
+            )
 
 
 def main():
@@ -125,6 +142,7 @@ def main():
     print_table(given.only, times, errors)
     if given.chart:
         bars = {name: (1000 / own[given.only[0]], errors.get(name, (0, 0))[0]) for name, own in times.items()}
+        bars = {name: bar for name, bar in bars.items() if bar[0]}
         given.chart.write_text(draw(bars, f"{given.model}, one stream on {given.threads} CPU cores"), "utf-8")
 
 
