@@ -8,7 +8,7 @@ from html import escape
 from gpt2_play.engine.protocol.tokens import Token
 
 from .display import one_line, percent, visible
-from .tints import PROBABILITY
+from .tints import PROBABILITY, Scale
 
 TINTS = ("transparent", "#fdf3d0", "#fde6a8", "#fcd08a", "#f9b27d", "#f39286", "#e57fa6")
 CARD_STYLE = """
@@ -33,10 +33,11 @@ def tint_rules(within: str = "") -> str:
     return "".join(f"{within}.t{level} {{ background: {colour} }} " for level, colour in enumerate(TINTS))
 
 
-def legend() -> str:
+def legend(scale: Scale = PROBABILITY) -> str:
     swatches = "".join(f'<span class="t{level}">&emsp;&emsp;</span>' for level in range(len(TINTS)))
-    likely, unlikely = map(escape, PROBABILITY.ends)
-    return f"Model odds: {likely} {swatches} {unlikely}."
+    likely, unlikely = map(escape, scale.ends)
+    name = "Model odds" if scale is PROBABILITY else scale.name.title()
+    return f"{name}: {likely} {swatches} {unlikely}."
 
 
 def _numbers(token: Token, edits: str) -> str:
@@ -52,14 +53,16 @@ def _numbers(token: Token, edits: str) -> str:
     return escape(", ".join(numbers))
 
 
-def spans(tokens: Sequence[Token], are_typed: Sequence[bool] = (), edits: Sequence[str] = ()) -> str:
+def spans(
+    tokens: Sequence[Token], are_typed: Sequence[bool] = (), edits: Sequence[str] = (), scale: Scale = PROBABILITY
+) -> str:
     """`edits` are in words. A character that several tokens spell goes with the last of them."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     parts = []
     for place, token in enumerate(tokens):
         text = decoder.decode(token.piece, final=place == len(tokens) - 1)
         own_edits = edits[place] if edits else ""
-        classes = f"t{PROBABILITY.level(token) or 0}"
+        classes = f"t{scale.level(token) or 0}"
         if are_typed and are_typed[place]:
             classes += " typed"
         elif own_edits:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import cast
 
 from textual import events, on
-from textual.actions import ActionParseResult
+from textual.actions import ActionParseResult, SkipAction
 from textual.app import ComposeResult
 from textual.containers import Container
 from textual.dom import DOMNode
@@ -14,6 +14,7 @@ from textual.widget import Widget
 from textual.widgets import TextArea
 
 from gpt2_play.app.state.document.branch import Outcome
+from gpt2_play.app.state.lessons.walk import Walk
 from gpt2_play.app.state.live import revising
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.engine.errors import PlayError
@@ -29,6 +30,7 @@ from .views import VIEWS
 from .widgets.bars import StatusLine, TopBar
 from .widgets.editors import PromptEditor
 from .widgets.key_bar import KeyBar
+from .widgets.lesson_panel import LessonPanel
 from .widgets.odds_table import OddsTable
 from .widgets.sampling_panel import SamplingPanel
 from .widgets.token_view import TokenView
@@ -37,7 +39,7 @@ from .widgets.token_view import TokenView
 class PlaygroundApp(Host):
     CSS_PATH = "app.tcss"
     TITLE = "gpt2-play"
-    BINDINGS = keys.bindings("anywhere")
+    BINDINGS = [*keys.bindings("anywhere"), *keys.bindings("lesson")]
     ENABLE_COMMAND_PALETTE = False  # Textual's searches in the background, so a quick `enter` would find nothing
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "wide")]
     VERTICAL_BREAKPOINTS = [(0, "low"), (32, "tall")]
@@ -46,6 +48,7 @@ class PlaygroundApp(Host):
         """`first_model` takes the place of the session's own, once it has loaded."""
         super().__init__()
         self.playground = playground
+        self.walk = Walk(playground)
         self.input = InputQueue(self, super().on_event, self._needs_model, self._is_urgent)
         self._first_model = first_model or playground.session.setup.model
         self._clock = FrameClock(partial(self.call_later, self._tick))
@@ -75,12 +78,14 @@ class PlaygroundApp(Host):
         tab = self.playground.tab
         self.view = VIEWS[tab](tab, self.keymap)
         self._top = TopBar(VIEWS)
+        self._lesson = LessonPanel(self.keymap)
         self._sampling = SamplingPanel()
         self._odds = OddsTable()
         self._status = StatusLine(self.keymap)
         self._side = Container(self._sampling, self._odds, id="side")
         self._body = Container(self.view, self._side, id="body", classes=tab)
         yield self._top
+        yield self._lesson
         yield self._body
         yield self._status
         yield KeyBar()
@@ -98,6 +103,8 @@ class PlaygroundApp(Host):
     def _begin(self) -> None:
         with self.acting():
             self.playground.load(self._first_model, self.playground.session.setup)
+        if self.walk.lesson:
+            self.call_later(self.action_command, "previous_step")  # which at the first step begins that
         self.run_worker(self.input.serve())
 
     # Input
@@ -163,6 +170,9 @@ class PlaygroundApp(Host):
     def _show(self) -> None:
         playground = self.playground
         branch = playground.active
+        self.screen_stack[0].set_class(self.walk.lesson is not None, "in-a-lesson")
+        if self.walk.lesson:
+            self._lesson.show(self.walk.lesson, self.walk.number)
         self.view.show(playground)
         self._body.set_class(self.view.wants_width, "wide-text")
         self._top.show(playground)
@@ -292,6 +302,11 @@ class PlaygroundApp(Host):
                 result = action_for(name, self.playground.tab, self.playground.text_tab)(self)
                 if inspect.isawaitable(result):
                     await result
+
+    async def action_turn_page(self, name: str) -> None:
+        if self.walk.lesson is None or len(self.screen_stack) > 1:
+            raise SkipAction  # so the key goes on to whatever has the focus
+        await self.action_command(name)
 
     def action_pick(self, row: int) -> None:
         from .actions.text import pick

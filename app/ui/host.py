@@ -8,6 +8,7 @@ from textual.app import App
 
 from gpt2_play.app.display import one_line
 from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.lessons.walk import Walk
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.engine.errors import PlayError, describe
 
@@ -19,6 +20,7 @@ from .views.view import View
 
 class Host(App[None]):
     playground: Playground
+    walk: Walk
     view: View
     keymap: Keymap
 

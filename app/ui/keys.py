@@ -11,7 +11,7 @@ from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.settings import known_key
 from gpt2_play.engine.storage import config_folder, read_text
 
-Scope = Literal["anywhere", "text", "writing", "odds", "column", "score", "inside", "message", "chat"]
+Scope = Literal["anywhere", "text", "writing", "odds", "column", "score", "inside", "message", "chat", "lesson"]
 SCOPE_TITLES: dict[Scope, str] = {
     "anywhere": "Keys",
     "text": "In the text",
@@ -22,6 +22,7 @@ SCOPE_TITLES: dict[Scope, str] = {
     "chat": "In a chat",
     "score": "In a scored file",
     "inside": "In Inside",
+    "lesson": "In a lesson",
 }
 
 
@@ -76,6 +77,11 @@ COMMANDS = {
     "add_column": Command("", "Add a column to the comparison"),
     "score_file": Command("", "Open a file as a heat map"),
     "second_model": Command("", "Score the file under a second model"),
+    "lessons": Command("", "Lessons: take the tour, or open your own"),
+    "save_step": Command("", "Save as a step of a lesson"),
+    "steps": Command("", "Go to a step of the lesson, or begin this one again"),
+    "handout": Command("", "Make the lesson's hand-out, as a page of HTML"),
+    "leave_lesson": Command("", "Leave the lesson"),
     "theme": Command("", "Choose a theme"),
     "quit": Command("ctrl+q", "Quit"),
     "alternatives": Command("enter", "Choose among the alternatives (or press 1 to 9)", "text"),
@@ -123,6 +129,8 @@ COMMANDS = {
     "against": Command("a", "Pick a token to set the target against", "inside", "Against"),
     "switch_off": Command("space", "Switch the chosen head or MLP off, or on", "inside", "Off"),
     "switch_layer": Command("L", "Switch the chosen layer off, or on", "inside"),
+    "next_step": Command("pagedown", "Next step of the lesson", "lesson"),
+    "previous_step": Command("pageup", "Previous step of the lesson", "lesson"),
 }
 NEED_INSIDES = ("inside_trace", "target", "against", "switch_off", "switch_layer")  # their keys wait for the model
 MODIFIERS = {"ctrl", "alt", "shift", "meta", "super"}
@@ -133,13 +141,15 @@ KEY_NAMES = (
 
 def bindings(scope: Scope) -> list[BindingType]:
     """A command with no key gets a name that no key has, which `keys.yaml` can then replace."""
+    action = "app.turn_page" if scope == "lesson" else "app.command"
     return [
         Binding(
             each.keys or f"no-key-{name}",
-            f"app.command('{name}')",
+            f"{action}('{name}')",
             each.footer,
             show=bool(each.footer),
-            priority=name in ("quit", "inside"),  # to work in a dialog too, and before an editor's own f6
+            # To work in a dialog too, and before an editor's own f6 and page keys.
+            priority=name in ("quit", "inside") or scope == "lesson",
             id=name,
         )
         for name, each in COMMANDS.items()

@@ -1,4 +1,4 @@
-"""What is remembered between sessions: the theme and the recent models. Losing it costs nothing that was written."""
+"""What is remembered between sessions: the theme, recent models, a lesson. Losing it loses nothing written."""
 
 import contextlib
 import json
@@ -16,6 +16,7 @@ RECENT_KEPT = 8
 class Preferences:
     theme: str = "dusk"
     recent: list[ModelRef] = field(default_factory=list)
+    lesson: str = ""  # the file that was last opened or added to
 
     @classmethod
     def load(cls) -> "Preferences":
@@ -24,7 +25,7 @@ class Preferences:
             recent = [
                 ModelRef(str(each["name"]), each["tokenizer"] and str(each["tokenizer"])) for each in given["recent"]
             ]
-            return cls(str(given["theme"]), recent)
+            return cls(str(given["theme"]), recent, str(given.get("lesson", "")))
         return cls()
 
     def remember(self, model: ModelRef) -> None:
@@ -35,3 +36,7 @@ class Preferences:
     def save(self) -> None:
         with contextlib.suppress(PlayError):
             write_file(config_folder() / FILE, json.dumps(asdict(self), indent=2).encode())
+
+
+def is_first_launch() -> bool:
+    return not (config_folder() / FILE).exists()

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
-from gpt2_play.engine.errors import PlayError
+from gpt2_play.engine.errors import PlayError, Report
 from gpt2_play.engine.protocol.events import Answer, Done, Event, Failed, Progress
 from gpt2_play.engine.protocol.requests import Request
+from gpt2_play.engine.protocol.steps import Controls
+from gpt2_play.engine.worker.pool import ModelPool
 
 from .jobs import Jobs
 
@@ -39,3 +41,19 @@ def run(jobs: Jobs, channel: str, errand: Errand[None]) -> None:
         jobs.submit(channel, request, handle)
 
     go_on(errand.__next__)
+
+
+def finish(pool: ModelPool, errand: Errand[Result], report: Report) -> Result:
+    """All of it on this thread, for a command that has no screen to keep alive."""
+    try:
+        request = next(errand)
+        while True:
+            try:
+                events = [event for step in pool.perform(request, Controls(), report) for event in step]
+            except PlayError as error:
+                request = errand.throw(error)
+            else:
+                request = errand.send([event for event in events if not isinstance(event, Progress)])
+    except StopIteration as ending:
+        result: Result = ending.value
+        return result

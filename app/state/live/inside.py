@@ -94,6 +94,7 @@ class Inside:
         self._chosen_in: tuple[object, ...] = ()  # the text and the model that a chosen part holds for
         self._picks: dict[Place, Picks] = {}
         self._answered_picks: dict[Place, Picks] = {}
+        self._opening: tuple[Branch, Picks, Part | None] | None = None
         self._asked: Question | None = None
         self._asked_at = self._rests_at = 0.0
         self._filled: tuple[object, ...] = ()
@@ -110,6 +111,11 @@ class Inside:
         if self.scene.found is None and not self._jobs.is_open(LOOK):
             self._asked = None
         self._rests_at = 0.0
+
+    def open_at(self, branch: Branch, panel: Panel, picks: Picks, part: Part | None) -> None:
+        """For a text that the model has not read yet. They are chosen once it has."""
+        self.show(panel)
+        self._opening = branch, picks, part
 
     def walk(self, branch: Branch, tokens: int) -> None:
         here = nearest_place(branch, branch.position)
@@ -208,6 +214,10 @@ class Inside:
         before = self.version
         if (branch.tree, info) != self._chosen_in:
             self._chosen_in, self._part = (branch.tree, info), None
+        if self._opening and self._opening[0] is branch and info and not is_splitting:
+            _, picks, self._part = self._opening
+            self._picks[self._question(branch, info, follows_stream=False).place] = picks
+            self._opening = None
         follows_stream = is_running and branch.cursor is None
         question = self._question(branch, info, follows_stream)
         self._note_stops()

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from gpt2_play.app.display import visible
 from gpt2_play.app.insides.findings import Findings
-from gpt2_play.app.state.document.branch import Branch
+from gpt2_play.app.state.document.branch import Branch, Setup
 from gpt2_play.app.state.document.tree import Origin
 from gpt2_play.app.state.files.recipes import Recipe
 from gpt2_play.engine.errors import PlayError
@@ -15,7 +15,7 @@ from gpt2_play.engine.protocol.edits import Part
 from gpt2_play.engine.protocol.events import Tokenized
 from gpt2_play.engine.protocol.insides import LookInside
 from gpt2_play.engine.protocol.models import ModelRef, Options
-from gpt2_play.engine.protocol.prompts import Notes, Prompt, Text, messages, split_notes
+from gpt2_play.engine.protocol.prompts import NO_NOTES, Notes, Prompt, Text, messages, split_notes
 from gpt2_play.engine.protocol.requests import Row, Tokenize
 from gpt2_play.engine.protocol.settings import Settings, flag
 
@@ -119,7 +119,7 @@ def _joined(words: list[str], notes: Notes, ending: list[str], hides_notes: bool
             parts.append(shlex.quote(f"{flag(name)}={note}"))
     line = " ".join([*parts, shlex.join(ending)])
     if visible(line) != line:
-        raise PlayError("The notes or the settings have a character that is not safe to paste into a shell")
+        raise PlayError("The notes, the prompt or the settings have a character that is not safe to paste into a shell")
     if len(line.encode()) > LONGEST_COMMAND:
         raise PlayError(f"The command would be longer than the limit of {LONGEST_COMMAND:,} bytes")
     return line
@@ -174,6 +174,16 @@ def recipes(branches: Sequence[Branch], options: Options, sent: Disclosure) -> E
         if not runs:
             listed.append(Recipe(range(0), branch.setup.model, remark="No command: none of this text was sampled"))
     return made_with
+
+
+def odds_recipe(setup: Setup, prompt: str, options: Options) -> Recipe:
+    """For the odds after a prompt, which the playground shows as it opens."""
+    recipe = Recipe(range(0), setup.model, setup.settings)
+    words = _opening("play", setup.model, options, setup.settings)
+    try:
+        return recipe._replace(command=_joined(words, NO_NOTES, ["--new", f"--prompt={prompt}"], hides_notes=True))
+    except PlayError as error:
+        return recipe._replace(remark=f"No command: {error}")
 
 
 def _as_one_text(look: LookInside) -> Errand[str]:

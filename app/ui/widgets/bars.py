@@ -8,6 +8,7 @@ from textual.containers import Horizontal
 
 from gpt2_play.app import display, edit_labels
 from gpt2_play.app.state.document.branch import Outcome
+from gpt2_play.app.state.files.preferences import is_first_launch
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.app.ui import model_names
 from gpt2_play.app.ui.keys import Keymap
@@ -83,8 +84,12 @@ class StatusLine(Line):
     def __init__(self, keymap: Keymap) -> None:
         super().__init__()
         self._keymap = keymap
+        self._welcome = (
+            f"New here? For a tour, press {keymap.label('palette')} and type lesson" if is_first_launch() else ""
+        )
 
     def show_state(self, playground: Playground, outcome: Outcome) -> None:
+        self.set_class(playground.info is None or bool(_warnings(playground, outcome)), "urgent")
         if progress := playground.jobs.progress:
             self._show_progress(progress)
             return
@@ -94,6 +99,9 @@ class StatusLine(Line):
             key = self._keymap.label
             warnings.append((f"unusable edits: {key('edits')} changes, {key('clear_edits')} clears · ", inks.warning))
         state = "writing" if playground.is_running else ENDINGS.get(outcome.finish, "")
+        if state or outcome.timing or self.screen.has_class("in-a-lesson"):
+            self._welcome = ""
+        state = state or self._welcome
         self.show([*warnings, (self._facts(playground, outcome), inks.muted)], [(state, inks.accent)])
 
     def _facts(self, playground: Playground, outcome: Outcome) -> str:

@@ -1,0 +1,1 @@
+"""Lessons: their files, walking through one, and its hand-out."""
