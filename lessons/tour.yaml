@@ -12,7 +12,7 @@ steps:
   - title: Text is cut into tokens
     note: >-
       A model reads numbers, not letters. Each piece, or token, has one. A common word is one token, with its space
-      (`␣`), while `␣puff` `ins` takes two. Type in the prompt to see how your name is cut, and then press `pagedown`.
+      (`␣`), while `␣puff` `ins` takes two. Type in the prompt to see how your name is cut, and then press `pgdn`.
     prompt: The lighthouse keeper counted 1873 puffins.
     view: tokens
 
@@ -46,14 +46,14 @@ steps:
 
   - title: Too cold, about right, too hot
     note: >-
-      One prompt at three temperatures. At 0 the best token always wins, and the text falls into a loop. At 0.7 it
-      tells a story. At 1.8 the tail takes over, and the sense is gone. `ctrl+r` draws again, and only the first stays.
+      At temperature 0 the best token always wins, and the text falls into a loop. At 0.7 it
+      tells a story. At 1.8 the tail takes over, and the sense is gone. `ctrl+r` draws again, which changes all but the first.
     settings: {seed: 3}
     sweep: temperature 0 0.7 1.8
 
   - title: The answer forms layer by layer
     note: >-
-      Inside, the text passes through 12 layers. Read upward for the best guess after each: first only `␣the`, then
+      Inside, the text passes through 12 layers. Read upward for the best guess after each: first only `␣the`, later
       cities, `␣Rome` and `␣London`. `␣Paris` takes the lead in layer 10, the last but one.
     prompt: The Eiffel Tower is in the city of
     panel: layers

@@ -81,8 +81,8 @@ def steps(host: Host, is_over: bool = False) -> None:
     for number, step in enumerate(lesson.steps):
         label = entry(f"{number + 1:>2}  {step.title}", step.tab.title(), TITLE_WIDTH)
         choices.append((label, partial(host.call_later, show_step, host, lesson, number)))
-    choices.append((entry("Export the hand-out", "a page of HTML", TITLE_WIDTH), _later(host, "handout")))
-    choices.append((entry("Leave the lesson", "for your own session", TITLE_WIDTH), _later(host, "leave_lesson")))
+    choices.append((entry("    Export the hand-out", "a page of HTML", TITLE_WIDTH), _later(host, "handout")))
+    choices.append((entry("    Leave the lesson", "for your own session", TITLE_WIDTH), _later(host, "leave_lesson")))
     _, current = choices[-1 if is_over else host.walk.number]
     note = "That was the last step." if is_over else "A step begins afresh whenever you go to it."
     host.open(Choose(lesson.title, lambda: choices, lambda choice: choice(), None, lambda each: each is current, note))

@@ -65,6 +65,7 @@ class CompareView(View):
         self._remark = Line()
         self._shape = (0, 0)  # of the grid: panels across, and the height of each
         self._heads: list[Node] = []  # when the columns last came to rest
+        self._first_shown = 0
         yield self._prompt
         yield self._question
         yield self._negative
@@ -150,7 +151,8 @@ class CompareView(View):
         heads = [column.head for column in columns]
         was_a_step = [head.parent for head in heads] == self._heads
         is_news = heads != self._heads and not was_a_step
-        self._heads = heads
+        is_news |= columns[0].first_shown != self._first_shown  # the prompt was split into tokens only now
+        self._heads, self._first_shown = heads, columns[0].first_shown
         for panel, column in zip(self._panels, columns, strict=False):
             if is_news and column.marked is not None and column.cursor is None:
                 panel.tokens.scroll_to_token(column.marked)

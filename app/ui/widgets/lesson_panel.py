@@ -39,7 +39,7 @@ class LessonPanel(Vertical):
             return
         self._shown = step, count
         self._title.show(f"{number + 1}/{count}  {step.title}")
-        self._back.visible = number > 0
+        self._back.display = number > 0
         self._on.show(f"{self._keymap.label('next_step')} ▸")
         parts = ((visible(part), "$accent" if is_code else "") for part, is_code in marked_parts(step.note))
         self._text.update(Content.assemble(*parts))
