@@ -3,7 +3,7 @@
 title: How a language model picks a word
 about: >-
   A language model does one thing: given some text, it says how likely each next piece of text is. These ten steps
-  follow one such choice through GPT-2, a small model from 2019, from the pieces that it reads to the parts inside it
+  show how GPT-2, a small model from 2019, makes that choice, from the pieces that it reads to the parts inside it
   that decide.
 model: gpt2
 settings: {temperature: 1, top_k: 0, top_p: 1, max_tokens: 45}
@@ -18,7 +18,7 @@ steps:
 
   - title: The model gives odds, not an answer
     note: >-
-      For what comes next, it gives odds to every one of its 50,257 tokens. The best are on the right: `␣tea` has 28%
+      For what comes next, it gives odds to every one of its 50,257 tokens. The table lists the best: `␣tea` has 28%
       and `␣coffee` 21%, and all the others share the rest. Change `cup` to `glass`, and watch the odds follow.
     prompt: She poured herself a cup of
 
@@ -38,8 +38,8 @@ steps:
 
   - title: Draw, add, and ask again
     note: >-
-      Each drawn token joins the text, and the model is asked again. That is all there is to writing. The brighter a
-      token, the less it was expected. Press `tab`, walk back with `←`, and press a digit to take another path.
+      Each drawn token joins the text, and the model is asked again. The stronger a
+      token's tint, the less it was expected. Press `tab`, walk back with `←`, and press a digit to take another path.
     prompt: The lighthouse keeper opened the door and saw
     settings: {temperature: 0.7, seed: 3}
     generate: true

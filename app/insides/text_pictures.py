@@ -168,7 +168,6 @@ def needed_words(found: Findings, width: int, most: int | None = None) -> Pictur
 
 def next_tokens(found: Findings, width: int, most: int | None = None) -> Picture:
     insides = found.insides
-    highest = insides.odds[0].logprob
     room = width - 8 - (11 if found.edits else 0)
     longest = max(len(token_label(token.piece)) for token in insides.odds[:most]) + 2
     label_width = max(min(longest, room - SHORTEST_BAR), NARROWEST_LABEL)
@@ -187,6 +186,6 @@ def next_tokens(found: Findings, width: int, most: int | None = None) -> Picture
         ]
         if token.edited is not None:
             cells.append(Cell(f" was {odds(token.logprob - token.edited)}", "muted", 11))
-        cells.append(Cell(" " + bar(math.exp(token.logprob - highest), bar_width), "helps" if ink == "text" else ink))
+        cells.append(Cell(" " + bar(math.exp(token.logprob), bar_width), "helps" if ink == "text" else ink))
         rows.append([cell._replace(stands_for=token.id) for cell in cells])
     return Picture(NEXT_TOKENS, "", rows)

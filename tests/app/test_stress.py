@@ -15,8 +15,11 @@ from driving import playing
 from textual import events
 from textual.app import App
 
-from gpt2_play.app.state.files.session_store import open_session
+from gpt2_play.app.state.files.session_store import open_session, read_session
+from gpt2_play.app.state.lessons import reading
+from gpt2_play.app.state.lessons.walk import StepStore
 from gpt2_play.app.ui import keys
+from gpt2_play.app.ui.actions import teaching
 from gpt2_play.engine.checkpoints import inventory
 from gpt2_play.engine.compression.arithmetic_1 import model as archive_model
 from gpt2_play.engine.protocol.models import ModelRef
@@ -67,6 +70,33 @@ PHRASES = [
     *("f12", "f12 f12", "ctrl+l end enter ctrl+g", "ctrl+g tab tab tab tab tab tab left left"),
     *("f9 o f f space n o n e space 1 space 5 enter", "f9 s t r e n g t h space 0 space 2 enter"),
 ]
+PHRASES += [
+    *(
+        "number_sign up down left",
+        "number_sign ctrl+g pageup",
+        "ctrl+s a tab space enter enter",
+        "ctrl+p s l i d enter end",
+    ),
+    *("ctrl+p e x p o r t enter enter enter", "ctrl+p p r o s e space a l enter enter enter"),
+    *("ctrl+p s a v e space a s enter a tab b ctrl+s", "f9 c f g space 2 , t o p - k space 5 enter"),
+]
+LESSON_PHRASES = [
+    *("pagedown", "pagedown pagedown", "pageup", "pagedown escape", "pagedown a b pageup", "pagedown ctrl+g pagedown"),
+    *(
+        "ctrl+p s t e p s enter up enter",
+        "ctrl+p h a n d o u t enter enter enter",
+        "ctrl+p s a v e space a s enter enter",
+    ),
+]
+LESSON = """
+settings: {max_tokens: 8, ignore_eos: true}
+steps:
+  - {prompt: abc, view: tokens, slider: cfg, settings: {cfg: 2}}
+  - {generate: true, note: "[b]`x`"}
+  - {sweep: "top-k 5, top-p 0.5"}
+  - {panel: trace, other: abd, against: z, head: 1.1}
+  - {panel: parts, target: two tokens, head: 99.mlp}
+"""
 INSIDE_PHRASES = [
     *(f"{panel} {move}" for panel in "12345" for move in ("left left", "home right", "up", "shift+down shift+left")),
     *("3 space", "2 L", "4 space f12", "enter down enter", "a e enter", "a z z enter", "w w", "tab down right tab"),
@@ -153,6 +183,8 @@ def contents(session):
 def assert_reopens(playground, copy):
     store = playground.autosave.store
     store.save(playground.session).result()
+    if isinstance(store, StepStore) and not store.path.exists():  # nothing was typed in a lesson's step
+        return
     reopened = open_session(shutil.copyfile(store.path, copy))
     reopened.store.close()
     assert reopened.notice is None
@@ -163,6 +195,8 @@ async def shown_in_each_tab(d):
     await d.pilot.resize_terminal(100, 30)
     while len(d.app.screen_stack) > 1:
         await d.press("escape")
+    if d.app.walk.lesson:
+        await d.command("leave_lesson")
     await d.command("stop")
     await d.command("finish_writing")
     shown = {}
@@ -209,3 +243,31 @@ async def test_whatever_is_done_every_tab_shows_the_same_after_reopening(tiny, t
         opened = open_session(d.playground.autosave.store.path)
     async with playing(tiny, opened=opened) as d:
         assert await shown_in_each_tab(d) == shown
+
+
+@pytest.mark.usefixtures("only_tiny")
+async def test_whatever_is_done_in_a_lesson_ones_own_session_stays_as_it_was(tiny, tmp_path):
+    chance, path = random.Random(SEED), tmp_path / "lesson.yaml"
+    path.write_text(LESSON)
+    own = open_session(tmp_path / "own.json")  # which is in no list, so nothing here renames or deletes it
+    async with playing(tiny, size=(80, 24), opened=own, notifications=True) as d:
+        await d.press("ctrl+t")
+        before = contents(d.session)
+        for _ in range(ACTIONS // 4):
+            if d.app.walk.lesson is None:
+                lesson = reading.read(path, d.playground.presets)
+                await teaching.show_step(d.app, lesson, chance.randrange(len(lesson.steps)))
+                before = before or contents(read_session(own.store.path))
+            if chance.random() < 0.3:
+                press(d.app, "escape", *chance.choice(LESSON_PHRASES).split())
+                await d.take_input()
+            else:
+                await act(d, chance)
+            for bug in d.app.bugs.values():
+                raise bug
+            assert d.app.is_running and "Error:" not in d.notices
+            assert_reopens(d.playground, tmp_path / "copy.json")
+            if d.playground.autosave.store.path == own.store.path:  # the lesson was left, and other keys followed
+                before = None
+            else:
+                assert before in (None, contents(read_session(own.store.path)))

@@ -17,7 +17,7 @@ import support
 
 from gpt2_play.app.state.files.session_store import open_latest
 
-SOURCES = ["app", "engine", "themes", "__init__.py", "__main__.py", "api.py", "py.typed", "presets.yaml"]
+SOURCES = ["app", "engine", "lessons", "themes", "__init__.py", "__main__.py", "api.py", "py.typed", "presets.yaml"]
 
 
 @pytest.fixture(scope="module")

@@ -46,6 +46,8 @@ def compose(text: str, name: object) -> yaml.MappingNode:
         line = error.problem_mark.line if error.problem_mark else 0
         near = "\n".join(text.split("\n")[max(line - 1, 0) : line + 1])
         cure = next((f"; {cure}" for mistake, cure in CURES.items() if mistake in near), "")
+        if not cure and "mapping values are not allowed" in str(error.problem):
+            cure = "; if a text has a colon, put it in quotes"
         raise PlayError(f"{name}, line {line + 1}: {error.problem}{cure}") from error
     except yaml.YAMLError as error:
         raise PlayError(f"{name} is not valid YAML: {str(error).splitlines()[0]}") from error

@@ -68,7 +68,7 @@ def _texts(step: Step, options: Options) -> Errand[str]:
         branch.sync()
     if step.generates:
         made_with = yield from reproducing.recipes(branches, options, Disclosure())
-        recipes = [recipe for branch in branches for recipe in made_with[branch]]
+        recipes = [recipe._replace(tokens=range(0)) for branch in branches for recipe in made_with[branch]]
     else:
         recipes = [reproducing.odds_recipe(branch.setup, step.prompt, options) for branch in branches]
     if session.columns:

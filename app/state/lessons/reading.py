@@ -63,6 +63,8 @@ class _Entries:
         self._pairs: dict[str, tuple[yaml.Node, yaml.Node]] = {}
         for key, value in yaml_files.mapping(node, file).value:
             with self._located(key):
+                if "settings" in known and key.value.lower().replace("-", "_") in SPECS:
+                    raise PlayError(f"{key.value} is a setting, so it goes under `settings:`")
                 self._pairs[known_key(key.value, known)] = key, value
 
     def __iter__(self) -> Iterator[str]:
@@ -157,6 +159,9 @@ class _Reader:
         return setup
 
     def _step(self, entries: _Entries, base: Setup, earlier: list[Step]) -> Step:
+        with entries.at("prompt"):
+            if not list(entries):
+                raise PlayError("this step is empty")
         tab = _tab(entries)
         prompt = entries.text("prompt")
         with entries.at("prompt"):

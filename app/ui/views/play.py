@@ -21,8 +21,8 @@ class PlayView(View):
         self._output = TextPanel(TokenView(f"Press {self.keymap.label('generate')} to generate."), self.keymap)
         self._writing = WritingPanel(self.keymap)
         yield self._prompt
-        yield self._negative
         yield self._output
+        yield self._negative  # after the text, which is thus always one tab from the prompt
         yield self._writing
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:

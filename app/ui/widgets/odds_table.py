@@ -25,6 +25,7 @@ EIGHTHS = " ▏▎▍▌▋▊▉"
 DIGIT_WIDTH, ODDS_WIDTH, FACTOR_WIDTH = 2, 6, 6
 NARROWEST_LABEL, READABLE_LABEL, WIDEST_LABEL = 5, 8, 16
 SHORTEST_BAR, READABLE_BAR = 2, 9
+NEARLY_ALL = 0.9995
 SCALE = "100%"  # at the end of every bar's track
 NUMBERED = 9  # rows, which a digit picks
 
@@ -109,6 +110,8 @@ def _titles(odds: Odds) -> tuple[str, str]:
         return title, odds.note or "a server gives only its top odds"
     if all(each.sampled is None for each in inspected.alternatives):
         return title, "bans hide the sampled odds"
+    if inspected.kept_mass > NEARLY_ALL:
+        return title, f"{inspected.kept:,} kept"
     return title, f"{inspected.kept:,} kept, {display.percent(inspected.kept_mass)} of model odds"
 
 
