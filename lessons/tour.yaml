@@ -24,7 +24,7 @@ steps:
 
   - title: Temperature reshapes the odds
     note: >-
-      The next token is drawn by lot. At a temperature of 0.5 the likely ones gain: `␣tea` is sampled 61% of the time.
+      The next token is drawn by lot. At a temperature of 0.5 the likely ones gain: `␣tea` is sampled six times in ten.
       Move the slider with `←` and `→`. The sampled odds change, and the model's own never do.
     settings: {temperature: 0.5}
     slider: temperature
@@ -61,13 +61,13 @@ steps:
   - title: Some words matter more than others
     note: >-
       Here each word is left out in turn. Without "of" the sentence breaks. Of the rest, "Eiffel" counts most: without
-      it, `␣Paris` keeps a twenty-fourth of its odds. "Tower" matters far less.
+      it, `␣Paris` keeps under a twentieth of its odds. "Tower" matters far less.
     panel: why
 
   - title: Attention fetches from earlier words
     note: >-
       In each layer, 12 heads look back at the text. The map shows where each looks most. Head 9.9 looks at `␣Mary`,
-      and pushes her name as the answer. `space` switches it off: she falls from 70% only to 59%, as others step in.
+      and pushes her name as the answer. `space` switches it off: her 70% falls only to about 60%, as others step in.
     prompt: After John and Mary went to the store, John gave a bottle of milk to
     settings: {bos: true}
     panel: attention
