@@ -35,6 +35,9 @@ async def main():
     async with playing(size=(140, 34), prompt=JOHN_GAVE, bos=True) as driver:
         await driver.press("f6", "a", *"John", "enter", "3")
         save(driver, "inside")
+    async with playing(size=(80, 24)) as driver:
+        await driver.burst("ctrl+p", "lesson", "enter", "enter", "pagedown", "pagedown")
+        save(driver, "lesson")
     async with playing("smollm2-instruct", size=(100, 28), temperature=0.3, max_tokens=8192) as driver:
         await driver.burst("f4", "What is the capital of France?", "enter")
         await driver.burst("Write a short Python function that reverses a string, in a code block.", "enter")

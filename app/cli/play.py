@@ -88,11 +88,8 @@ def play(
         given = [name for name, value in others.items() if value is not None] + list(map(flag, flags))
         if given:
             raise PlayError(f"A lesson has its own prompts and settings; leave out {', '.join(given)}")
-        model = (
-            model_flags.chosen(name)
-            if name or model_flags.model or model_flags.server or model_flags.tokenizer
-            else None
-        )
+        names_model = name or model_flags.model or model_flags.server or model_flags.tokenizer
+        model = model_flags.chosen(name) if names_model else None
         _teach(lesson, handout, Presets(presets), model, model_flags.options)
         return
     if handout:

@@ -156,7 +156,8 @@ async def test_the_handout_has_every_step_as_text_and_its_commands_make_it_again
         tmp_path,
         f"title: <i>T\nmodel: {tiny}\nsettings: {{max_tokens: 5, bias: [x=30, y=30, '<=30']}}\nsteps:\n"
         "- {title: <i>, note: '<i>`<i>`', prompt: <i>a, view: tokens, settings: {cfg: 2, negative: <i>}}\n"
-        "- {generate: true}\n- {sweep: seeds 1 2}\n- {panel: trace, other: <i>b, target: x}\n- {panel: off, target: x, against: z}\n",
+        "- {generate: true}\n- {sweep: seeds 1 2}\n"
+        "- {panel: trace, other: <i>b, target: x}\n- {panel: off, target: x, against: z}\n",
     )
     async with playing(tiny) as d:
         await walk(d, lesson)

@@ -8,7 +8,6 @@ from gpt2_play.app.insides.findings import Findings
 from gpt2_play.app.insides.probing import steps_for
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.session import Session
-from gpt2_play.app.state.files.recipes import Recipe
 from gpt2_play.app.state.live import comparison, reproducing
 from gpt2_play.app.state.live.disclosure import Disclosure
 from gpt2_play.app.state.live.errands import Errand, answers
@@ -89,7 +88,7 @@ def _insides(step: Step, options: Options) -> Errand[str]:
         for finding in (yield from answers(each.probe)):
             found.take(finding)
     heads = [head] if head else []
-    recipe: Recipe = yield from reproducing.inside_recipe(look, found, heads, second, options)
+    recipe = yield from reproducing.inside_recipe(look, found, heads, second, options)
     return handout_page.insides(report.pictures(found, handout_page.PICTURE_WIDTH, heads), recipe)
 
 

@@ -55,6 +55,11 @@ def find(name: str) -> Path:
     return shipped()[name]
 
 
+def _check_length(tokens: int) -> None:
+    if tokens > MOST_TOKENS:
+        raise PlayError(f"a step generates up to {MOST_TOKENS:,} tokens")
+
+
 class _Entries:
     """A mapping in the file, whose mistakes are told with their line."""
 
@@ -114,8 +119,8 @@ class _Entries:
                 given = yaml_files.value(node, self.file)
                 with self.at(name):
                     values[name] = SPECS[name].parse(name, given)
-                    if name == "max_tokens" and values[name] > MOST_TOKENS:
-                        raise PlayError(f"a step generates up to {MOST_TOKENS:,} tokens")
+                    if name == "max_tokens":
+                        _check_length(values[name])
         return values
 
 
@@ -154,6 +159,7 @@ class _Reader:
         if preset := entries.text("preset"):
             with entries.at("preset"):
                 setup = sweeps.changed(setup, {"preset": preset}, self._presets)
+                _check_length(setup.settings.max_tokens)
         if values := settings.settings():
             setup.settings, setup.is_edited = replace(setup.settings, **values), True
         return setup
@@ -195,8 +201,7 @@ class _Reader:
         request = entries.text("sweep") or sweeps.FIRST_SWEEP
         with entries.at("sweep"):
             setups = sweeps.sweep(base, request, self._presets)
-            if max(setup.settings.max_tokens for setup in setups) > MOST_TOKENS:
-                raise PlayError(f"a step generates up to {MOST_TOKENS:,} tokens")
+            _check_length(max(setup.settings.max_tokens for setup in setups))
         return [
             setup if setup.model is base.model else replace(setup, model=_from_file(setup.model)) for setup in setups
         ]

@@ -1,6 +1,7 @@
 """Going through a lesson. Each step has a session of its own, while the person's own waits on the disk."""
 
 from concurrent.futures import Future
+from dataclasses import replace
 from pathlib import Path
 
 from gpt2_play.app import tints
@@ -81,9 +82,10 @@ class Walk:
             playground.start(branches)
         return step
 
-    def revise(self, lesson: Lesson) -> None:
-        """The open lesson's file has got another step."""
-        self._lesson, self.number = lesson, min(self.number, len(lesson.steps) - 1)
+    def take_last_step_of(self, saved: Lesson) -> None:
+        """If it is the open lesson's file, which has just got that step."""
+        if self._lesson and self._lesson.path.resolve() == saved.path.resolve():
+            self._lesson = replace(self._lesson, steps=(*self._lesson.steps, saved.steps[-1]))
 
     def leave(self) -> None:
         playground = self._playground

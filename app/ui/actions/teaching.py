@@ -117,10 +117,11 @@ def save_step(host: Host) -> None:
         path = typed_path(file)
         lesson = saving.add_step(path, title, note, shown, playground.presets)
         _remember(host, path)
-        if (walked := host.walk.lesson) and walked.path.resolve() == path.resolve():
-            host.walk.revise(lesson)
+        host.walk.take_last_step_of(lesson)
         host.say(f"Saved as step {len(lesson.steps)} of {path}")
 
+    if host.walk.lesson:
+        _remember(host, host.walk.lesson.path)
     about = f"It shows {playground.tab.title()} with {display.examples([shown['prompt']])}"
     about += ", and generates again." if shown.get("generate") or "sweep" in shown else "."
     host.open(StepDialog(playground.preferences.lesson or FIRST_FILE, display.one_line(about), accept))
