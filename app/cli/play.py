@@ -14,7 +14,7 @@ from gpt2_play.app.state.files.session_store import Opened, SessionStore, open_l
 from gpt2_play.app.state.lessons import reading, walk
 from gpt2_play.app.state.lessons.handout import make_page
 from gpt2_play.app.state.lessons.lesson import Lesson
-from gpt2_play.app.state.live import chatting, errands
+from gpt2_play.app.state.live import errands, tuning
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.app.state.live.resuming import note_place, resume
 from gpt2_play.engine.errors import PlayError
@@ -110,7 +110,6 @@ def play(
     playground = Playground(Worker(ModelPool(model_flags.options)), opened, store, model_flags.options)
     try:
         setup = opened.session.setup
-        playground.change_at_launch(chosen, flags)
         if text is not None:
             playground.begin_prompt(opening)
         else:
@@ -118,7 +117,7 @@ def play(
         if chat:
             playground.go_to("chat")
             playground.is_in_text = False
-        chatting.change_at_launch(playground, chosen, flags, bool(name or model_flags.model or model_flags.server))
+        tuning.change_at_launch(playground, chosen, flags, bool(name or model_flags.model or model_flags.server))
         from gpt2_play.app.ui.application import PlaygroundApp
 
         app = PlaygroundApp(playground, model_flags.chosen(name, setup.model))

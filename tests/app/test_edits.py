@@ -18,7 +18,7 @@ from gpt2_play.app.state.files import exports
 from gpt2_play.app.state.files.presets import Presets
 from gpt2_play.app.state.files.session_reader import decode
 from gpt2_play.app.state.files.session_store import Opened, SessionStore
-from gpt2_play.app.state.live import comparison, edits, recovery, sweeps, writing
+from gpt2_play.app.state.live import comparison, edits, recovery, sweeps, tuning, writing
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.edits import NO_EDITS, Edits, Part
@@ -147,7 +147,7 @@ def test_written_and_picked_tokens_keep_their_edits_in_the_session_and_every_exp
 
 def test_edits_made_by_hand_outlast_a_preset_and_a_presets_own_leave_with_it(playground):
     def pick(name):
-        playground.apply_preset(playground.presets.get(name))
+        tuning.apply_preset(playground, playground.presets.get(name))
         return in_force(playground)
 
     change(playground, off="1.1", strength=-2, **STEERING)
@@ -162,11 +162,11 @@ def test_edits_made_by_hand_outlast_a_preset_and_a_presets_own_leave_with_it(pla
 def test_a_preset_at_launch_never_mixes_its_edits_with_the_sessions(playground):
     change(playground, off="1.1", **STEERING)
     hungry = playground.presets.get("hungry")
-    playground.change_at_launch(hungry, {"strength": "2"})
+    tuning.change_at_launch(playground, hungry, {"strength": "2"})
     assert in_force(playground) == hungry.over(Settings()).edits._replace(strength=2)
-    playground.change_at_launch(None, {})
+    tuning.change_at_launch(playground, None, {})
     assert in_force(playground).toward == hungry.values["toward"]
-    playground.change_at_launch(playground.presets.get("greedy"), {})
+    tuning.change_at_launch(playground, playground.presets.get("greedy"), {})
     assert in_force(playground) == NO_EDITS
 
 

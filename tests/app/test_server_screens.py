@@ -82,7 +82,7 @@ async def test_prompt_scores_steering_cancelling_and_chat_on_vllm(vllm):
         await d.press("escape")
         await d.until(vllm.hung_up.is_set)
         assert [token.logprob for token in story.tokens[:3]] == [None, -1, -1]
-        await d.press("f4", "a", "enter", "ctrl+g")
+        await d.press("f4", "a", "enter", "ctrl+d", "left", "x", "ctrl+g")  # without the mark of its end
         continued = [body for body in vllm.bodies if "messages" in body and body["max_tokens"] > 1][-1]
         assert (
             continued["messages"][-1] == {"role": "assistant", "content": "Hi!"} and continued["continue_final_message"]

@@ -116,6 +116,12 @@ class Session:
         listed = [each for each in reversed(self.conversations) if each.is_deleted == deleted]
         return sorted(listed, key=lambda each: -(each.changed_at or 0))
 
+    def lend_model(self) -> None:
+        """Conversations without a model of their own have Play's."""
+        for conversation in self.conversations:
+            if not conversation.has_own_model:
+                conversation.branch.setup.model = self.setup.model
+
     def is_blank(self, conversation: Conversation) -> bool:
         tree = conversation.branch.tree
         has_words = tree.nodes or tree.notes or conversation.title or conversation.waiting

@@ -1,7 +1,6 @@
 """Sending messages, changing a system prompt, and keeping the list of conversations."""
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +10,6 @@ from gpt2_play.app.state.document.conversation import Conversation, system_promp
 from gpt2_play.app.state.document.session import Replies, checked_text
 from gpt2_play.app.state.document.tree import Node
 from gpt2_play.app.state.files.library import checked_name
-from gpt2_play.app.state.files.presets import Preset
 
 from . import comparison, writing
 from .playground import Playground
@@ -62,17 +60,6 @@ def set_system_prompt(playground: Playground, text: str) -> None:
     conversation.set_system(text if text.strip() else "")
     if old not in text:
         playground.keep_draft(OLD_SYSTEM + hashlib.sha256(old.encode()).hexdigest()[:12], old)
-
-
-def change_at_launch(
-    playground: Playground, preset: Preset | None, flags: Mapping[str, object], names_model: bool
-) -> None:
-    """What the command line says holds for a conversation that is on show, or has not begun."""
-    conversation = playground.session.conversation
-    setup = conversation.branch.setup
-    if playground.text_tab == "chat" or not conversation.branch.nodes:
-        setup.settings = (preset.over(setup.settings) if preset else setup.settings).changed(flags)
-        conversation.has_own_model &= not names_model  # so it gets Play's, if that loads
 
 
 # The list

@@ -1,22 +1,19 @@
 """The state of a running playground, and what ties it to the worker and the disk."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
 from gpt2_play.app import tints
-from gpt2_play.app.state.document import shelf
 from gpt2_play.app.state.document.branch import Branch, Setup
 from gpt2_play.app.state.document.editing import BranchEditor
-from gpt2_play.app.state.document.session import checked_text
 from gpt2_play.app.state.files.autosave import Autosave
 from gpt2_play.app.state.files.library import Library
 from gpt2_play.app.state.files.preferences import Preferences
-from gpt2_play.app.state.files.presets import Preset, Presets
+from gpt2_play.app.state.files.presets import Presets
 from gpt2_play.app.state.files.session_store import Opened
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.events import Answer, Done, Event, Failed, Generation, Loaded, Started
+from gpt2_play.engine.protocol.events import Answer, Done, Event, Failed, Generation, Started
 from gpt2_play.engine.protocol.models import ModelInfo, ModelRef, Options
-from gpt2_play.engine.protocol.requests import Load, Request
+from gpt2_play.engine.protocol.requests import Request
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.steps import Controls
 from gpt2_play.engine.worker.thread import Worker
@@ -28,6 +25,7 @@ from .file_scores import FileScores
 from .inside import Inside
 from .inspector import Inspector, Odds
 from .jobs import Handler, Jobs
+from .loading import Loader
 from .runs import LiveRun
 
 FULL_SESSION = "This session is as large as one can be, so the model adds no more to it; start a new session"
@@ -48,10 +46,11 @@ class Playground:
         self.is_in_text = False  # and not in the prompt or the settings
         self.scale = tints.PROBABILITY
         self._chosen_column = 0
-        self.infos: dict[ModelRef, ModelInfo] = {}
         self.problems: list[str] = []  # not shown yet
         self.inside = Inside(self.jobs, self.problems.append)
         self.notes: list[str] = []  # the same, of what is no fault
+        self._loader = Loader(self.ask, self.notes.append)
+        self.infos = self._loader.infos
         self.to_download: list[ModelRef] = []  # that the session names, and nobody has asked for yet
         self.was_saved_elsewhere = False
         self.pace: float | None = None
@@ -59,7 +58,6 @@ class Playground:
         self.shows_thoughts = False
         self.after_run: Callable[[], None] = lambda: None  # called when one has come to its own end
         self._run: LiveRun | None = None
-        self._loading: tuple[Setup, ModelRef] | None = None  # and the model to go back to
         self._adopt(opened)
 
     def _adopt(self, opened: Opened) -> None:
@@ -97,8 +95,7 @@ class Playground:
         if tab in ("play", "score"):
             self.session.replies = None
         if tab == "chat":
-            self._follow_chats()
-            self._warm_up(self.session.chat.setup.model)
+            self._loader.warm_up_chat(self.session)
         if tab == "compare" and not self.session.columns:
             comparison.suggest(self.session, self.presets)
         if tab != "inside":
@@ -178,63 +175,25 @@ class Playground:
 
     # Models
 
-    def learn(self, model: ModelRef, info: ModelInfo) -> None:
-        known = self.infos.get(model)
-        self.notes += [note for note in info.notes if known is None or note not in known.notes]
-        self.infos[model] = info
-
     @property
     def info(self) -> ModelInfo | None:
         return self.infos.get(self.active.setup.model)
 
     def load(self, model: ModelRef, setup: Setup) -> None:
-        """The setup takes the model at once, so Generate can wait for it, and gives it up if it does not load."""
-
-        def handle(event: Event[Loaded]) -> None:
-            if isinstance(event, Loaded):
-                self.learn(model, event.info)
-                self._loading = None
-                self.session.unproven.clear()
-                if before != model:
-                    self.autosave.note_change()
-                    if setup is self.session.setup:
-                        comparison.follow_model(self.session, before)
-                self.inspector.forget_scores(self.session.branches)
-                self.preferences.remember(model)
-            elif isinstance(event, Failed) and before != model and before not in self.infos:
-                self.load(replace(before, may_download=False), setup)  # the first model of this launch was a typo
-
         self.stop()
-        self._give_up_loading()
-        self.session.conversation.has_own_model |= setup is self.session.chat.setup
-        before, setup.model = setup.model, model
-        self._loading = setup, before
-        self.session.unproven[model] = before
-        self._follow_chats()
-        self.ask("load", Load(model), handle)
+        self._loader.load(self.session, model, setup, self._take_loaded)
         if self.text_tab == "chat":
-            self._warm_up(self.session.chat.setup.model)
+            self._loader.warm_up_chat(self.session)
 
-    def _warm_up(self, model: ModelRef) -> None:
-        """Load a conversation's model while its next message is typed."""
-
-        def handle(event: Event[Loaded]) -> None:
-            if isinstance(event, Loaded):
-                self.learn(model, event.info)
-
-        if model not in self.infos and model != self.session.setup.model and model not in self.session.unproven:
-            self.ask("warm up", Load(model), handle)
+    def _take_loaded(self, model: ModelRef, is_new: bool) -> None:
+        if is_new:
+            self.autosave.note_change()
+        self.inspector.forget_scores(self.session.branches)
+        self.preferences.remember(model)
 
     def _give_up_loading(self) -> None:
-        if self._loading is None:
-            return
-        setup, before = self._loading
-        failed, setup.model = setup.model, before
-        self._loading = None
-        self.session.unproven.clear()
-        if setup is self.session.setup:
-            comparison.follow_model(self.session, failed)
-        self.stop()
+        if self._loader.give_up():
+            self.stop()
 
     # Settings
 
@@ -247,31 +206,6 @@ class Playground:
             comparison.follow_settings(self.session, before)
         if self._run and self.is_running:
             self._run.follow_settings()
-
-    def change_at_launch(self, preset: Preset | None, flags: Mapping[str, object]) -> None:
-        """Flags override the preset, which overrides the session."""
-        setup = self.session.setup
-        before = setup.settings
-        by_hand = self.presets.made_by_hand(before.edits, setup.preset)
-        setup.settings = (preset.over(before.with_edits(by_hand)) if preset else before).changed(flags)
-        shelf.shelve(self.session, by_hand, unless=setup.settings.edits)
-        if preset:
-            setup.preset = preset.name
-            setup.is_edited = setup.settings != preset.over(Settings(seed=setup.settings.seed))
-        setup.is_edited |= bool(flags.keys() - {"seed"})
-        comparison.follow_settings(self.session, before)
-
-    def apply_preset(self, preset: Preset) -> None:
-        """Edits that were made by hand stay, unless it has its own."""
-        setup = self.active.setup
-        plain = Settings(seed=setup.settings.seed)
-        by_hand = self.presets.made_by_hand(setup.settings.edits, setup.preset)
-        self.change(preset.over(plain.with_edits(by_hand)))
-        shelf.shelve(self.session, by_hand, unless=setup.settings.edits)
-        setup.preset = preset.name
-        setup.is_edited = setup.settings != preset.over(plain)
-        if preset.prompt is not None:
-            self.begin_prompt(checked_text(preset.prompt))
 
     def begin_prompt(self, text: str) -> None:
         """A prompt that was not typed is a new branch, so it never replaces one that is being typed."""
@@ -308,7 +242,6 @@ class Playground:
 
     def start(self, branches: Sequence[Branch], length: int | None = None, kind: type[LiveRun] = LiveRun) -> None:
         self.stop()
-        self._follow_chats()
         if self.autosave.store.is_full:
             raise PlayError(FULL_SESSION)
         if not (branches := self._those_that_fit(branches)):
@@ -322,7 +255,7 @@ class Playground:
             run.handle(event)
             self.autosave.note_change()
             if isinstance(event, Started):
-                self.learn(request.rows[event.row].model, event.info)
+                self._loader.learn(request.rows[event.row].model, event.info)
                 for conversation in self.session.conversations:
                     conversation.has_own_model |= conversation.branch is run.branches[event.row]
             elif isinstance(event, Failed):
@@ -379,7 +312,10 @@ class Playground:
             comparison.follow_prompt(self.session)
             for conversation in self.session.conversations:
                 self.session.take_back_waiting(conversation)
-        self._follow_chats()
+        self.session.lend_model()
+        if self.session.replies and self.session.replies.turn.is_hidden:
+            self.session.replies = None
+            self.revisit()
         if self.tab == "compare":
             comparison.mark_parting(self.session.columns)
         self.file_scores.sync()
@@ -391,15 +327,6 @@ class Playground:
         if self.tab == "inside":
             has_news |= self.inside.follow(self.active, self.info, self.is_running, self.inspector.is_splitting)
         return has_news or has_saving_news
-
-    def _follow_chats(self) -> None:
-        session = self.session
-        for conversation in session.conversations:
-            if not conversation.has_own_model:
-                conversation.branch.setup.model = session.setup.model
-        if session.replies and session.replies.turn.is_hidden:
-            session.replies = None
-            self.revisit()
 
     def _keep_saved(self) -> bool:
         before = self.autosave.problem

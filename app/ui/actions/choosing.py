@@ -1,11 +1,13 @@
 """Commands that change the settings, the preset, the model and the look."""
 
 from collections.abc import Callable
+from functools import partial
 
 from textual.content import Content
 
 from gpt2_play.app import display, edit_labels
 from gpt2_play.app.state.files.presets import Preset
+from gpt2_play.app.state.live import tuning
 from gpt2_play.app.ui.dialogs.dialog import Ask, Twice
 from gpt2_play.app.ui.dialogs.help import Help
 from gpt2_play.app.ui.dialogs.lists import Choose, Search, entry
@@ -109,8 +111,8 @@ def presets(host: Host) -> None:
 
     rows()  # a broken file is told, and no empty list opens
     others = {"r": ("renames", rename), "x": ("deletes", delete)}
-    current = playground.active.setup.preset
-    host.open(Choose("Presets", rows, playground.apply_preset, others, lambda preset: preset.name == current))
+    current, apply = playground.active.setup.preset, partial(tuning.apply_preset, playground)
+    host.open(Choose("Presets", rows, apply, others, lambda preset: preset.name == current))
 
 
 def pick_model(host: Host, title: str, accept: Callable[[ModelRef], object]) -> None:
