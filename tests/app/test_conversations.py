@@ -11,6 +11,7 @@ from driving import playing
 from gpt2_play.app.state.document.conversation import CHAT_SETTINGS, system_prompt, turns
 from gpt2_play.app.state.document.tree import Origin
 from gpt2_play.app.state.files.session_store import open_latest, open_session
+from gpt2_play.app.state.live import tuning
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.prompts import Text, Turn, thinks
 from gpt2_play.engine.protocol.tokens import Token
@@ -197,6 +198,8 @@ async def test_a_long_chat_fills_the_pane_and_pages_back_to_its_start(tiny):
         assert all(f"answer {number}." in seen for number in range(37)) and d.app.focused.text == ""
         await d.burst("more", "enter")
         assert "cut short" in d.screen and "turns out of context" in d.screen
+        await d.burst("shift+tab", "C")
+        assert "ids cannot say which turns were left out" in d.notices
 
 
 async def test_editing_a_reply_keeps_the_later_turns_as_the_models(tiny):
@@ -233,3 +236,15 @@ async def test_a_reply_is_compared_with_the_whole_history_and_each_models_templa
         assert (d.session.chat.setup.model.name, d.session.setup.model.name) == ("smollm2-instruct", "gpt2")
         await d.burst("f2", "f3")
         assert d.session.columns[0].tree is d.session.story.tree
+
+
+async def test_a_preset_leaves_replies_their_length_and_flags_reach_only_a_chat_in_sight(tiny):
+    async with playing(tiny, **SMALL) as d:
+        await d.burst("f4", "hi", "enter")
+        setup = d.session.chat.setup
+        tuning.apply_preset(d.playground, d.playground.presets.get("greedy"))
+        assert (setup.settings.temperature, setup.settings.max_tokens) == (0, CHAT_SETTINGS.max_tokens)
+        tuning.change_at_launch(d.playground, None, {"top_k": 5})
+        await d.burst("f2")
+        tuning.change_at_launch(d.playground, None, {"top_k": 6})
+        assert (setup.settings.top_k, d.session.setup.settings.top_k) == (5, 6)

@@ -151,6 +151,12 @@ def reply(url, message="Hi", **settings):
     return [event.token for event in events if isinstance(event, Generated)]
 
 
+def test_a_server_is_told_to_skip_thinking_only_when_asked(vllm):
+    reply(vllm.url), reply(vllm.url, no_thinking=True)
+    chats = [body for body in vllm.bodies if "messages" in body]
+    assert [body.get("chat_template_kwargs") for body in chats] == [None, {"enable_thinking": False}]
+
+
 def test_tokens_that_a_real_server_drafted_have_no_odds_and_the_run_goes_on(cli, real):
     def run(url):
         return cli("generate", "one two three four five six " * 8, "--server", url, "-t", 0, "-n", 12, "--json").json

@@ -95,6 +95,11 @@ class Conversation:
         """That of its unsent message among the session's drafts."""
         return "message" + self.key.removeprefix(FIRST)
 
+    @property
+    def system_place(self) -> str:
+        """That of a system prompt that is typed and not yet accepted."""
+        return f"system of {self.key}"
+
     def set_system(self, text: str) -> None:
         self.branch.tree.notes = Notes(pinned=text)
 

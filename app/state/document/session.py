@@ -136,7 +136,8 @@ class Session:
         if not conversation.is_deleted:
             raise ValueError("only what is deleted can be erased")
         self.conversations.remove(conversation)
-        self.drafts.pop(conversation.place, None)
+        for place in (conversation.place, conversation.system_place):
+            self.drafts.pop(place, None)
         self.story.tree.erasures += conversation.branch.tree.erasures + 1  # their sum must only rise
 
     def take_back_waiting(self, conversation: Conversation) -> None:

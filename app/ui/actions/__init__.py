@@ -143,6 +143,8 @@ IN_TAB: dict[str, dict[str, Action]] = {
         "alternatives": chatting.alternatives,
         "surprise": chatting.surprise,
         "delete": chatting.delete,
+        "copy": chatting.copy,
+        "export": chatting.export,
     },
     "score": {
         "generate": scoring.score_file,

@@ -7,6 +7,7 @@ from gpt2_play.app import display
 from gpt2_play.app.state.document import conversation, replies
 from gpt2_play.app.state.document.conversation import Conversation
 from gpt2_play.app.state.document.replies import CodeBlock, Reply
+from gpt2_play.app.state.files import exports
 from gpt2_play.app.state.live import chatting, writing
 from gpt2_play.app.ui.dialogs.conversations import ConversationBrowser
 from gpt2_play.app.ui.dialogs.dialog import Ask, Write
@@ -14,7 +15,7 @@ from gpt2_play.app.ui.dialogs.lists import Choose, entry
 from gpt2_play.app.ui.host import Host
 from gpt2_play.engine.errors import PlayError
 
-from . import text
+from . import sharing, text
 
 
 def send(host: Host) -> None:
@@ -57,7 +58,7 @@ async def system_prompt(host: Host) -> None:
     opened = host.playground.session.conversation
     note = "It holds from the next reply on, and the turns stay. Leave it empty for the model's own."
     accept = partial(chatting.set_system_prompt, host.playground)
-    host.open(Write("System prompt", accept, conversation.system_prompt(opened.branch), note, f"system {opened.place}"))
+    host.open(Write("System prompt", accept, conversation.system_prompt(opened.branch), note, opened.system_place))
 
 
 async def tokens(host: Host) -> None:
@@ -118,6 +119,10 @@ def _copy(host: Host, copied: str, what: str) -> None:
     host.say(f"Copied {what}")
 
 
+def copy(host: Host) -> None:
+    _copy(host, exports.plain(host.branch), "the conversation")
+
+
 def copy_reply(host: Host) -> None:
     reply = _reply(host)
     _copy(host, (reply.answer or reply.thoughts).rstrip(), "the reply")
@@ -140,3 +145,7 @@ def copy_block(host: Host) -> None:
         (entry(f"{each.language[:12] or 'code'}, {lines(each)}", each.code.strip()[:200], 22), each) for each in blocks
     ]
     host.open(Choose("Copy a block of code", lambda: rows, copy))
+
+
+def export(host: Host) -> None:
+    sharing.ask_where_to_export(host, [(host.playground.session.conversation.label, host.branch)])

@@ -18,7 +18,7 @@ top-k 5 40 200 · cfg 1 1.5 3 · seeds · seeds 1 2 3
 top-k 5, top-p 0.9 · top-k 5 top-p 1, top-k 0 top-p 0.9
 presets greedy story wild · models gpt2 distilgpt2
 off none 9.9 9.9+9.6 · strength -2 0 2 · steer-layer 3 6 9"""
-REPLY_NOTE = """Each column gets the whole conversation, in its model's own template. Also:
+REPLY_NOTE = """Each column gets the whole chat, in its model's own template. Also:
 models smollm2-instruct HuggingFaceTB/SmolLM2-360M-Instruct
 temperature 0 0.7 1.2 · no-thinking off on · presets greedy wild
 off none 9.9 · strength -2 0 2"""

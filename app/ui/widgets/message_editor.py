@@ -30,6 +30,8 @@ class MessageEditor(SessionEditor):
         """`sent` gives the earlier messages, the latest first."""
         self.follow(draft)
         self._sent = sent
+
+    def on_resize(self) -> None:
         set_titles(self, "Message", "enter sends · alt+enter new line · ↑ recalls")
 
     async def on_key(self, event: events.Key) -> None:
