@@ -39,8 +39,12 @@ class Place(NamedTuple):
 class Replies:
     """Columns that answer a chat. What they write is saved as branches of it, and the columns themselves are not."""
 
+    tree: Tree
     turn: Node  # the heading of the reply
     columns: list[Branch] = field(default_factory=list)
+
+    def add(self, setup: Setup) -> None:
+        self.columns.append(Branch(self.tree, self.turn, setup, hidden=self.turn.depth))
 
 
 @dataclass

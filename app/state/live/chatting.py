@@ -11,7 +11,7 @@ from gpt2_play.app.state.document.session import Replies, checked_text
 from gpt2_play.app.state.document.tree import Node
 from gpt2_play.app.state.files.library import checked_name
 
-from . import comparison, writing
+from . import writing
 from .playground import Playground
 
 OLD_SYSTEM = "old system "  # begins the places of replaced system prompts among the drafts
@@ -113,5 +113,6 @@ def compare_reply(playground: Playground, turn: Node, setups: list[Setup]) -> No
     session = playground.session
     playground.edit(session.chat)
     playground.choose_column(0)
-    session.replies = Replies(turn)
-    session.replies.columns += [comparison.column(session, setup) for setup in setups]
+    session.replies = Replies(session.chat.tree, turn)
+    for setup in setups:
+        session.replies.add(setup)

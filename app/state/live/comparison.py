@@ -15,8 +15,6 @@ from .sweeps import FIRST_SWEEP, STEERING_ONLY, sweep
 
 
 def column(session: Session, setup: Setup) -> Branch:
-    if replies := session.replies:
-        return Branch(session.chat.tree, replies.turn, setup, hidden=replies.turn.depth)
     story = session.story
     return Branch(story.tree, story.nodes[0] if story.nodes else story.tree.root, setup, hidden=1)
 

@@ -182,7 +182,6 @@ def accept_proposal(playground: Playground, branch: Branch, proposal: Branch) ->
 
 def set_columns(playground: Playground, setups: list[Setup]) -> None:
     playground.edit()
-    playground.session.replies = None
     playground.session.columns = [comparison.column(playground.session, setup) for setup in setups]
 
 

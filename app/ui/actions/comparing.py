@@ -85,7 +85,11 @@ async def add_column(host: Host) -> None:
     if len(session.columns) >= MOST_COLUMNS:
         raise PlayError(f"A comparison has at most {MOST_COLUMNS} columns")
     host.playground.edit()
-    session.columns.append(comparison.column(session, replace(_column(host).setup)))
+    setup = replace(_column(host).setup)
+    if session.replies:
+        session.replies.add(setup)
+    else:
+        session.columns.append(comparison.column(session, setup))
 
 
 def remove_column(host: Host) -> None:
