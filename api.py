@@ -2,15 +2,18 @@
 
 import gc
 import os
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self, get_args, get_type_hints
 
+from gpt2_play.app.given_keywords import Setting, check_choice, check_count, edits_of, model_name, settings_of
 from gpt2_play.app.given_prompts import (
     GivenPrompt,
     Message,
     conversation,
+    noted_prompt,
     one_token,
     prompt_of,
     token_ids,
@@ -20,18 +23,14 @@ from gpt2_play.app.insides.inspection import Inspection
 from gpt2_play.app.insides.probing import steps_for
 from gpt2_play.app.progress import ProgressLine, note, tell_notes
 from gpt2_play.app.results import Collector, Result, Sample, Stream, Timing, Token
-from gpt2_play.app.tables.scores import COLUMNS, ScoredItem, Scores, Unit, as_read
+from gpt2_play.app.tables.scores import COLUMNS, ScoredItem, Scores, Unit, scored_items
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.edits import Edits
-from gpt2_play.engine.protocol.events import FileScored, Generated, Generation, ItemScored
-from gpt2_play.engine.protocol.insides import (
-    LookInside,
-)
+from gpt2_play.engine.protocol.events import FileScored, Generated, Generation
+from gpt2_play.engine.protocol.insides import LookInside
 from gpt2_play.engine.protocol.models import MOST_THREADS, ModelInfo, ModelRef, Options
-from gpt2_play.engine.protocol.prompts import Notes, Prompt, Text, with_notes
+from gpt2_play.engine.protocol.prompts import Prompt, Text
 from gpt2_play.engine.protocol.requests import (
     MAX_ROWS,
-    Item,
     Predict,
     Row,
     ScoreFile,
@@ -39,7 +38,7 @@ from gpt2_play.engine.protocol.requests import (
     Spell,
     Tokenize,
 )
-from gpt2_play.engine.protocol.settings import Settings, known_key, suggestion
+from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.protocol.tokens import MOST_ALTERNATIVES, RECORDED_ALTERNATIVES
 from gpt2_play.engine.protocol.windows import ShowWindow, Window
 from gpt2_play.engine.worker import pool
@@ -51,29 +50,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Inspection", "Model", "PlayError", "Result", "Sample", "Scores", "Stream", "Token", "Window", "load"]
 
-# The value of any of `docs/sampling.md`'s, such as temperature=0.7.
-Setting = float | str | Sequence[str] | Mapping[str, float | str] | None
-
 ROWS_AT_ONCE = 16  # of `generate_many`; more gain little, and each holds its own text in the KV cache
-ITEMS_AT_ONCE = 512  # enough to find items of like length to share passes
-
-
-def _check_count(name: str, value: object, lowest: int, highest: int) -> None:
-    if not isinstance(value, int) or not lowest <= value <= highest:
-        raise PlayError(f"{name} must be a whole number from {lowest} to {highest:,}, not {value!r}")
-
-
-def _check_choice(name: str, value: object, choices: Iterable[str]) -> None:
-    if value not in (known := list(choices)):
-        raise PlayError(f"{name} cannot be {value!r}; {suggestion(str(value), known)}")
-
-
-def _model_name(model: object) -> str | None:
-    if isinstance(model, os.PathLike):
-        return os.fspath(Path(model).absolute())  # so that a folder called gpt2 is not taken for the hub's
-    if not isinstance(model, str | None):
-        raise PlayError(f"A model is named by a text or a path, not by {type(model).__name__}")
-    return model
 
 
 def load(
@@ -92,12 +69,12 @@ def load(
 
     The keywords are the command line's flags. Unless it is `quiet`, slow work shows its progress on stderr.
     """
-    options = Options(device, backend, threads, precision, server, _model_name(draft) or "auto")
+    options = Options(device, backend, threads, precision, server, model_name(draft) or "auto")
     for name in ("device", "backend", "precision"):
-        _check_choice(name, getattr(options, name), get_args(get_type_hints(Options)[name]))
+        check_choice(name, getattr(options, name), get_args(get_type_hints(Options)[name]))
     if threads is not None:
-        _check_count("threads", threads, 1, MOST_THREADS)
-    named = ModelRef.chosen(_model_name(model), os.fspath(tokenizer) if tokenizer else None, on_server=bool(server))
+        check_count("threads", threads, 1, MOST_THREADS)
+    named = ModelRef.chosen(model_name(model), os.fspath(tokenizer) if tokenizer else None, on_server=bool(server))
     with ProgressLine(quiet) as report, as_play_errors():
         runner = pool.load(named, options, report)
     tell_notes(runner.info.notes)
@@ -178,7 +155,7 @@ class Model:
         **settings: Setting,
     ) -> Result:
         """Reply to messages such as `[{"role": "user", "content": "Hi"}]`, through the model's own template."""
-        (result,) = self._run([conversation(messages)], samples, top, _settings(preset, settings))
+        (result,) = self._run([conversation(messages)], samples, top, settings_of(preset, settings))
         return result
 
     def stream(
@@ -194,10 +171,10 @@ class Model:
         **settings: Setting,
     ) -> Stream:
         """As `generate`, or as `chat` if it is given messages, but a token at a time."""
-        spans = _noted(prompt, notes, authors_note)
+        spans = noted_prompt(prompt, notes, authors_note)
         if continuation_ids is not None:
             spans = (*spans, token_ids(continuation_ids))
-        rows, collector = self._plan([spans], samples, top, _settings(preset, settings))
+        rows, collector = self._plan([spans], samples, top, settings_of(preset, settings))
         return Stream(self._generate(rows), collector)
 
     def generate_many(
@@ -214,15 +191,17 @@ class Model:
         """What `generate` gives for each prompt, in order. They share passes, and so take far less time."""
         if isinstance(prompts, str):
             raise PlayError("generate_many takes a list of prompts; for one, use generate")
-        _check_count("samples", samples, 1, MAX_ROWS)
-        chosen, pending = _settings(preset, settings), iter(prompts)
+        check_count("samples", samples, 1, MAX_ROWS)
+        chosen, pending = settings_of(preset, settings), iter(prompts)
         while together := list(islice(pending, prompts_at_once(samples))):
-            yield from self._run([_noted(prompt, notes, authors_note) for prompt in together], samples, top, chosen)
+            yield from self._run(
+                [noted_prompt(prompt, notes, authors_note) for prompt in together], samples, top, chosen
+            )
 
     def _plan(self, prompts: list[Prompt], samples: int, top: int, settings: Settings) -> tuple[list[Row], Collector]:
         named = self.info.model
-        _check_count("samples", samples, 1, MAX_ROWS)
-        _check_count("top", top, 0, RECORDED_ALTERNATIVES if named.remote else MOST_ALTERNATIVES)
+        check_count("samples", samples, 1, MAX_ROWS)
+        check_count("top", top, 0, RECORDED_ALTERNATIVES if named.remote else MOST_ALTERNATIVES)
         rows, results = [], []
         for prompt in prompts:
             seeded = settings.seeded()
@@ -268,7 +247,7 @@ class Model:
 
     def window(self, prompt: GivenPrompt = "", *, notes: str = "", authors_note: str = "", bos: bool = False) -> Window:
         """Exactly what the model reads to predict the next token: its `text`, its `ids`, and its `parts`."""
-        (window,) = self._shared.answer(ShowWindow(self.info.model, _noted(prompt, notes, authors_note), bos))
+        (window,) = self._shared.answer(ShowWindow(self.info.model, noted_prompt(prompt, notes, authors_note), bos))
         return window
 
     def logprobs(
@@ -288,7 +267,8 @@ class Model:
         self._refuse_on_server("logprobs")
         with ProgressLine(self._quiet) as progress:
             (predicted,) = self._shared.answer(
-                Predict(self.info.model, _noted(prompt, notes, authors_note), bos, every, _edits(edits)), progress
+                Predict(self.info.model, noted_prompt(prompt, notes, authors_note), bos, every, edits_of(edits)),
+                progress,
             )
         return predicted.logprobs
 
@@ -322,23 +302,9 @@ class Model:
         self, items: Iterable[tuple[str, str]], by: Unit = "item", bos: bool = True, **edits: Setting
     ) -> Iterator[ScoredItem]:
         """`score` for pairs of a text and its context, in memory that does not grow with their number."""
-        _check_choice("by", by, COLUMNS)
-        pending, chosen = iter(items), _edits(edits)
-        while chunk := list(islice(pending, ITEMS_AT_ONCE)):
-            readable: dict[int, Item] = {}
-            scored: dict[int, ItemScored] = {}
-            for place, (text, context) in enumerate(chunk):
-                try:
-                    readable[place] = as_read(text, context)
-                except PlayError as error:
-                    scored[place] = ItemScored(place, problem=str(error))
-            places = list(readable)
-            for event in self._shared.answer(
-                ScoreItems(self.info.model, tuple(readable.values()), bos, by == "word", chosen)
-            ):
-                scored[places[event.place]] = event
-            for place, (text, _) in enumerate(chunk):
-                yield ScoredItem(text, readable.get(place, Item("")), scored[place])
+        check_choice("by", by, COLUMNS)
+        request = ScoreItems(self.info.model, (), bos, by == "word", edits_of(edits))
+        yield from scored_items(items, lambda some: self._shared.answer(replace(request, items=some)))
 
     def score_file(
         self,
@@ -350,7 +316,7 @@ class Model:
         **edits: Setting,
     ) -> Iterator[FileScored]:
         """A long text through a sliding window. Each part has its `tokens`, and the `score` of all so far."""
-        return self._shared.answer(ScoreFile(self.info.model, Path(path), window, stride, bos, _edits(edits)))
+        return self._shared.answer(ScoreFile(self.info.model, Path(path), window, stride, bos, edits_of(edits)))
 
     # Looking inside
 
@@ -377,8 +343,8 @@ class Model:
         views = {"lens": lens, "grid": grid, "attention": attention, "head_kinds": attention, "parts": parts}
         views |= {"ablate": ablate, "sources": sources, "trace": trace is not None}
         asked = tuple(view for view, is_asked in views.items() if is_asked) or ("lens", "parts")
-        spans = _noted(prompt, notes, authors_note)
-        look = LookInside(self.info.model, spans, bos, _edits(edits), one_token(target), one_token(against))
+        spans = noted_prompt(prompt, notes, authors_note)
+        look = LookInside(self.info.model, spans, bos, edits_of(edits), one_token(target), one_token(against))
         with ProgressLine(self._quiet) as progress:
             (insides,) = self._shared.answer(look, progress)
             found = Inspection(self.info.model.name, look.edits, insides, asked)
@@ -394,21 +360,3 @@ class Model:
 
 def prompts_at_once(samples: int) -> int:
     return max(ROWS_AT_ONCE // samples, 1)
-
-
-def _noted(prompt: GivenPrompt, notes: str, authors_note: str) -> Prompt:
-    return with_notes(prompt_of(prompt), Notes(notes, authors_note))
-
-
-def _edits(given: dict[str, Setting]) -> Edits:
-    return _settings(None, {known_key(key, Edits._fields): value for key, value in given.items()}).edits
-
-
-def _settings(preset: str | None, given: dict[str, Setting]) -> Settings:
-    settings = Settings()
-    if preset is not None:
-        from gpt2_play.app.state.files.presets import Presets  # YAML is slow to import
-
-        with as_play_errors():
-            settings = Presets().get(preset).over(settings)
-    return settings.changed(given)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, cast, get_args
 
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.prompts import Prompt, Role, Span, Text, Tokens, Turn
+from gpt2_play.engine.protocol.prompts import Notes, Prompt, Role, Span, Text, Tokens, Turn, with_notes
 
 Message = Mapping[str, Any]  # {"role": "user", "content": "Hi"}
 GivenPrompt = str | Iterable[int] | Iterable[Message]
@@ -92,3 +92,7 @@ def with_contexts(texts: str | Iterable[str], context: str | Iterable[str] | Non
 def _is_missing(cell: object) -> bool:
     """pandas reads an empty cell as NaN."""
     return cell is None or (isinstance(cell, float) and math.isnan(cell))
+
+
+def noted_prompt(given: GivenPrompt, notes: str, authors_note: str) -> Prompt:
+    return with_notes(prompt_of(given), Notes(notes, authors_note))

@@ -10,7 +10,7 @@ from .options import AsJson, ModelFlags, with_model_flags
 
 @with_model_flags
 def bench(model_flags: ModelFlags, as_json: AsJson = False) -> None:
-    """Measure this machine: time to first token, time per token, batches and memory."""
+    """Measure this machine: time to first token, time per token, batches, memory, and the distance from float32."""
     from gpt2_play.engine.worker.benchmark import measure
 
     with ProgressLine() as report:
@@ -32,4 +32,9 @@ def bench(model_flags: ModelFlags, as_json: AsJson = False) -> None:
     if figures.bandwidth_gb_s and figures.reached_gb_s:
         share = figures.reached_gb_s / figures.bandwidth_gb_s
         lines["memory bandwidth"] = f"{figures.reached_gb_s:.1f} of {figures.bandwidth_gb_s:.1f} GB/s ({share:.0%})"
+    lines["from float32"] = "not measured, as torch is not installed"
+    if figures.mean_kl is not None:
+        lines["from float32"] = (
+            f"mean KL {figures.mean_kl:.1e} (gate 5e-05), worst error {figures.worst_error:.4f} (0.02)"
+        )
     terminal.write("".join(f"{name:<20}{value}\n" for name, value in lines.items()))

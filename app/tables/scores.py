@@ -2,8 +2,9 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal
 
 from gpt2_play.app import display, html
@@ -24,6 +25,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     "token": (*PLACE, "logprob", "bits", "token_id", "rank", "entropy"),
 }
 ITEMS_DRAWN = 50
+ITEMS_AT_ONCE = 512  # enough to find items of like length to share passes
 
 
 def _is_unspaced(character: str) -> bool:
@@ -135,3 +137,23 @@ class Scores(list[Record]):
             passages.append(html.passage(caption, item.read.context, item.scored.tokens))
         is_part = len(passages) < self._count
         return html.card(passages, f"{len(passages)} of {self._count:,} items are drawn." if is_part else "")
+
+
+def scored_items(
+    items: Iterable[tuple[str, str]], score: Callable[[tuple[Item, ...]], Iterable[ItemScored]]
+) -> Iterator[ScoredItem]:
+    """Pairs of a text and its context, in their order. `score` is given some at a time, and answers in any order."""
+    pending = iter(items)
+    while chunk := list(islice(pending, ITEMS_AT_ONCE)):
+        readable: dict[int, Item] = {}
+        scored: dict[int, ItemScored] = {}
+        for place, (text, context) in enumerate(chunk):
+            try:
+                readable[place] = as_read(text, context)
+            except PlayError as error:
+                scored[place] = ItemScored(place, problem=str(error))
+        places = list(readable)
+        for event in score(tuple(readable.values())):
+            scored[places[event.place]] = event
+        for place, (text, _) in enumerate(chunk):
+            yield ScoredItem(text, readable.get(place, Item("")), scored[place])

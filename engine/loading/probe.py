@@ -1,4 +1,4 @@
-"""A short run on a GPU, through all that generation and scoring use, measured against float32 on the CPU."""
+"""A short run through all that generation and scoring use, measured against float32 on the CPU."""
 
 from typing import NamedTuple
 
@@ -49,7 +49,7 @@ def _write(predictor: Predictor, vocabulary: int, length: int, report: Report) -
     texts: list[Ids] = [(int(chance.integers(vocabulary)),)] * 2
     steps = [predictor.logits(texts)]
     for position in range(1, length):
-        report("Trying the GPU", position / length)
+        report("Comparing with float32", position / length)
         drawn = [int(np.argmax(logits[:vocabulary] + chance.gumbel(size=vocabulary))) for logits in steps[-1]]
         if position < FORK:
             drawn[1] = drawn[0]

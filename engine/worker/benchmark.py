@@ -5,16 +5,19 @@ import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import numpy as np
 import psutil
 from numpy.typing import NDArray
 
+from gpt2_play.engine.backends.base import Backend
 from gpt2_play.engine.backends.cpu.backend import CpuBackend
 from gpt2_play.engine.backends.machine import default_threads
 from gpt2_play.engine.errors import PlayError, Report
 from gpt2_play.engine.kernels.jit import long_kernel
 from gpt2_play.engine.kernels.simd import LANES, load, splat, total
+from gpt2_play.engine.loading.opening import open_model
 from gpt2_play.engine.protocol.events import Finished, Timing
 from gpt2_play.engine.protocol.models import ModelInfo, ModelRef, Options
 from gpt2_play.engine.protocol.prompts import Tokens
@@ -36,8 +39,10 @@ class Figures:
     ms_per_token: dict[int, float]  # by the prompt's length
     batch_tokens_per_second: dict[int, float]  # by the number of samples
     peak_memory_mb: float
-    reached_gb_s: float | None  # weights read by one stream
+    reached_gb_s: float | None  # weights read by one stream, without drafting
     bandwidth_gb_s: float | None
+    mean_kl: float | None  # from float32, which it takes torch to compute
+    worst_error: float | None  # of a probability
 
 
 @long_kernel
@@ -58,6 +63,15 @@ def memory_bandwidth(size: int, threads: int) -> float:
             list(pool.map(lambda part: [_read_all(part) for _ in range(8)], parts))
             rates.append(8 * sum(part.nbytes for part in parts) / (time.perf_counter() - began) / 1e9)
     return max(rates)
+
+
+def _distance(model: ModelRef, backend: Backend, report: Report) -> tuple[float | None, float | None]:
+    if not find_spec("torch"):
+        return None, None
+    from gpt2_play.engine.loading.probe import probe
+
+    checkpoint, tokenizer = open_model(model, report)
+    return probe(backend, checkpoint, len(tokenizer.pieces), report)
 
 
 def measure(model: ModelRef, options: Options, report: Report) -> tuple[ModelInfo, Figures]:
@@ -88,10 +102,12 @@ def measure(model: ModelRef, options: Options, report: Report) -> tuple[ModelInf
     batches = {samples: 1000 * samples / median(short, STEPS, samples) for samples in (4, 8)}
     backend, reached, bandwidth = runner.model.predictor.backend, None, None
     if isinstance(backend, CpuBackend):
+        runner.model.drafter = None
+        reached = backend.streamed_bytes / median(short, STEPS) / 1e6
         report("Measuring memory bandwidth", None)
-        reached = backend.streamed_bytes / per_token[short] / 1e6
         bandwidth = memory_bandwidth(backend.streamed_bytes, options.threads or default_threads())
-    info = runner.info
+    info, peak = runner.info, max(memory) / 1e6
+    kl, error = _distance(model, backend, report)
     return info, Figures(
-        model.label, info.runs_on, info.load_ms, ttft, per_token, batches, max(memory) / 1e6, reached, bandwidth
+        model.label, info.runs_on, info.load_ms, ttft, per_token, batches, peak, reached, bandwidth, kl, error
     )

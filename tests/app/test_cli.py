@@ -182,6 +182,7 @@ def test_the_version_is_the_changelog_s_newest(cli):
 
 def test_bench(cli, tiny):
     figures = cli("bench", "-m", tiny, "--json").json
+    assert 0 < figures["mean_kl"] < 5e-5 and 0 < figures["worst_error"] < 0.02
     assert figures["ms_per_token"]["48"] > 0 and set(figures["batch_tokens_per_second"]) == {"4", "8"}
 
 

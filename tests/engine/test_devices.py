@@ -220,7 +220,7 @@ def test_a_miss_is_remembered_until_the_gpu_is_asked_for_or_a_week_has_passed(
 
 def test_cancelling_the_probe_is_no_fault_of_the_gpu(card, small):
     def report(activity, done):
-        if activity == "Trying the GPU":
+        if activity == "Comparing with float32":
             raise Cancelled
 
     with pytest.raises(Cancelled):

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from gpt2_play.engine.arrays import Floats
-from gpt2_play.engine.backends.base import MAX_TOKENS
 from gpt2_play.engine.protocol.edits import MLP, Part
 from gpt2_play.engine.transformer.taps import Site
 
@@ -30,9 +29,7 @@ def _head_outputs(subject: Subject, layer: int, z: Floats) -> tuple[Floats, Floa
     backend, config = subject.backend, subject.config
     owners = np.arange(len(z)) // config.head_size
     alone = np.where(owners == np.arange(config.heads + 1)[:, None], z, np.float32(0))  # the last row has no head
-    starts = range(0, len(alone), MAX_TOKENS)
-    products = [backend.product(f"{layer}.attn_out", alone[at : at + MAX_TOKENS]) for at in starts]
-    outputs = np.concatenate(products)[:, : config.width]
+    outputs = np.stack(subject.product(f"{layer}.attn_out", alone))[:, : config.width]
     heads, bias = outputs[:-1] - outputs[-1], outputs[-1]
     if not config.layer(layer).post_norm:
         return heads, bias

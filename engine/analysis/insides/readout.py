@@ -17,6 +17,7 @@ from gpt2_play.engine.protocol.tokens import Alternative
 from gpt2_play.engine.sampling.sampler import Softmax, best_ids, check_finite
 from gpt2_play.engine.tokenizing.base import Tokenizer
 from gpt2_play.engine.transformer.config import Config
+from gpt2_play.engine.transformer.forward import Before
 
 
 def centred(config: Config, rows: Floats) -> Floats:
@@ -57,10 +58,14 @@ class Subject:
         logits: Floats = (rows / norm_scale(self.config, rows) * weights).sum(-1) + bias
         return logits
 
+    def product(self, name: str, rows: Floats, before: Before = None) -> list[Floats]:
+        """`Backend.product`, for any number of rows."""
+        chunks = (rows[at : at + MAX_TOKENS] for at in range(0, len(rows), MAX_TOKENS))
+        return [row for chunk in chunks for row in self.backend.product(name, chunk, before)]
+
     def softmaxes(self, residuals: Floats, target: int) -> list[Softmax]:
         """Of residuals [rows, width] through the final norm and the head."""
-        starts = range(0, len(residuals), MAX_TOKENS)
-        logits = [row for at in starts for row in self.backend.product("head", residuals[at : at + MAX_TOKENS], "norm")]
+        logits = self.product("head", residuals, "norm")
         for token in {target, target if self.against is None else self.against}:
             for row, exact in zip(logits, self._logits_of(token, residuals), strict=True):
                 row[token] = exact

@@ -30,10 +30,10 @@ TOLERANCES = {
     "faithful": Distance(MOST_KL, MOST_ERROR, blur=0.04),
     "fast": Distance(kl=2e-3, error=0.15, blur=0.4),
 }
-# Shares of the tolerated KL. The rest is left to chance, as a packing that fails its check is made again.
-LAYERS_SHARE, HEAD_SHARE = 0.5, 0.2
+# Shares of the tolerated KL. Long texts stray twice as far as the samples, and have more chances of a large error.
+LAYERS_SHARE, HEAD_SHARE = 1 / 3, 1 / 5
 SMALLEST = 4_000_000  # weights; fewer stay in the processor's cache, where narrowing gains nothing
-ATTENTION_CAUTION = 3  # long texts suffer more from errors in attention than the short samples do
+ATTENTION_CAUTION = 3  # and errors in attention grow the most with a text's length
 TRIAL_BITS = 8  # so coarse that the weights' rounding hides all other
 LAYER_WIDTHS = WIDTHS[WIDTHS.index(6) :]
 # The cheapest first: bits, and log-probabilities above which a token is scored again with 16.
