@@ -1,60 +1,24 @@
 """`gpt2-play play`, which is also what no command means."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gpt2_play.app.insides import page
 from gpt2_play.app.progress import ProgressLine, note
 from gpt2_play.app.state.document.session import EXAMPLE_PROMPT, Session, checked_text
 from gpt2_play.app.state.files.presets import Presets
 from gpt2_play.app.state.files.session_store import Opened, SessionStore, open_latest, open_session
-from gpt2_play.app.state.lessons import reading, walk
-from gpt2_play.app.state.lessons.handout import make_page
-from gpt2_play.app.state.lessons.lesson import Lesson
-from gpt2_play.app.state.live import errands, tuning
+from gpt2_play.app.state.live import tuning
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.app.state.live.resuming import note_place, resume
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.models import ModelRef, Options
 from gpt2_play.engine.protocol.settings import flag
-from gpt2_play.engine.storage import write_file
 from gpt2_play.engine.worker.pool import ModelPool
 from gpt2_play.engine.worker.thread import Worker
 
 from .options import ModelArgument, ModelFlags, PresetName, PresetsFile, with_model_flags, with_settings
-
-
-def _need_terminal() -> None:
-    if not (sys.stdin.isatty() and sys.stderr.isatty()):  # Textual draws on stderr
-        raise PlayError("The playground needs a terminal; in a pipe, use `gpt2-play generate`")
-
-
-def _write_handout(lesson: Lesson, path: Path, options: Options) -> None:
-    page.check_name(path)
-    with ProgressLine() as report:
-        written = errands.finish(ModelPool(options), make_page(lesson, options, report), report)
-    write_file(path, written.encode())
-
-
-def _teach(name: str, handout: Path | None, presets: Presets, model: ModelRef | None, options: Options) -> None:
-    lesson = reading.read(reading.find(name), presets, model)
-    if handout:
-        _write_handout(lesson, handout, options)
-        return
-    _need_terminal()
-    playground = Playground(Worker(ModelPool(options)), walk.opened(lesson.steps[0]), presets, options)
-    try:
-        from gpt2_play.app.ui.application import PlaygroundApp
-
-        app = PlaygroundApp(playground)
-        app.walk.launch(lesson)
-        app.run()
-    finally:
-        playground.close()
-    raise typer.Exit(app.return_code or 0)
+from .terminal import require_screen
 
 
 @with_model_flags
@@ -90,13 +54,15 @@ def play(
             raise PlayError(f"A lesson has its own prompts and settings; leave out {', '.join(given)}")
         names_model = name or model_flags.model or model_flags.server or model_flags.tokenizer
         model = model_flags.chosen(name) if names_model else None
-        _teach(lesson, handout, Presets(presets), model, model_flags.options)
+        from .lessons import teach  # which no other command need wait for
+
+        teach(lesson, handout, Presets(presets), model, model_flags.options)
         return
     if handout:
         raise PlayError("--handout goes with --lesson")
     if new and session:
         raise PlayError("Give --new or --session, not both")
-    _need_terminal()
+    require_screen()
     store = Presets(presets)
     chosen = store.get(preset) if preset else None
     text = chosen.prompt if chosen and prompt is None else prompt

@@ -54,3 +54,8 @@ def rereadable(file: Path | None) -> Iterator[Path | None]:
         with nullcontext(sys.stdin.buffer) if file == STDIO else file.open("rb") as pipe, copy.open("wb") as kept:
             shutil.copyfileobj(pipe, kept)
         yield copy
+
+
+def require_screen() -> None:
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):  # Textual draws on stderr
+        raise PlayError("The playground needs a terminal; in a pipe, use `gpt2-play generate`")
