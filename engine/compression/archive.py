@@ -14,6 +14,7 @@ from gpt2_play.engine.tokenizing.base import Tokenizer
 
 from .arithmetic_1 import coder
 from .arithmetic_1.model import ArchiveModel
+from .arithmetic_1.range_coder import Undecodable
 
 MAGIC, VERSION = b"G2P", 1
 ARITHMETIC = 1  # the folder `arithmetic_1`
@@ -105,7 +106,7 @@ class Archive:
                 raise PlayError(f"The archive was made with other weights ({self.model}); name that model with --model")
             try:
                 tokens = coder.decode(loaded.model, self.body, self.tokens, report)
-            except AssertionError as error:  # constriction's word for words that no tokens give
+            except Undecodable as error:
                 raise PlayError("The archive does not decode with this model") from error
             content = coder.spell(loaded.model.tokenizer, tokens)
             content = content.replace(b"\n", b"\r\n") if self.flags & CRLF else content

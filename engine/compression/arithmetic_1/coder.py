@@ -1,25 +1,16 @@
 """Between tokens and range-coded words. Every number here is part of the archive format."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
-import constriction
-import numpy as np
-
-from gpt2_play.engine.arrays import Floats
 from gpt2_play.engine.errors import Report
 from gpt2_play.engine.generation.language_model import LanguageModel
 from gpt2_play.engine.tokenizing.base import Tokenizer
 
 from .adaptation import Adapter
+from .range_coder import Decoder, Distribution, Encoder
 
 LONGEST_WINDOW = 1024  # when it is full, its older half goes
 MOST_PARTS, SHORTEST_PART = 8, 2048  # a part starts with no context, which costs some 30 bytes
-
-
-def categorical(probs: Floats) -> Any:
-    # `lazy` spares building a table of the whole vocabulary for each token.
-    return constriction.stream.model.Categorical(probs, lazy=True, perfect=False)
 
 
 def spell(tokenizer: Tokenizer, tokens: Sequence[int]) -> bytes:
@@ -31,7 +22,7 @@ def slid(model: LanguageModel, window: tuple[int, ...]) -> tuple[int, ...]:
     return window if len(window) <= longest else (model.tokenizer.start, *window[len(window) - longest // 2 :])
 
 
-def _walk(model: LanguageModel, count: int, code: Callable[[int, Any], int], activity: str, report: Report) -> None:
+def _walk(model: LanguageModel, count: int, code: Callable[[int, Distribution], int], activity: str, report: Report) -> None:
     """Call `code(place, distribution)` for every token, which it returns. Both directions walk alike.
 
     The text is cut into equal parts, which advance as rows of one batch and share what is learnt.
@@ -44,32 +35,27 @@ def _walk(model: LanguageModel, count: int, code: Callable[[int, Any], int], act
         starts = [start for start in windows if start + step < count]
         for start, logits in zip(starts, model.predictor.logits([windows[start] for start in starts]), strict=True):
             adapter = adapter or Adapter(len(logits))
-            token = code(start + step, categorical(adapter.predict(logits, windows[start])[:size]))
+            token = code(start + step, Distribution(adapter.predict(logits, windows[start])[:size]))
             adapter.learn(token)
             windows[start] = slid(model, (*windows[start], token))
 
 
 def encode(model: LanguageModel, tokens: Sequence[int], report: Report) -> bytes:
-    encoder = constriction.stream.queue.RangeEncoder()
+    encoder = Encoder()
 
-    def code(place: int, distribution: Any) -> int:
+    def code(place: int, distribution: Distribution) -> int:
         encoder.encode(tokens[place], distribution)
         return tokens[place]
 
     _walk(model, len(tokens), code, "Compressing", report)
-    return bytes(encoder.get_compressed().astype(">u4").tobytes())
-
-
-def decoder_of(content: bytes) -> Any:
-    words = np.frombuffer(content + bytes(-len(content) % 4), ">u4")
-    return constriction.stream.queue.RangeDecoder(words.astype(np.uint32))
+    return encoder.finish()
 
 
 def decode(model: LanguageModel, content: bytes, count: int, report: Report) -> list[int]:
-    decoder, tokens = decoder_of(content), [0] * count
+    decoder, tokens = Decoder(content), [0] * count
 
-    def code(place: int, distribution: Any) -> int:
-        tokens[place] = int(decoder.decode(distribution))
+    def code(place: int, distribution: Distribution) -> int:
+        tokens[place] = decoder.decode(distribution)
         return tokens[place]
 
     _walk(model, count, code, "Decompressing", report)

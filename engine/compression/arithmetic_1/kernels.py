@@ -1,4 +1,4 @@
-"""The loop that learns a bias for every token. Its arithmetic is part of the archive format."""
+"""The loops over the whole vocabulary. Their arithmetic is part of the archive format."""
 
 import numpy as np
 
@@ -16,3 +16,12 @@ def learn_bias(probs: Floats, token: int, bias: Floats, squares: Floats) -> None
         gradient = gradient if abs(gradient) > np.float32(1e-12) else np.float32(0)  # its square would be subnormal
         squares[other] += gradient * gradient
         bias[other] -= RATE * gradient / np.sqrt(squares[other])
+
+
+@kernel
+def sums_before(weights: Floats, sums: Floats) -> None:
+    """Added in order, as `np.cumsum` does more slowly. `sums` has one more element, for the total."""
+    total = sums[0] = np.float32(0)
+    for place in range(len(weights)):
+        total += weights[place]
+        sums[place + 1] = total
