@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gpt2_play.engine.errors import PlayError, describe
+from gpt2_play.engine.optional import require_torch
 from gpt2_play.engine.transformer.checkpoint import Tensor
 
 from . import flat
@@ -35,6 +36,7 @@ class TorchFile:
     """
 
     def __init__(self, path: Path) -> None:
+        require_torch(f"Reading {path.name}")
         import torch  # takes seconds, and nothing else on the CPU needs it
 
         addresses: list[int] = []

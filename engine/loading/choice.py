@@ -9,6 +9,7 @@ from gpt2_play.engine.backends.base import Absent, Backend, Unusable
 from gpt2_play.engine.backends.machine import default_threads, require_memory, usable_cores
 from gpt2_play.engine.checkpoints.digest import Fingerprint
 from gpt2_play.engine.errors import PlayError, Report, describe
+from gpt2_play.engine.optional import require_torch
 from gpt2_play.engine.protocol.models import Options
 from gpt2_play.engine.transformer.checkpoint import Checkpoint
 from gpt2_play.engine.transformer.folding import folding_bytes
@@ -53,13 +54,14 @@ def cpu_kernels(
     return CpuBackend(checkpoint.config, arrays, workers)
 
 
-def _start_torch(report: Report) -> None:
+def _start_torch(purpose: str, report: Report) -> None:
+    require_torch(purpose)
     report("Starting torch", None)
     import torch  # noqa: F401
 
 
 def _torch_on_cpu(checkpoint: Checkpoint, vocabulary: int, options: Options, report: Report) -> Backend:
-    _start_torch(report)
+    _start_torch("--backend torch", report)
     import torch
 
     from gpt2_play.engine.backends.recipes import FLOAT32
@@ -77,7 +79,9 @@ def _torch_on_gpu(
     checkpoint: Checkpoint, fingerprint: Fingerprint, vocabulary: int, options: Options, report: Report
 ) -> Backend:
     try:
-        _start_torch(report)
+        _start_torch("it", report)
+    except PlayError as error:
+        raise Unusable(str(error)) from error
     except (ImportError, OSError) as error:  # such as CUDA libraries that do not match
         raise Unusable(f"torch does not start ({describe(error)})") from error
     from . import gpu

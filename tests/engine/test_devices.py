@@ -145,7 +145,7 @@ def dead(card, patch):
 FAULTS = {
     "too old": (too_old, r"torch .* is not built for the GTX 1080 \(sm_61\)"),
     "old driver": (old_driver, "driver on your system is too old"),
-    "no torch": (lambda card, patch: patch.setitem(sys.modules, "torch", None), "torch does not start"),
+    "no torch": (lambda card, patch: patch.setitem(sys.modules, "torch", None), "-m pip install torch"),
     "too small": (lambda card, patch: setattr(card, "free", 100_000), "the model and its cache need about"),
     "small host": (lambda card, patch: patch.setattr(gpu, "free_memory", lambda: 0), "of main memory"),
     "full": (lambda card, patch: setattr(card, "capture_error", torch.OutOfMemoryError), "ran out of memory"),
