@@ -1,5 +1,6 @@
 """The files that a model was read from, and whether they are still as they were."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from .storage import read_json
 
 LFS_POINTER = b"version https://git-lfs"
 
-Stamp = tuple[Path, int, int, int, int]
+Stamp = tuple[Path, int, int, int, int | None]
 
 
 def stamp(path: Path) -> Stamp | None:
@@ -16,7 +17,13 @@ def stamp(path: Path) -> Stamp | None:
     if not path.is_file():
         return None
     state = path.stat()
-    return path.resolve(), state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns
+    if sys.platform == "win32":
+        from .windows import change_time
+
+        changed_at = change_time(path)
+    else:
+        changed_at = state.st_ctime_ns
+    return path.resolve(), state.st_ino, state.st_size, state.st_mtime_ns, changed_at
 
 
 def changed(path: Path) -> PlayError:

@@ -1,5 +1,8 @@
 """What actions may ask of the app. Views, dialogs and widgets know nothing of it."""
 
+import os
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -54,6 +57,12 @@ class Host(App[None]):
             self.notify(one_line(message), severity="error", timeout=12, markup=False)
         else:
             self.notify(one_line(message), timeout=seconds, markup=False)
+
+    def copy_to_clipboard(self, text: str) -> None:
+        """Textual asks the terminal to copy, which Terminal.app never does, and iTerm2 only if it is set to."""
+        super().copy_to_clipboard(text)
+        if sys.platform == "darwin" and "SSH_CONNECTION" not in os.environ:
+            subprocess.run(["pbcopy"], input=text.encode(), env=os.environ | {"LC_ALL": "en_US.UTF-8"}, check=False)
 
     def note_fault(self, error: Exception) -> None:
         if is_bug(error):

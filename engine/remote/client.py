@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import httpx
+import truststore
 
 from gpt2_play.engine.errors import PlayError
 
@@ -96,7 +97,7 @@ class Client:
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
             # Each request has a connection to itself, so that its stream can hang up.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
-            verify=ssl.create_default_context(),
+            verify=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT),  # on macOS, Python's own may know no authority
             trust_env=False,
         )
         self._lock = threading.Lock()  # for the two below

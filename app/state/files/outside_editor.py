@@ -23,7 +23,7 @@ def editor_command() -> list[str]:
         raise PlayError(f"Your editor, {named}, is not a command: {error}") from error
     if not command:
         raise PlayError("Name your editor in the variable EDITOR, as in EDITOR=nano, and start gpt2-play again")
-    if (program := shutil.which(command[0])) is None:
+    if (program := shutil.which(command[0].strip('"'))) is None:  # on Windows the quotes are still there
         raise PlayError(f"Your editor, {command[0]}, was not found")
     return [program, *command[1:]]
 

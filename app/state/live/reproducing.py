@@ -1,6 +1,5 @@
 """The `gpt2-play` commands that make a run, or a look inside, again."""
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -22,8 +21,8 @@ from gpt2_play.engine.protocol.settings import Settings, flag
 from .disclosure import Disclosure
 from .errands import Errand, answers
 from .inside_text import swappable_text
+from .shells import SHELL
 
-LONGEST_COMMAND = 100_000  # bytes; Linux takes 128 KiB in one argument
 MOST_COMMANDS = 20  # of a branch's last runs, as each repeats all the text before it
 NOTES_LEFT_OUT = "The notes are in no export, so set the variables that stand for them first."
 
@@ -44,7 +43,7 @@ class Stretch:
         if rest or not isinstance(first, Text):
             return None
         is_plain = first.text != "-" and first.text.replace("\n", "").isprintable()
-        return first.text if is_plain else None
+        return first.text if is_plain and SHELL.can_pass(first.text) else None
 
 
 def _made_with(branch: Branch, index: int) -> Origin | None:
@@ -111,17 +110,17 @@ def _opening(name: str, model: ModelRef, options: Options, settings: Settings) -
 
 
 def _joined(words: list[str], notes: Notes, ending: list[str], hides_notes: bool) -> str:
-    parts = [shlex.join(words)]
+    parts = [SHELL.quote(word) for word in words]
     for name, note in {"notes": notes.pinned.strip(), "authors_note": notes.author.strip()}.items():
         if note and hides_notes:
-            parts.append(f'{flag(name)}="${{{name.upper()}:?}}"')  # with which the shell stops, if it is not set
+            parts.append(SHELL.flag_from_variable(flag(name), name.upper()))
         elif note:
-            parts.append(shlex.quote(f"{flag(name)}={note}"))
-    line = " ".join([*parts, shlex.join(ending)])
+            parts.append(SHELL.quote(f"{flag(name)}={note}"))
+    line = " ".join([*parts, *map(SHELL.quote, ending)])
     if visible(line) != line:
         raise PlayError("The notes, the prompt or the settings have a character that is not safe to paste into a shell")
-    if len(line.encode()) > LONGEST_COMMAND:
-        raise PlayError(f"The command would be longer than the limit of {LONGEST_COMMAND:,} bytes")
+    if len(line.encode()) > SHELL.longest_command:
+        raise PlayError(f"The command would be longer than the limit of {SHELL.longest_command:,} bytes")
     return line
 
 

@@ -127,4 +127,5 @@ def _make_room(folder: Path, needed: int) -> None:
     for path in sorted(folder.glob("*.packed"), key=lambda path: path.stat().st_mtime, reverse=True):
         needed += path.stat().st_size
         if needed > SIZE_LIMIT:
-            path.unlink()
+            with contextlib.suppress(PermissionError):  # Windows keeps a file that is mapped
+                path.unlink()

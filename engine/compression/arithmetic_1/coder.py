@@ -22,7 +22,9 @@ def slid(model: LanguageModel, window: tuple[int, ...]) -> tuple[int, ...]:
     return window if len(window) <= longest else (model.tokenizer.start, *window[len(window) - longest // 2 :])
 
 
-def _walk(model: LanguageModel, count: int, code: Callable[[int, Distribution], int], activity: str, report: Report) -> None:
+def _walk(
+    model: LanguageModel, count: int, code: Callable[[int, Distribution], int], activity: str, report: Report
+) -> None:
     """Call `code(place, distribution)` for every token, which it returns. Both directions walk alike.
 
     The text is cut into equal parts, which advance as rows of one batch and share what is learnt.
