@@ -1,7 +1,7 @@
 """The rough models that guess: the model itself with fewer bits, or a smaller one with the same tokens."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from gpt2_play.engine.arrays import Floats
@@ -10,7 +10,7 @@ from gpt2_play.engine.backends.cpu.rough import RoughBackend
 
 from .draft_ledger import Ledger
 from .guesses import Opening
-from .kv_cache import KvCache, Reading
+from .kv_cache import Ids, KvCache, Reading
 
 WORTH_BUILDING = 24  # tokens, made or still wanted; building takes as long as some five, and saves a quarter of each
 FEW_TOKENS = 16  # that a sibling reads as a part of its first step
@@ -24,12 +24,13 @@ class Sketch:
     backend: RoughBackend
     ends: Batch  # the last tokens of the texts, which it has yet to read
     room: int  # for guesses after them
-    read: int = 0  # of those tokens and the guesses
+    read: Ids | None = None  # the guesses that it has read after them
 
-    def logits_after(self, guesses: Sequence[int]) -> list[Floats]:
-        tokens = [(*end, *guesses)[self.read :] for end in self.ends.tokens]
-        starts = [start + self.read for start in self.ends.starts]
-        self.read += len(tokens[0])
+    def logits_after(self, guesses: Ids) -> list[Floats]:
+        done = 0 if self.read is None else self.ends.length + len(self.read)
+        tokens = [(*end, *guesses)[done:] for end in self.ends.tokens]
+        starts = [start + done for start in self.ends.starts]
+        self.read = guesses
         return list(self.backend.begin(replace(self.ends, tokens=tokens, starts=starts))())
 
 
@@ -75,14 +76,17 @@ class SiblingDrafter(Drafter):
         super().__init__()
         self._backend = backend
         self._cache = KvCache(backend)
+        self._last: tuple[list[Reading], Sketch] | None = None
 
     def sketch(self, opening: Opening, wanted: int) -> Sketch | None:
+        self._note_last_guesses()
         texts = [Reading(text.ids) for text in opening.texts]
         lengths = [len(text.ids) for text in texts]
         room = min(opening.room, self._backend.config.context - max(lengths))
         if room <= 1:
             return None
-        missing = [length - held for length, held in zip(lengths, self._cache.keep(texts), strict=True)]
+        self._cache.keep(texts)
+        missing = [len(text.ids) - self._cache.written(text) for text in texts]
         new = max(*missing, 1)
         if new > min(FEW_TOKENS, *lengths):
             if new <= READ_PER_TOKEN * wanted:
@@ -90,7 +94,15 @@ class SiblingDrafter(Drafter):
             return None
         if any(map(self._cache.beyond, texts)):
             return None
-        return Sketch(self._backend, self._cache.batch(texts, new, wanted=1), room)
+        self._last = texts, Sketch(self._backend, self._cache.batch(texts, new, wanted=1), room)
+        return self._last[1]
+
+    def _note_last_guesses(self) -> None:
+        """So that those that were right are not read again."""
+        if self._last:
+            (texts, sketch), self._last = self._last, None
+            for text in texts:
+                self._cache.note_guesses(text, sketch.read or ())
 
     def _read_on(self, text: Reading, missing: int) -> None:
         """A chunk for each token of the model's, so that the stream goes on, and can be stopped."""
@@ -99,3 +111,4 @@ class SiblingDrafter(Drafter):
 
     def forget(self) -> None:
         self._cache.clear()
+        self._last = None

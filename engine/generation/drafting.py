@@ -86,7 +86,7 @@ class Draft:
         all_right = 1.0  # the chance that the guesses so far are
         while len(this.tokens) < most and self._ledger.pays(all_right, prices):
             began = time.perf_counter()
-            if not (race := self._race(this.tokens, sketch.logits_after(this.tokens))):
+            if not (race := self._race(this.tokens, sketch.logits_after(tuple(this.tokens)))):
                 return
             this.seconds += time.perf_counter() - began
             this.races[len(this.tokens)] = race

@@ -125,12 +125,12 @@ class KvCache:
         if not self.beyond(text):
             self._find(text)[0][-1].guesses = guesses
 
-    def is_written(self, text: Reading) -> bool:
-        """Whether claiming the text would leave nothing to compute."""
+    def written(self, text: Reading) -> int:
+        """How many of the first tokens need no pass once they are claimed: those held, and those guessed after them."""
         path, held = self._find(text)
-        if held == len(text.ids) or not held % PAGE:
-            return held == len(text.ids)
-        return len(path[-1].tokens) == held % PAGE and path[-1].guesses[:1] == text.ids[held:]
+        if held % PAGE and len(path[-1].tokens) == held % PAGE:
+            return held + common_length(path[-1].guesses, text.ids[held:])
+        return held
 
     @contextlib.contextmanager
     def lending(self, pages: int) -> Iterator[list[int]]:

@@ -169,7 +169,7 @@ class Predictor:
     def _begin_step(self, texts: list[Reading], guesser: Guesser | None) -> Callable[[], Iterable[Floats]]:
         logits = [self._guessed.pop(text) for text in texts if text in self._guessed]
         is_known = len(logits) == len(texts)
-        if is_known and all(map(self.cache.is_written, texts)):
+        if is_known and all(self.cache.written(text) == len(text.ids) for text in texts):
             self.cache.batch(texts, 1, wanted=1)
             if guesser:
                 guesser.taken()

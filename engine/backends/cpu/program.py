@@ -1,5 +1,6 @@
 """Recording the forward pass as a table of steps, which `team.py` then runs: a CUDA graph for the CPU."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -94,7 +95,8 @@ class Recorder:
     runners_up: int = 0
 
     def __post_init__(self) -> None:
-        self._steps: list[dict[str, Any]] = []
+        self._steps = 0
+        self._fields: defaultdict[str, dict[int, float]] = defaultdict(dict)  # by name, and then by step
         self._pauses: list[Pause] = []
         self._last_product = 0  # where its steps begin
         self._shapes = self.config.matrices()
@@ -102,28 +104,26 @@ class Recorder:
         self._most_tasks = min(self._threads * TASKS_PER_THREAD, layout.MOST_TASKS)
 
     def program(self) -> Program:
-        names = layout.STEP.names or ()
-        steps = np.array([tuple(step.get(name, 0) for name in names) for step in self._steps], layout.STEP)
+        space, steps = self.space, np.zeros(self._steps, layout.STEP)
+        for name, values in self._fields.items():
+            steps[name][list(values)] = list(values.values())
+        for name in ("integers", "scales", "scratch"):
+            steps[name] = getattr(space, name).ctypes.data
+        steps["scratch_bytes"] = space.scratch.shape[1]
         return Program(steps, self._last_product, self._pauses)
 
     def _record(self, operation: int, tasks: int, **fields: Any) -> None:
-        if not tasks or not fields["rows"]:
-            return
-        space = self.space
-        fields |= {"integers": space.integers, "scales": space.scales, "scratch": space.scratch}
-        step = {name: value.ctypes.data if isinstance(value, np.ndarray) else value for name, value in fields.items()}
-        step |= {
-            "operation": operation,
-            "tasks": min(tasks, layout.MOST_TASKS),
-            "scratch_bytes": space.scratch.shape[1],
-        }
-        self._steps.append(step)
+        if tasks and fields["rows"]:
+            fields |= {"operation": operation, "tasks": min(tasks, layout.MOST_TASKS)}
+            for name, value in fields.items():
+                self._fields[name][self._steps] = value.ctypes.data if isinstance(value, np.ndarray) else value
+            self._steps += 1
 
     def embed(self) -> Floats:
         return self.space.rows["residual"][: self.sequences * (self.length + self.runners_up)]
 
     def _pause(self, work: Callable[[Taps], None]) -> None:
-        self._pauses.append(Pause(len(self._steps), work))
+        self._pauses.append(Pause(self._steps, work))
 
     def wanted(self, rows: Floats) -> Floats:
         last = rows[len(rows) - self.sequences * (self.wanted_tokens + self.runners_up) :]
@@ -147,7 +147,7 @@ class Recorder:
         self._prepare(name, rows, before, shape)
         if watch := self.watch:
             self._pause(lambda _: watch(name, self.space.prepared(count, shape["inputs"])))
-        self._last_product = len(self._steps)
+        self._last_product = self._steps
         product = shape | {"target": target, "bias": bias, "tile": any_tile()}
         tasks = min(len(bias) // (PANEL * STREAMS), self._most_tasks)
         weights = self.arrays[f"{name}.weights"]
