@@ -2,7 +2,7 @@
 
 from gpt2_play.engine.backends.base import Backend
 from gpt2_play.engine.backends.cpu.backend import CpuBackend
-from gpt2_play.engine.backends.cpu.rough import RoughBackend, rough_bytes
+from gpt2_play.engine.backends.cpu.rough import RoughBackend, load_kernels, rough_bytes
 from gpt2_play.engine.backends.machine import free_memory, require_memory
 from gpt2_play.engine.checkpoints.digest import Fingerprint
 from gpt2_play.engine.errors import PlayError, Report
@@ -30,6 +30,7 @@ def _own(backend: Backend) -> Drafter | None:
         has_room = free_memory() > 2 * rough_bytes(backend)  # and as much again for the text
         return RoughBackend(backend, outlives_full=False) if has_room else None
 
+    load_kernels()
     return SelfDrafter(build)
 
 
@@ -46,6 +47,7 @@ def _sibling(small: ModelRef, model: LanguageModel, options: Options, report: Re
     full = assemble(small, checkpoint, tokenizer, build)[0].predictor.backend
     assert isinstance(full, CpuBackend)
     require_memory(rough_bytes(full))
+    load_kernels()
     return SiblingDrafter(RoughBackend(full, outlives_full=True))
 
 

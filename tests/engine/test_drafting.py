@@ -13,8 +13,10 @@ from support import CPU, PROSE
 
 import gpt2_play
 from gpt2_play.engine.backends.base import Batch, RunnerUp
+from gpt2_play.engine.backends.cpu.rough import RoughBackend
 from gpt2_play.engine.generation import draft_ledger, drafters
-from gpt2_play.engine.generation.draft_ledger import Ledger, Pass, Prices
+from gpt2_play.engine.generation.draft_costs import Costs, Shape
+from gpt2_play.engine.generation.draft_ledger import Ledger
 from gpt2_play.engine.loading import drafter as loading
 from gpt2_play.engine.protocol.events import Finished, Generated, Held, Started
 from gpt2_play.engine.protocol.prompts import Notes, Text, Tokens, with_notes
@@ -30,7 +32,7 @@ class Eager(Ledger):
     """Its prices are low, and do not depend on the clock."""
 
     def prices(self):
-        return Prices(0.2, 0.02)
+        return Costs(step=0.2, row=0.02, tile=0.02)
 
 
 @pytest.fixture(scope="module")
@@ -189,37 +191,70 @@ def test_gpt2_drafts_for_itself_by_default_but_not_before_its_first_token(monkey
     assert made == list(support.model("distilgpt2", OFF).stream("The tide", **LONG))
 
 
-def simulated_gain(ledger, chance, step, row, rounds, noise):
+def shape_of(rows):
+    return Shape(rows, rows // 4)
+
+
+def simulated_gain(ledger, chance, costs, rounds, noise):
     """Tokens for the time of a plain pass, on a machine whose speed drifts and which sometimes stalls."""
     tokens = time = 0
     for number in range(rounds):
         prices, steps, right = ledger.prices(), 0, 0
-        while steps < 7 and ledger.pays(ledger.usual.winner**steps, prices):
+        while prices and steps < 7:
+            price = prices.of(shape_of(steps + 1), steps=1) - prices.of(shape_of(steps))
+            if ledger.usual.winner**steps * ledger.hope <= price:
+                break
             steps += 1
         while right < steps:
             ledger.note_guess(2.0, is_right := noise.random() < chance, False)
             if not is_right:
                 break
             right += 1
-        plain, stall = 1 + number // 50 % 2, 10 if noise.random() < 0.05 else noise.uniform(0.95, 1.05)
-        ledger.note_times(plain * step if steps else None, Pass(steps, plain * (1 + steps * row) * stall))
-        ledger.note_round(steps, steps, right + 1)
-        tokens, time = tokens + right + 1, time + 1 + steps * (step + row)
+        shape, plain = shape_of(steps), 1 + number // 50 % 2
+        stall = 10 if noise.random() < 0.05 else noise.uniform(0.95, 1.05)
+        ledger.meter.note(plain * costs.step if steps else None, shape, plain * (1 + costs.of(shape)) * stall)
+        ledger.note_round(steps, shape, right + 1)
+        tokens, time = tokens + right + 1, time + 1 + costs.of(shape, steps)
     return tokens / time
 
 
 @pytest.mark.parametrize("chance", [0.0, 0.5, 0.7, 0.9])
-@pytest.mark.parametrize(("step", "row"), [(0.1, 0.04), (0.4, 0.08), (0.4, 0.7), (1.0, 0.1)])
-def test_the_ledger_comes_near_the_best_depth_which_may_be_none(chance, step, row):
-    gains = [sum(chance**right for right in range(depth + 1)) / (1 + depth * (step + row)) for depth in range(8)]
-    assert simulated_gain(Ledger(), chance, step, row, 2000, random.Random(0)) > 0.93 * max(gains)
+@pytest.mark.parametrize("costs", [(0.1, 0.04, 0), (0.1, 0.04, 0.8), (0.4, 0.08, 0.2), (0.4, 0.7, 0), (1.0, 0.1, 0)])
+def test_the_ledger_comes_near_the_best_depth_which_may_be_none(chance, costs):
+    def gain(depth):
+        return sum(chance**right for right in range(depth + 1)) / (1 + Costs(*costs).of(shape_of(depth), depth))
+
+    assert simulated_gain(Ledger(), chance, Costs(*costs), 3000, random.Random(0)) > 0.93 * max(map(gain, range(8)))
 
 
 def test_the_ledger_takes_up_drafting_again_when_it_comes_to_pay():
+    ledger, noise, cheap = Ledger(), random.Random(0), Costs(0.2, 0.05, 0)
+    simulated_gain(ledger, 0.1, Costs(0.9, 0.3, 0), 3000, noise)
+    simulated_gain(ledger, 0.9, cheap, draft_ledger.LONGEST_REST, noise)
+    assert simulated_gain(ledger, 0.9, cheap, 200, noise) > 1.8
+
+
+def test_what_failed_under_some_settings_is_tried_at_once_under_others():
     ledger, noise = Ledger(), random.Random(0)
-    simulated_gain(ledger, 0.1, 0.9, 0.3, 3000, noise)
-    simulated_gain(ledger, 0.9, 0.2, 0.05, draft_ledger.LONGEST_REST, noise)
-    assert simulated_gain(ledger, 0.9, 0.2, 0.05, 200, noise) > 1.8
+    simulated_gain(ledger, 0.1, Costs(0.9, 0.3, 0), 500, noise)
+    ledger.expect("other settings")
+    assert simulated_gain(ledger, 0.9, Costs(0.2, 0.05, 0), 30, noise) > 1.5
+
+
+def test_the_rough_copy_is_as_near_as_4_bits_allow_and_its_head_takes_in_any_token():
+    full = support.engine("distilgpt2").model.predictor.idle_backend()
+    rough = RoughBackend(full, outlives_full=True)
+    rows = np.random.default_rng(0).normal(size=(4, 768)).astype(np.float32)
+    exact = full.product("3.up", rows, "norm")
+    assert np.std(exact - rough.product("3.up", rows, "norm")) < 0.12 * np.std(exact)
+    with support.engine("distilgpt2").model.predictor.cache.lending(1) as pages:
+        batch = Batch([[464, 412, 733, 417]], [0], [pages], 1)  # The Eiffel
+        rough.admit(range(20_000, 30_000))
+        rough.admit([8765])
+        (guessed,), (logits,) = rough.begin(batch)(), full.begin(batch)()
+    in_head = np.flatnonzero(guessed > -1e29)
+    assert len(in_head) == 10_240 and guessed.argmax() == logits.argmax() == 8765  # Tower
+    assert np.corrcoef(guessed[in_head[-4000:]], logits[in_head[-4000:]])[0, 1] > 0.8
 
 
 def test_what_cannot_draft_is_refused_by_name(cli, tiny, folders):

@@ -45,6 +45,14 @@ def _layers(full: CpuBackend) -> Arrays:
     return arrays
 
 
+def load_kernels() -> None:
+    """They take seconds to compile the first time, which must not come in the middle of a text."""
+    block = np.zeros((1, 1, FULL_BLOCK // 2), np.uint16)
+    round_roughly(block[:0], block, block)
+    copy_output(block, 0, block, 0)
+    spread(np.zeros((0, 1), np.float32), np.zeros(1, np.int32), 1)
+
+
 class RoughBackend(CpuBackend):
     """It takes over the full model's pages."""
 
