@@ -32,7 +32,6 @@ def bench(model_flags: ModelFlags, as_json: AsJson = False) -> None:
     if figures.bandwidth_gb_s and figures.reached_gb_s:
         share = figures.reached_gb_s / figures.bandwidth_gb_s
         lines["memory bandwidth"] = f"{figures.reached_gb_s:.1f} of {figures.bandwidth_gb_s:.1f} GB/s ({share:.0%})"
-    lines["from float32"] = "not measured, as torch is not installed"
     if figures.mean_kl is not None:
         lines["from float32"] = (
             f"mean KL {figures.mean_kl:.1e} (gate 5e-05), worst error {figures.worst_error:.4f} (0.02)"

@@ -6,16 +6,9 @@ from typing import Annotated
 import typer
 
 from gpt2_play.app.progress import ProgressLine, note
-from gpt2_play.app.state.document.session import EXAMPLE_PROMPT, Session, checked_text
 from gpt2_play.app.state.files.presets import Presets
-from gpt2_play.app.state.files.session_store import Opened, SessionStore, open_latest, open_session
-from gpt2_play.app.state.live import tuning
-from gpt2_play.app.state.live.playground import Playground
-from gpt2_play.app.state.live.resuming import note_place, resume
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.settings import flag
-from gpt2_play.engine.worker.pool import ModelPool
-from gpt2_play.engine.worker.thread import Worker
 
 from .options import ModelArgument, ModelFlags, PresetName, PresetsFile, with_model_flags, with_settings
 from .terminal import require_screen
@@ -63,6 +56,15 @@ def play(
     if new and session:
         raise PlayError("Give --new or --session, not both")
     require_screen()
+    # Imported here, so that the other commands need not wait for them.
+    from gpt2_play.app.state.document.session import EXAMPLE_PROMPT, Session, checked_text
+    from gpt2_play.app.state.files.session_store import Opened, SessionStore, open_latest, open_session
+    from gpt2_play.app.state.live import tuning
+    from gpt2_play.app.state.live.playground import Playground
+    from gpt2_play.app.state.live.resuming import note_place, resume
+    from gpt2_play.engine.worker.pool import ModelPool
+    from gpt2_play.engine.worker.thread import Worker
+
     store = Presets(presets)
     chosen = store.get(preset) if preset else None
     text = chosen.prompt if chosen and prompt is None else prompt

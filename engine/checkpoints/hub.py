@@ -59,15 +59,12 @@ def source(name: str) -> Source:
 
 def cached(name: str, file: str) -> Iterator[Path]:
     """The copies of a file on this disk that a name may stand for, the best first."""
-    from huggingface_hub import try_to_load_from_cache
-
     repository, revision = source(name)
     # A short name that was fetched without its pin, by any program, needs no network either.
     revisions = (revision, MAIN) if name.lower() in KNOWN_MODELS else (revision,)
     for each in revisions:
-        found = try_to_load_from_cache(repository, file, revision=each)
-        if isinstance(found, str):
-            yield Path(found)
+        if (found := snapshot(Source(repository, each)) / file).is_file():
+            yield found
 
 
 def _absence(folder: Path, file: str) -> Path:
@@ -93,7 +90,7 @@ def _is_whole(folder: Path) -> bool:
 
 
 def snapshot(at: Source) -> Path:
-    """Where the cache keeps a revision, if it has it."""
+    """Where the cache keeps a revision, if it has it. The hub's own function takes a tenth of a launch to import."""
     from huggingface_hub import constants
 
     folder = Path(constants.HF_HUB_CACHE) / f"models--{at.repository.replace('/', '--')}"

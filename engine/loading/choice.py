@@ -3,6 +3,7 @@
 import ctypes
 import sys
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Literal
 
 from gpt2_play.engine.backends.base import Absent, Backend, Unusable
@@ -39,7 +40,7 @@ def cpu_kernels(
     from gpt2_play.engine.backends.cpu.calibration import calibrated
     from gpt2_play.engine.backends.cpu.packing import pack_wide, wide_bytes
     from gpt2_play.engine.backends.cpu.team import team
-    from gpt2_play.engine.backends.cpu.weight_cache import packed_weights
+    from gpt2_play.engine.backends.cpu.weight_cache import store_weights, stored_weights
 
     def pack() -> Iterable[tuple[str, Any]]:
         require_memory(wide_bytes(checkpoint.config) + bytes_to_work(checkpoint.config))
@@ -47,10 +48,13 @@ def cpu_kernels(
             return pack_wide(checkpoint, vocabulary, report)
         return calibrated(checkpoint, vocabulary, precision, workers, report).items()
 
-    report("Compiling kernels (slow only the first time)", None)
-    workers = team(threads or default_threads())  # first, so that the compiler's memory counts as taken
-    report("Reading weights", None)
-    arrays = packed_weights(checkpoint, fingerprint, (vocabulary, precision), pack, report)
+    form = vocabulary, precision
+    with ThreadPoolExecutor(1) as pool:
+        stored = pool.submit(stored_weights, checkpoint, fingerprint, form)  # on another core, as it needs no GIL
+        report("Compiling kernels (slow only the first time)", None)
+        workers = team(threads or default_threads())
+        report("Reading weights", None)
+    arrays = stored.result() or store_weights(checkpoint, fingerprint, form, pack, report)
     return CpuBackend(checkpoint.config, arrays, workers)
 
 

@@ -4,8 +4,7 @@ import random
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from importlib.util import find_spec
+from dataclasses import dataclass, replace
 
 import numpy as np
 import psutil
@@ -18,6 +17,7 @@ from gpt2_play.engine.errors import PlayError, Report
 from gpt2_play.engine.kernels.jit import long_kernel
 from gpt2_play.engine.kernels.simd import LANES, load, splat, total
 from gpt2_play.engine.loading.opening import open_model
+from gpt2_play.engine.optional import require_torch
 from gpt2_play.engine.protocol.events import Finished, Timing
 from gpt2_play.engine.protocol.models import ModelInfo, ModelRef, Options
 from gpt2_play.engine.protocol.prompts import Tokens
@@ -65,8 +65,11 @@ def memory_bandwidth(size: int, threads: int) -> float:
     return max(rates)
 
 
-def _distance(model: ModelRef, backend: Backend, report: Report) -> tuple[float | None, float | None]:
-    if not find_spec("torch"):
+def _distance(model: ModelRef, backend: Backend, notes: list[str], report: Report) -> tuple[float | None, float | None]:
+    try:
+        require_torch("The distance from float32")
+    except PlayError as error:
+        notes.append(str(error))
         return None, None
     from gpt2_play.engine.loading.probe import probe
 
@@ -106,8 +109,9 @@ def measure(model: ModelRef, options: Options, report: Report) -> tuple[ModelInf
         reached = backend.streamed_bytes / median(short, STEPS) / 1e6
         report("Measuring memory bandwidth", None)
         bandwidth = memory_bandwidth(backend.streamed_bytes, options.threads or default_threads())
-    info, peak = runner.info, max(memory) / 1e6
-    kl, error = _distance(model, backend, report)
+    notes, peak = list(runner.info.notes), max(memory) / 1e6
+    kl, error = _distance(model, backend, notes, report)
+    info = replace(runner.info, notes=tuple(notes))
     return info, Figures(
         model.label, info.runs_on, info.load_ms, ttft, per_token, batches, peak, reached, bandwidth, kl, error
     )

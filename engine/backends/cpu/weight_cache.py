@@ -51,18 +51,21 @@ def _cache_path(checkpoint: Checkpoint, fingerprint: Fingerprint, form: object) 
     return cache_folder() / "weights" / f"{key.hexdigest()[:24]}.packed"
 
 
-def packed_weights(
-    checkpoint: Checkpoint, fingerprint: Fingerprint, form: object, make: Pack, report: Report
-) -> Arrays:
-    """`form` stands for all that tells `make` from other ways to pack this checkpoint."""
+def stored_weights(checkpoint: Checkpoint, fingerprint: Fingerprint, form: object) -> Arrays | None:
+    """`form` stands for all that tells one way to pack this checkpoint from another."""
+    path = _cache_path(checkpoint, fingerprint, form)
+    try:
+        return _read(path, bytes_to_work(checkpoint.config))
+    except UNREADABLE:
+        return None
 
+
+def store_weights(checkpoint: Checkpoint, fingerprint: Fingerprint, form: object, make: Pack, report: Report) -> Arrays:
     def pack() -> Iterator[tuple[str, NDArray[Any]]]:
         yield from make()
         fingerprint.check_unchanged()
 
-    path, spare = _cache_path(checkpoint, fingerprint, form), bytes_to_work(checkpoint.config)
-    with contextlib.suppress(*UNREADABLE):
-        return _read(path, spare)
+    path = _cache_path(checkpoint, fingerprint, form)
     try:
         with replacing(path) as file:
             _write(file, pack())
@@ -72,9 +75,8 @@ def packed_weights(
     except PlayError as error:
         if not isinstance(error.__cause__, OSError):
             raise
-    with contextlib.suppress(*UNREADABLE):
-        return _read(path, spare)
-    return dict(pack())  # without room or leave to write, the model still runs
+    # Without room or leave to write, the model still runs.
+    return stored_weights(checkpoint, fingerprint, form) or dict(pack())
 
 
 def _write(file: BinaryIO, arrays: Iterable[tuple[str, NDArray[Any]]]) -> None:
