@@ -24,7 +24,6 @@ from .inside_text import swappable_text
 from .shells import SHELL
 
 MOST_COMMANDS = 20  # of a branch's last runs, as each repeats all the text before it
-NOTES_LEFT_OUT = "The notes are in no export, so set the variables that stand for them first."
 
 
 @dataclass(frozen=True)
@@ -99,8 +98,6 @@ def _opening(name: str, model: ModelRef, options: Options, settings: Settings) -
     words = ["gpt2-play", name, f"--model={model.name}"]
     if model.tokenizer:
         words.append(f"--tokenizer={model.tokenizer}")
-    if model.remote and options.server:
-        words.append(f"--server={options.server}")
     for option in ("device", "backend", "precision"):
         if (chosen := getattr(options, option)) != getattr(Options(), option):
             words.append(f"--{option}={chosen}")
@@ -109,13 +106,23 @@ def _opening(name: str, model: ModelRef, options: Options, settings: Settings) -
     return words
 
 
-def _joined(words: list[str], notes: Notes, ending: list[str], hides_notes: bool) -> str:
+def _private(model: ModelRef, options: Options, notes: Notes) -> dict[str, str]:
+    """What a command needs and no export may hold, by its flag's name."""
+    values = {"server": model.remote and options.server, "notes": notes.pinned, "authors_note": notes.author}
+    return {name: value.strip() for name, value in values.items() if value and value.strip()}
+
+
+def _left_out(private: Mapping[str, str]) -> str:
+    return f"Set {' and '.join(name.upper() for name in private)} first, which no export holds." if private else ""
+
+
+def _joined(words: list[str], private: Mapping[str, str], ending: list[str], is_exported: bool) -> str:
     parts = [SHELL.quote(word) for word in words]
-    for name, note in {"notes": notes.pinned.strip(), "authors_note": notes.author.strip()}.items():
-        if note and hides_notes:
+    for name, value in private.items():
+        if is_exported:
             parts.append(SHELL.flag_from_variable(flag(name), name.upper()))
-        elif note:
-            parts.append(SHELL.quote(f"{flag(name)}={note}"))
+        else:
+            parts.append(SHELL.quote(f"{flag(name)}={value}"))
     line = " ".join([*parts, *map(SHELL.quote, ending)])
     if visible(line) != line:
         raise PlayError("The notes, the prompt or the settings have a character that is not safe to paste into a shell")
@@ -124,7 +131,7 @@ def _joined(words: list[str], notes: Notes, ending: list[str], hides_notes: bool
     return line
 
 
-def command(stretch: Stretch, options: Options, hides_notes: bool = False) -> Errand[str]:
+def command(stretch: Stretch, options: Options, is_exported: bool = False) -> Errand[str]:
     settings, ending = stretch.settings, ["--", stretch.typed_prompt or ""]
     if stretch.typed_prompt is None:
         row = Row(stretch.model, stretch.prompt, settings)
@@ -132,8 +139,8 @@ def command(stretch: Stretch, options: Options, hides_notes: bool = False) -> Er
         if ids.room is not None and settings.max_tokens - 1 > ids.room:
             raise PlayError("This chat had outgrown the context, and ids cannot say which turns were left out")
         settings, ending = replace(settings, bos=False), _id_flags(ids)  # the ids begin with the start token
-    notes, _ = split_notes(stretch.prompt)
-    return _joined(_opening("generate", stretch.model, options, settings), notes, ending, hides_notes)
+    private = _private(stretch.model, options, split_notes(stretch.prompt)[0])
+    return _joined(_opening("generate", stretch.model, options, settings), private, ending, is_exported)
 
 
 def _id_flags(ids: Tokenized) -> list[str]:
@@ -147,10 +154,11 @@ def _recipe(branch: Branch, origin: Origin, tokens: range, options: Options, sen
         stretch = _stretch(branch, origin, tokens)
         if stretch.model.remote and stretch.typed_prompt is None and not sent.covers(branch.owners[tokens.start]):
             raise PlayError("Only the server could tell the prompt's ids, and an export sends it nothing new")
-        line = yield from command(stretch, options, hides_notes=True)
+        line = yield from command(stretch, options, is_exported=True)
     except PlayError as error:
         return recipe._replace(remark=f"No command: {error}")
-    return recipe._replace(command=line, remark=NOTES_LEFT_OUT if split_notes(stretch.prompt)[0] else "")
+    private = _private(stretch.model, options, split_notes(stretch.prompt)[0])
+    return recipe._replace(command=line, remark=_left_out(private))
 
 
 def _bare_recipe(origin: Origin, tokens: range, remark: str = "") -> Recipe:
@@ -179,10 +187,12 @@ def odds_recipe(setup: Setup, prompt: str, options: Options) -> Recipe:
     """For the odds after a prompt, which the playground shows as it opens."""
     recipe = Recipe(range(0), setup.model, setup.settings)
     words = _opening("play", setup.model, options, setup.settings)
+    private = _private(setup.model, options, NO_NOTES)
     try:
-        return recipe._replace(command=_joined(words, NO_NOTES, ["--new", f"--prompt={prompt}"], hides_notes=True))
+        line = _joined(words, private, ["--new", f"--prompt={prompt}"], is_exported=True)
     except PlayError as error:
         return recipe._replace(remark=f"No command: {error}")
+    return recipe._replace(command=line, remark=_left_out(private))
 
 
 def _as_one_text(look: LookInside) -> Errand[str]:
@@ -206,16 +216,16 @@ def inside_recipe(
     words = _opening("inspect", look.model, options, settings)
     words += [flag(view) for view in found.asked if view != "trace"]
     words += [f"--head={head.name}" for head in heads if "attention" in found.asked]
-    recipe, notes = Recipe(range(0), look.model), split_notes(look.prompt)[0]
+    recipe, private = Recipe(range(0), look.model), _private(look.model, options, split_notes(look.prompt)[0])
     try:
         for name, token in (("target", found.insides.target), ("against", found.insides.against)):
             words += [f"--{name}={token.piece.decode()}"] if token else []
         if other and "trace" in found.asked:
             second = yield from _as_one_text(replace(look, prompt=other))
             words.append(f"--trace={second}")
-        line = _joined(words, notes, ["--", (yield from _as_one_text(look))], hides_notes=True)
+        line = _joined(words, private, ["--", (yield from _as_one_text(look))], is_exported=True)
     except PlayError as error:
         return recipe._replace(remark=f"No command: {error}")
     except UnicodeDecodeError:
         return recipe._replace(remark="No command: The token is only a part of a character")
-    return recipe._replace(command=line, remark=NOTES_LEFT_OUT if notes else "")
+    return recipe._replace(command=line, remark=_left_out(private))
