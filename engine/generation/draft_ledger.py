@@ -17,6 +17,7 @@ LEADS = (1.2, 1.6, 2.7, 7.0)
 CHANCES_BY_LEAD = (0.5, 0.65, 0.8, 0.9, 0.95)
 # Where it does not pay, drafting is tried afresh after a rest of some rounds, which grows with each trial that fails.
 SHORTEST_REST, LONGEST_REST = 16, 1024
+MARGIN = 1.1  # on prices, for the small work that is not timed, and so that a doubtful gain is left alone
 PROVEN = 24  # passes saved, after which a trial has succeeded
 
 
@@ -71,7 +72,7 @@ class Ledger:
         if self.meter.needs_contrast:
             return None
         spent, tokens = map(sum, zip(*self._rounds, strict=True))
-        return Costs(*(cost * tokens / spent for cost in self.meter.costs))
+        return Costs(*(MARGIN * cost * tokens / spent for cost in self.meter.costs))
 
     def note_guess(self, lead: float, winner: bool, runner_up: bool) -> None:
         self.usual.count(winner, runner_up)

@@ -24,6 +24,7 @@ from .language_model import LanguageModel, Prediction
 
 MOST_GUESSES = 7
 MOST_RUNNERS_UP = 3
+STRETCH = 512  # tokens of context over which costs stay alike; attention is no cheaper for the drafter
 LIKELY, LIKELY_KEPT = 32, 1024  # tokens, of one position and in all
 
 
@@ -62,8 +63,8 @@ class Draft:
         if self._round:
             self._judge(self._round)
         self._round = None
-        settings = self._lane.settings
-        self._ledger.expect((settings.cfg, settings.temperature, settings.ban, settings.edits))
+        settings, stretch = self._lane.settings, len(opening.texts[0].ids) // STRETCH
+        self._ledger.expect((settings.cfg, settings.temperature, settings.ban, settings.edits, stretch))
         most = min(opening.room, self._lane.wanted - 1, MOST_GUESSES)
         if any(opening.cached):  # as when a text is made again, and it will most likely go the same way
             return Guesses(opening.cached[0][:most] if len(set(opening.cached)) == 1 else ())

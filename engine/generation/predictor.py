@@ -193,8 +193,8 @@ class Predictor:
         def wait() -> list[Floats]:
             began = time.perf_counter()
             logits = pending()
-            guesser.checked(to_begin + time.perf_counter() - began)
             check_finite(logits)
+            guesser.checked(to_begin + time.perf_counter() - began)
             self._guessed.update(zip(guesses.outcomes(texts), logits, strict=True))
             own = [self._guessed.pop(text) for text in texts]
             while len(self._guessed) > GUESSED_KEPT:

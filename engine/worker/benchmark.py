@@ -85,7 +85,7 @@ def measure(model: ModelRef, options: Options, report: Report) -> tuple[ModelInf
     context, size = runner.model.context, len(runner.model.tokenizer.pieces)
 
     def run(length: int, tokens: int, samples: int) -> Timing:
-        runner.model.predictor.forget()
+        runner.forget()
         prompt = (Tokens(tuple(chance.randrange(min(size, 5000)) for _ in range(length))),)
         settings = Settings(seed=chance.randrange(1000), max_tokens=tokens, ignore_eos=True)
         rows = {number: Row(model, prompt, settings.seeded(number)) for number in range(samples)}

@@ -17,6 +17,7 @@ from gpt2_play.engine.backends.cpu.rough import RoughBackend
 from gpt2_play.engine.generation import draft_ledger, drafters
 from gpt2_play.engine.generation.draft_costs import Costs, Shape
 from gpt2_play.engine.generation.draft_ledger import Ledger
+from gpt2_play.engine.generation.kv_cache import KvCache, Reading
 from gpt2_play.engine.loading import drafter as loading
 from gpt2_play.engine.protocol.events import Finished, Generated, Held, Started
 from gpt2_play.engine.protocol.prompts import Notes, Text, Tokens, with_notes
@@ -155,6 +156,17 @@ def test_a_text_that_is_made_again_is_its_own_draft(pair, monkeypatch):
     batches = counting_passes(drafting, monkeypatch)
     assert support.generate(drafting, "Again", **LONG).tokens == first.tokens
     assert len(batches) < 15
+
+
+def test_guesses_are_not_held_and_last_only_until_their_slots_are_claimed_for_others():
+    cache = KvCache(support.Scripted([], 0))
+    cache.claim(Reading((1, 2)))
+    cache.note_guesses(Reading((1, 2)), (3, 4, 5))
+    assert (cache.held(Reading((1, 2, 3, 4, 9))), cache.written(Reading((1, 2, 3, 4, 9)))) == (2, 4)
+    cache.claim(Reading((1, 2, 3)))
+    assert [cache.written(Reading(ids)) for ids in ((1, 2, 3, 4, 5), (1, 2, 4))] == [5, 2]
+    cache.claim(Reading((1, 2, 3, 9)))
+    assert [cache.written(Reading(ids)) for ids in ((1, 2, 3, 4), (1, 2, 3, 9, 5))] == [3, 4]
 
 
 def test_runners_up_have_the_bits_of_passes_of_their_own_and_leave_the_cache_alone(folders):
