@@ -50,7 +50,8 @@ class _Estimate:
 
 class CostMeter:
     def __init__(self) -> None:
-        self._step, self._row, self._tile = _Estimate(0.4), _Estimate(0.06, least=0.03), _Estimate(0.15)
+        self._step, self._row = _Estimate(0.4), _Estimate(0.06, least=0.03)
+        self._tile = _Estimate(0.1)  # on the low side, so that it is tried
         self._last: _Pass | None = None
         self._alike = 0  # passes on end of one shape
         self._untiled = 0  # passes on end without a further tile

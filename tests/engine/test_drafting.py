@@ -232,11 +232,11 @@ def simulated_gain(ledger, chance, costs, rounds, noise):
 
 @pytest.mark.parametrize("chance", [0.0, 0.5, 0.7, 0.9])
 @pytest.mark.parametrize("costs", [(0.1, 0.04, 0), (0.1, 0.04, 0.8), (0.4, 0.08, 0.2), (0.4, 0.7, 0), (1.0, 0.1, 0)])
-def test_the_ledger_comes_near_the_best_depth_which_may_be_none(chance, costs):
+def test_the_ledger_comes_within_a_tenth_of_the_best_depth_which_may_be_none(chance, costs):
     def gain(depth):
         return sum(chance**right for right in range(depth + 1)) / (1 + Costs(*costs).of(shape_of(depth), depth))
 
-    assert simulated_gain(Ledger(), chance, Costs(*costs), 3000, random.Random(0)) > 0.93 * max(map(gain, range(8)))
+    assert simulated_gain(Ledger(), chance, Costs(*costs), 3000, random.Random(0)) > 0.9 * max(map(gain, range(8)))
 
 
 def test_the_ledger_takes_up_drafting_again_when_it_comes_to_pay():

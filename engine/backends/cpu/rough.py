@@ -82,7 +82,7 @@ class RoughBackend(CpuBackend):
     def _admit(self, token: int) -> None:
         slot = next(self._changing_slots)
         evicted = self._tokens.item(slot)
-        self._in_head.remove(evicted)
+        self._in_head.discard(evicted)
         self._in_head.add(token)
         self._tokens[slot] = token
         self._arrays["head.bias"][slot] = self._whole_bias[token]
