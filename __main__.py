@@ -21,6 +21,10 @@ def main() -> None:
     sys.setswitchinterval(SWITCH_EVERY)
     sys.unraisablehook = _exit_if_interrupted
     sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]  # as stdout is
+    if sys.platform == "win32":
+        from gpt2_play.engine.windows import allow_escape_codes
+
+        allow_escape_codes()
     try:
         from gpt2_play.app.cli.main import run
 

@@ -54,7 +54,7 @@ def install(extra: str) -> None:
         pip_install("--editable", f"{CHECKOUT}[{extra}]" if extra else CHECKOUT)
     else:
         say("Without torch, which the CPU does not need. That takes about half a minute.")
-        pip_install("--no-compile", *light_requirements())
+        pip_install("--no-compile", "--only-binary", "llvmlite", *light_requirements())
         pip_install("--no-deps", "--editable", CHECKOUT)
     say("Installed.")
 

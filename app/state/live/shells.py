@@ -27,8 +27,8 @@ class PowerShell:
     longest_command = 30_000  # Windows takes 32,767 characters in all
 
     def can_pass(self, word: str) -> bool:
-        """The PowerShell that comes with Windows garbles these on their way to a program, and later ones do not."""
-        return word != "" and '"' not in word and not re.search(r"\s.*\\\Z", word, re.DOTALL)
+        """The PowerShell that comes with Windows garbles these on their way to a program."""
+        return word not in ("", "--%") and '"' not in word and not re.search(r"\s.*\\\Z", word, re.DOTALL)
 
     def quote(self, word: str) -> str:
         if not self.can_pass(word):
