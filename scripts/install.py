@@ -43,6 +43,11 @@ def pip_install(*arguments: object) -> None:
     run(PYTHON, "-m", "pip", "install", "--no-input", *arguments)
 
 
+def compile_modules() -> None:
+    """pip would do it on one core, and for the packages' own tests too. A module that fails only starts slower."""
+    subprocess.run([PYTHON, "-m", "compileall", "-qq", "-j0", "-x", r"\btests\b", VENV], capture_output=True)
+
+
 def install(extra: str) -> None:
     say(f"Installing gpt2-play into {VENV}")
     VENV.mkdir(exist_ok=True)
@@ -53,9 +58,10 @@ def install(extra: str) -> None:
         say(f"With torch, for the {'tests' if extra else 'GPU'}. That can take a few minutes.")
         pip_install("--editable", f"{CHECKOUT}[{extra}]" if extra else CHECKOUT)
     else:
-        say("Without torch, which the CPU does not need. That takes about half a minute.")
+        say("Without torch, which the CPU does not need. That takes under a minute.")
         pip_install("--no-compile", "--only-binary", "llvmlite", *light_requirements())
         pip_install("--no-deps", "--editable", CHECKOUT)
+        compile_modules()
     say("Installed.")
 
 

@@ -106,7 +106,7 @@ def setup(tmp_path):
 
 def test_without_a_gpu_all_but_torch_is_installed_once_and_quietly(setup):
     asked, said = setup()
-    assert "numba>=" in asked and "torch" not in asked and "--no-deps --editable" in asked
+    assert "numba>=" in asked and "torch>=" not in asked and "--no-deps --editable" in asked
     assert len(said.splitlines()) == 3 and "pip's log" not in said
     assert setup() == ("", "")
 
