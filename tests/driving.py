@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
+from unittest import mock
 
 import support
 from textual import events
@@ -12,12 +13,15 @@ from gpt2_play.app.state.files.presets import Presets
 from gpt2_play.app.state.files.session_store import Opened, SessionStore
 from gpt2_play.app.state.live.playground import Playground
 from gpt2_play.app.state.live.resuming import resume
+from gpt2_play.app.ui import input_queue
 from gpt2_play.app.ui.application import PlaygroundApp
 from gpt2_play.app.ui.keys import KEY_NAMES
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.settings import Settings
 from gpt2_play.engine.worker.pool import ModelPool
 from gpt2_play.engine.worker.thread import Worker
+
+LONGEST_WAIT = 120  # seconds
 
 
 class Driver:
@@ -41,7 +45,7 @@ class Driver:
         return " | ".join(notice.message for notice in self.app._notifications)
 
     async def until(self, condition):
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + LONGEST_WAIT
         while not condition():
             assert time.monotonic() < deadline, self.screen
             await asyncio.sleep(0.005)
@@ -54,11 +58,15 @@ class Driver:
         await self.until(lambda: self.app.input.is_idle)
 
     async def burst(self, *keys):
-        """Keys that arrive all at once. What is not the name of a key is text."""
-        for key in keys:
-            for each in [key] if key in KEY_NAMES or "+" in key else key:
-                self.app.post_message(events.Key(each, each if len(each) == 1 else None))
-        await self.take_input()
+        """Keys that arrive all at once. What is not the name of a key is text.
+
+        A key waits for a step however slow the machine is, where a person's would go ahead after two seconds.
+        """
+        with mock.patch.object(input_queue, "PATIENCE", LONGEST_WAIT):
+            for key in keys:
+                for each in [key] if key in KEY_NAMES or "+" in key else key:
+                    self.app.post_message(events.Key(each, each if len(each) == 1 else None))
+            await self.take_input()
         await self.settle()
 
     async def settle(self):
