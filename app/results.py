@@ -60,6 +60,7 @@ class Sample:
     tokens: list[Token] = field(default_factory=list)  # end-of-text is in here, and not in `text`
     finish: Finish | None = None  # None: it was cut short
     dropped_tokens: int = 0  # from the start of the text, which the model no longer saw
+    dropped_turns: int = 0  # of a chat, which went whole. A server does not tell their tokens
 
     @property
     def text(self) -> str:
@@ -143,7 +144,8 @@ class Collector:
             result.prompt_ids, result.prompt_text = list(event.prompt_ids), event.prompt_text
         elif isinstance(event, Generated):
             sample.tokens.append(Token(_with_top(event.token, self._top)))
-            sample.dropped_tokens = event.usage.dropped if event.usage else 0
+            if event.usage:
+                sample.dropped_tokens, sample.dropped_turns = event.usage.dropped, event.usage.dropped_turns
             if sample is result.samples[0]:
                 result.usage = event.usage
         elif isinstance(event, Finished):

@@ -43,7 +43,7 @@ class Timing(NamedTuple):
 
 
 class Usage(NamedTuple):
-    seen: int  # tokens in the model's window
+    seen: int  # tokens in the model's window, or 0 if a server does not tell
     cached: int  # of the prompt, which needed no prefill
     dropped: int = 0  # from the start of the text, which the model no longer sees
     dropped_negative: int = 0

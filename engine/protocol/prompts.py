@@ -82,6 +82,19 @@ def messages(prompt: Prompt) -> list[tuple[Role, list[Text | Tokens]]]:
     return turns
 
 
+def without_first_turns(prompt: Prompt, count: int) -> Prompt:
+    """A system prompt stays, and is not counted."""
+    kept: list[Span] = []
+    is_kept = True
+    for span in prompt:
+        if isinstance(span, Turn):
+            count -= span.role != "system"
+            is_kept = span.role == "system" or count < 0
+        if is_kept:
+            kept.append(span)
+    return tuple(kept)
+
+
 def thinks(prompt: Prompt) -> bool:
     return next((span.thinks for span in reversed(prompt) if isinstance(span, Turn)), True)
 

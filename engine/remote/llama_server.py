@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.protocol.prompts import Prompt
 from gpt2_play.engine.protocol.settings import PENALTY_WINDOW, WORD_CONTROLS, Settings
 from gpt2_play.engine.protocol.words import BANNED, Bias, biases
 
 from .openai_style import OpenAIStyle
-from .replies import Chunk, parse
+from .replies import Chunk
 from .server import Json, llama_cpp_seed
 from .specials import BRACKETED
 
@@ -41,15 +40,10 @@ class LlamaServer(OpenAIStyle):
             "timings_per_token": True,  # tells when it has joined the tokens of one character
         }
 
-    def complete(self, prompt: Prompt, settings: Settings) -> Iterator[Chunk]:
-        path, body = self.request(prompt, settings)
-
-        def events() -> Iterator[Json]:
-            amounts = biases(settings.bias).items()
-            pairs = [[self._token(piece), False if amount == BANNED else amount] for piece, amount in amounts]
-            yield from self._events(path, body | ({"logit_bias": pairs} if pairs else {}))
-
-        return map(parse, events())
+    def _reply(self, path: str, body: Json, settings: Settings) -> Iterator[Json]:
+        amounts = biases(settings.bias).items()
+        pairs = [[self._token(piece), False if amount == BANNED else amount] for piece, amount in amounts]
+        yield from self._events(path, body | ({"logit_bias": pairs} if pairs else {}))
 
     def _token(self, piece: bytes) -> int:
         """Given a text to bias, the server would bias each token of it."""

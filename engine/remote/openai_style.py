@@ -72,7 +72,12 @@ class OpenAIStyle(Server):
         return CHAT, body | {"messages": turns[:-1]}
 
     def complete(self, prompt: Prompt, settings: Settings) -> Iterator[Chunk]:
-        return map(replies.parse, self._events(*self.request(prompt, settings)))
+        path, body = self.request(prompt, settings)
+        is_begun = any(turn["content"] for turn in chat_messages(prompt)[-1:])
+        return replies.with_marked_thoughts(map(replies.parse, self._reply(path, body, settings)), is_begun)
+
+    def _reply(self, path: str, body: Json, settings: Settings) -> Iterator[Json]:
+        return self._events(path, body)
 
     def echo(self, text: str | list[int], bos: bool = True) -> Iterator[Chunk]:
         body = self._body(Settings(seed=0))

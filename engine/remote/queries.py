@@ -13,6 +13,7 @@ from gpt2_play.engine.protocol.steps import Steps
 from gpt2_play.engine.protocol.tokens import Token
 
 from .client import TooLong
+from .fitting import shortenings
 from .replies import Chunk
 from .server import Server, plain_text, text_or_ids
 from .streams import Inbox, Stream, arrivals
@@ -66,12 +67,26 @@ def _collect(server: Server, chunks: Iterator[Chunk]) -> Waiting:
     return whole.tokens
 
 
-def inspect(server: Server, prompt: Prompt) -> Steps[Inspected]:
-    tokens: list[Token] = []
+def _next_token(server: Server, prompt: Prompt) -> Waiting:
     for settings in server.inspections:
         if tokens := (yield from _collect(server, server.complete(prompt, settings))):
-            break
-    yield [Inspected(tokens[0].top if tokens else ())]
+            return tokens
+    return []
+
+
+def inspect(server: Server, prompt: Prompt, context: int | None) -> Steps[Inspected]:
+    """A chat that is too long loses the turns that it would lose for a reply."""
+    shorter = shortenings(prompt, context)
+    while True:
+        try:
+            tokens = yield from _next_token(server, prompt)
+        except TooLong:
+            if (shortened := next(shorter, None)) is None:
+                raise
+            prompt = shortened.prompt
+        else:
+            yield [Inspected(next((token.top for token in tokens if token.top), ()))]  # past a mark of thoughts
+            return
 
 
 def _spells(tokens: list[Token], text: str) -> bool:

@@ -6,6 +6,7 @@ other completions:            {"tokens": [...], "token_logprobs": [...], "top_lo
 """
 
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from gpt2_play.engine.protocol.tokens import RECORDED_ALTERNATIVES, Alternative, Token
@@ -14,6 +15,7 @@ ASKED_ALTERNATIVES = RECORDED_ALTERNATIVES + 1  # vLLM's chat gives one place to
 PLACEHOLDER = -9999.0  # what vLLM and OpenAI write for minus infinity; llama-server writes -3.4e38 or null
 ROUNDING = 1e-3  # a log-probability may be this far above 0; more means that it is something else, such as a logit
 LONGEST_TOKEN = 64  # bytes that a token whose name is not its text may stand for
+OPENING, CLOSING = "<think>\n", "</think>\n\n"  # of thoughts
 
 
 class Chunk(NamedTuple):
@@ -24,6 +26,9 @@ class Chunk(NamedTuple):
     generated: int | None = None
     prefilled: int | None = None
     cached: int | None = None
+    # Where a server sends them apart
+    has_thoughts: bool = False
+    has_answer: bool = False
 
 
 def count(value: object, limit: int = 2**31) -> int | None:
@@ -108,17 +113,14 @@ def _spelling(tokens: list[Token], text: bytes) -> list[Token]:
     return [token._replace(piece=text[start:end]) for token, start, end in zip(tokens, starts, ends, strict=False)]
 
 
-def _text(choice: dict[str, Any]) -> bytes:
-    """A reasoning model's thoughts are tokens like any other."""
-    delta = choice.get("delta") or {}
-    thoughts = delta.get("reasoning_content") or delta.get("reasoning") or ""
-    return str(choice.get("text") or thoughts + (delta.get("content") or "")).encode(errors="replace")
-
-
 def parse(chunk: Any) -> Chunk:
     """Raises AttributeError, LookupError, TypeError or ValueError for a shape that is not known."""
     choice, timings = (chunk["choices"] or [{}])[0], chunk.get("timings") or {}
-    text, listed = _text(choice), _listed_tokens(choice.get("logprobs") or {})
+    delta = choice.get("delta") or {}
+    thoughts = delta.get("reasoning_content") or delta.get("reasoning") or ""
+    answer = choice.get("text") or delta.get("content") or ""
+    text = CLOSING.join(filter(None, [thoughts, answer])).encode(errors="replace")
+    listed = _listed_tokens(choice.get("logprobs") or {})
     is_bare = bool(text) and not listed
     return Chunk(
         tokens=[Token(None, text)] if is_bare else _spelling(listed, text),
@@ -127,4 +129,23 @@ def parse(chunk: Any) -> Chunk:
         generated=count(timings.get("predicted_n")),
         prefilled=count(timings.get("prompt_n")),
         cached=count(timings.get("cache_n")),
+        has_thoughts=bool(thoughts),
+        has_answer=bool(answer),
     )
+
+
+def with_marked_thoughts(chunks: Iterable[Chunk], is_begun: bool) -> Iterator[Chunk]:
+    """A server that sends thoughts apart leaves out the marks around them, so they would read as the answer.
+
+    The marks are put back as tokens without odds. A reply that `is_begun` has its first already.
+    """
+    is_thinking = False
+    for chunk in chunks:
+        mark = ""
+        if chunk.has_thoughts and not is_begun:
+            mark = OPENING
+        elif is_thinking and chunk.has_answer and not chunk.has_thoughts:
+            mark = CLOSING
+        is_begun |= chunk.has_thoughts or chunk.has_answer
+        is_thinking = (is_thinking or chunk.has_thoughts) and not chunk.has_answer
+        yield chunk._replace(tokens=[Token(None, mark.encode()), *chunk.tokens]) if mark else chunk

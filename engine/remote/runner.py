@@ -18,7 +18,8 @@ from gpt2_play.engine.protocol.tokens import Token
 from gpt2_play.engine.protocol.windows import ShowWindow, Window, WindowPart
 
 from . import kinds, queries
-from .client import Client
+from .client import Client, TooLong
+from .fitting import Shortened, shortenings
 from .server import Facts, Server, as_sent, chat_messages, pinned_text, plain_text
 from .streams import Arrival, Inbox, Stream, arrivals
 
@@ -32,10 +33,20 @@ class _Lane:
     prompt: Prompt
     settings: Settings
     stop_filter: StopFilter
+    shorter: Iterator[Shortened]  # for when the prompt does not fit
+    dropped_turns: int = 0
+    has_outgrown: bool = False  # the server's context, so the open stream gives no more
     written: bytes = b""  # by this run
     counted: int = 0  # tokens that the server says it has made for the open stream
     is_count_exact: bool = True
     fault: str | None = None  # raised once the tokens that came with it are out
+
+    def shorten(self) -> bool:
+        """Returns whether there were turns left to drop."""
+        if shortened := next(self.shorter, None):
+            self.prompt, self.dropped_turns = shortened
+            self.has_outgrown = True
+        return shortened is not None
 
 
 def _parts_sent(prompt: Prompt) -> tuple[WindowPart, ...]:
@@ -101,7 +112,7 @@ class RemoteRunner:
         def request(lane: _Lane) -> None:
             prompt = (*lane.prompt, Text(lane.written.decode(errors="replace")))
             left = replace(lane.settings, max_tokens=max(lane.settings.max_tokens - lane.stop_filter.count, 1))
-            lane.counted = 0
+            lane.counted, lane.has_outgrown = 0, False
             stream = self._client.stream(self._server.complete(prompt, left), inbox)
             lanes[stream] = lane
             stream.start()
@@ -111,7 +122,8 @@ class RemoteRunner:
                 _, spans = split_notes(row.prompt)
                 reply = max(place for place, span in enumerate(spans) if not place or isinstance(span, Turn)) + 1
                 earlier = plain_text(spans[reply:]).encode()
-                request(_Lane(number, as_sent(row.prompt), row.settings, StopFilter(number, asked_at, earlier)))
+                prompt, stop_filter = as_sent(row.prompt), StopFilter(number, asked_at, earlier)
+                request(_Lane(number, prompt, row.settings, stop_filter, shortenings(prompt, self.info.context)))
             yield [Started(number, self.info, (), plain_text(row.prompt)) for number, row in rows.items()]
             arriving = arrivals(inbox)
             while lanes:
@@ -121,7 +133,8 @@ class RemoteRunner:
                     if lane.fault:
                         raise self._client.failure(lane.fault)
                     settings = controls.settings.get(lane.number, lane.settings)
-                    if not lane.stop_filter.is_open or settings != lane.settings:  # a server is steered by asking again
+                    is_steered = settings != lane.settings  # a server is steered by asking again
+                    if not lane.stop_filter.is_open or is_steered or lane.has_outgrown:
                         stream.close()
                         lane.settings = settings
                         del lanes[stream]
@@ -135,6 +148,8 @@ class RemoteRunner:
                 stream.close()
 
     def _advance(self, lane: _Lane, arrival: Arrival) -> list[Generation]:
+        if isinstance(arrival.content, TooLong) and lane.shorten():
+            return []
         chunk = self._client.read(arrival)
         tokens, usage, events = chunk.tokens, None, []
         if chunk.generated is None:
@@ -143,7 +158,9 @@ class RemoteRunner:
         else:
             counted = chunk.generated
         if chunk.cached is not None and chunk.prefilled is not None:
-            usage = Usage(chunk.cached + chunk.prefilled + counted, chunk.cached)
+            usage = Usage(chunk.cached + chunk.prefilled + counted, chunk.cached, dropped_turns=lane.dropped_turns)
+        elif lane.dropped_turns:
+            usage = Usage(0, 0, dropped_turns=lane.dropped_turns)
         unlisted = counted - lane.counted - len(tokens)
         if unlisted > 0:  # llama-server joins the tokens of one character, and gives the odds of only the last
             tokens = [Token(None, token.piece) for token in tokens]
@@ -158,7 +175,8 @@ class RemoteRunner:
             if chunk.ending in BROKEN_ENDINGS:
                 lane.fault = f"broke off its reply ({chunk.ending})"
             elif chunk.ending == "length" and is_short:
-                lane.fault = f"has filled its context, so the text cannot go on; {self._client.if_too_long}"
+                if not lane.shorten():
+                    lane.fault = f"has filled its context, so the text cannot go on; {self._client.if_too_long}"
             else:
                 events += lane.stop_filter.close("length" if chunk.ending == "length" else "eos")
         return events
@@ -169,7 +187,7 @@ class RemoteRunner:
                 "A server shows only what a model concludes; to look inside one or edit it, open it locally"
             )
         if isinstance(query, Inspect):
-            yield from queries.inspect(self._server, as_sent(query.prompt))
+            yield from queries.inspect(self._server, as_sent(query.prompt), self.info.context)
         elif isinstance(query, ShowWindow):
             yield [Window(_parts_sent(query.prompt), 0, self.info.context)]
         elif isinstance(query, ScoreSpan):

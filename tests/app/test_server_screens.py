@@ -87,3 +87,13 @@ async def test_prompt_scores_steering_cancelling_and_chat_on_vllm(vllm):
         assert (
             continued["messages"][-1] == {"role": "assistant", "content": "Hi!"} and continued["continue_final_message"]
         )
+
+
+async def test_a_chat_that_outgrows_a_server_shows_what_is_left_of_it():
+    with servers.strict("vllm") as server:
+        async with playing(SERVER, options=Options(server=server.url), max_tokens=2) as d:
+            await d.burst("f4", "a" * 35, "enter")
+            await d.burst("b" * 35, "enter")
+            assert "no longer sees the turns above" in d.screen and "first 2 turns out of context" in d.screen
+            await d.command("window")
+            assert "user: bbb" in d.screen and "user: aaa" not in d.screen

@@ -142,6 +142,18 @@ def test_no_text_is_dropped_to_fit_the_context(cli, ollama, gpt2):
     assert (filled.status, filled.out) == (1, b" 126 127 128 129") and b"filled its context" in filled.err
 
 
+def test_a_chat_that_outgrows_the_context_loses_whole_turns(gpt2):
+    def chat(first):
+        turns = [(Turn("assistant" if at % 2 else "user"), Text(f"{at}" + " a" * 30)) for at in range(first, 7)]
+        return (Turn("system"), Text("Be."), *(span for turn in turns for span in turn), Turn("assistant"))
+
+    settings = Settings(seed=0, temperature=0, max_tokens=3)
+    whole, rest = (events_of(gpt2, Generate((Row(gpt2.info.model, chat(first), settings),))) for first in (0, 4))
+    whole, rest = ([event for event in events if isinstance(event, Generated)] for events in (whole, rest))
+    assert whole[0].usage.dropped_turns == 4
+    assert [event.token.piece for event in whole] == [event.token.piece for event in rest]
+
+
 def test_what_ollama_cannot_do_is_refused_by_name(gpt2, ollama):
     for name, value, said in (("ignore_eos", True, "end-of-text"), ("bos", True, "start token"), ("cfg", 2, "CFG")):
         with pytest.raises(PlayError, match=f"{said} is unavailable"):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from gpt2_play.engine.checkpoints import hub
 from gpt2_play.engine.errors import quiet
 from gpt2_play.engine.remote import ollama_replies
-from gpt2_play.engine.remote.replies import ASKED_ALTERNATIVES, parse
+from gpt2_play.engine.remote.replies import ASKED_ALTERNATIVES, parse, with_marked_thoughts
 
 JUNK = st.one_of(st.floats(), st.integers(), st.sampled_from([None, True, "1", [], {}, 10**400, -3.4e38, 2e-6]))
 ENTRIES = st.fixed_dictionaries({"token": st.text(max_size=2), "id": JUNK, "logprob": JUNK, "bytes": JUNK})
@@ -101,3 +101,18 @@ def test_ollamas_tokens_get_their_own_bytes_however_a_text_is_cut(text, data):
 def test_a_replacement_character_that_ollama_wrote_is_one_token():
     line = {"response": "\ufffd", "logprobs": [{"token": "\ufffd", "logprob": -1}]}
     assert [token[1:3] for token in ollama_replies.parse(line).tokens] == [("\ufffd".encode(), -1)]
+
+
+@pytest.mark.parametrize(
+    ("deltas", "is_begun", "text"),
+    [
+        ([{"reasoning": "a"}, {}, {"reasoning": "b"}, {"content": "c"}, {"content": "d"}], False, "(ab)cd"),
+        ([{"reasoning_content": "a", "content": "b"}, {"content": "c"}], False, "(a)bc"),
+        ([{"reasoning": "a"}, {"content": "b"}], True, "a)b"),
+        ([{"content": "a"}, {"content": "b"}], False, "ab"),
+    ],
+)
+def test_thoughts_that_come_apart_get_their_marks_back(deltas, is_begun, text):
+    chunks = with_marked_thoughts((parse({"choices": [{"delta": each}]}) for each in deltas), is_begun)
+    joined = b"".join(token.piece for chunk in chunks for token in chunk.tokens).decode()
+    assert joined == text.replace("(", "<think>\n").replace(")", "</think>\n\n")

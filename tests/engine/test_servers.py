@@ -13,13 +13,14 @@ from llama_server import free_port
 from servers import FIRST, KEY, PROMPT
 
 from gpt2_play.engine.errors import PlayError, quiet
-from gpt2_play.engine.protocol.events import Generated
+from gpt2_play.engine.protocol.events import Generated, Inspected
 from gpt2_play.engine.protocol.models import ModelRef, Options
 from gpt2_play.engine.protocol.prompts import Text, Turn
-from gpt2_play.engine.protocol.requests import Generate, Row, ScoreSpan
+from gpt2_play.engine.protocol.requests import Generate, Inspect, Row, ScoreSpan
 from gpt2_play.engine.protocol.settings import MAX_SEED, Settings
 from gpt2_play.engine.protocol.steps import Controls
 from gpt2_play.engine.remote import client
+from gpt2_play.engine.remote.llama_server import LlamaServer
 from gpt2_play.engine.remote.runner import RemoteRunner
 from gpt2_play.engine.worker.pool import ModelPool
 
@@ -304,3 +305,82 @@ def test_closing_leaves_no_thread_and_no_connection_though_the_server_is_silent(
     assert not [thread for thread in set(threading.enumerate()) - others if thread.name == "stream"]
     with pytest.raises(PlayError, match="no longer connected"):
         list(runner.answer(ScoreSpan(SERVER, (Text("a"),))))
+
+
+# Chats
+
+THINKING = r"""
+{%- for message in messages %}
+    {{- message.role + ':\n' }}
+    {%- if message.reasoning_content %}{{ '<think>\n' + message.reasoning_content + '\n</think>\n\n' }}{% endif %}
+    {{- message.content + '\n' }}
+{%- endfor %}
+{%- if add_generation_prompt %}
+    {{- 'assistant:\n' }}
+    {%- if enable_thinking is false %}{{ '<think>\n\n</think>\n\n' }}{% endif %}
+{%- endif %}"""
+
+
+@pytest.fixture(scope="module")
+def small_real():
+    with servers.real("--jinja", "--chat-template", THINKING, "-c", "256", "-np", "1") as url:
+        yield url
+
+
+def chat_of(*texts):
+    """They take turns after a system prompt, and a reply is next."""
+    spans = [span for at, text in enumerate(texts) for span in (Turn("assistant" if at % 2 else "user"), Text(text))]
+    return (Turn("system"), Text("Be."), *spans, Turn("assistant"))
+
+
+def generated(url, prompt, **settings):
+    row = Row(SERVER, prompt, Settings(**{"temperature": 0, "seed": 0, "max_tokens": 4} | settings))
+    return [event for event in events_of(url, Generate((row,))) if isinstance(event, Generated)]
+
+
+def text_of(events):
+    return b"".join(event.token.piece for event in events).decode()
+
+
+@pytest.mark.parametrize(("no_thinking", "ending"), [(False, ""), (True, "<think>\n\n</think>\n\n")])
+def test_a_real_servers_template_is_told_whether_to_think(small_real, no_thinking, ending):
+    def odds(prompt):
+        (first,) = generated(small_real, prompt, max_tokens=1, no_thinking=no_thinking)
+        return first.usage.seen, first.token.logprob
+
+    as_written = (Text(f"system:\nBe.\nuser:\nHi\nassistant:\n{ending}"),)
+    assert odds(chat_of("Hi")) == pytest.approx(odds(as_written), abs=0.05)
+
+
+def test_thoughts_that_a_real_server_sends_apart_are_marked_again(small_real, monkeypatch):
+    whole, own = "<think>\nA plan\n</think>\n\nYes", LlamaServer._own_fields
+    forced = {"grammar": f"root ::= {json.dumps(whole)}"}
+    monkeypatch.setattr(LlamaServer, "_own_fields", lambda *given: own(*given) | forced)
+    assert text_of(generated(small_real, chat_of("Hi"), max_tokens=40)) == whole
+
+
+def test_a_chat_that_outgrows_a_real_server_loses_whole_turns(small_real):
+    texts = [f"Turn {number} is about" + " a kettle" * 10 for number in range(13)]
+    events = generated(small_real, chat_of(*texts))
+    dropped = events[0].usage.dropped_turns
+    fitting = generated(small_real, chat_of(*texts[dropped:]))
+    assert dropped == 8 and fitting[0].usage.dropped_turns == 0
+    assert (text_of(events), events[-1].usage.seen) == (text_of(fitting), fitting[-1].usage.seen)
+    (odds,) = (
+        each
+        for each in events_of(small_real, Inspect(SERVER, chat_of(*texts), Settings()))
+        if isinstance(each, Inspected)
+    )
+    assert odds.alternatives[0].logprob == pytest.approx(events[0].token.logprob, abs=0.05)
+    longer = generated(small_real, chat_of(*texts), max_tokens=110, ignore_eos=True)
+    assert len(longer) == 110 and longer[-1].usage.dropped_turns > dropped
+
+
+@pytest.mark.parametrize("kind", ["vllm", "sglang"])
+def test_so_does_one_on_another_server_and_its_last_message_stays(kind):
+    with servers.strict(kind) as server:
+        events = generated(server.url, chat_of(*(letter * 30 for letter in "abcde")))
+        assert [message["content"] for message in server.bodies[-1]["messages"]] == ["Be.", "e" * 30]
+        assert [event.usage.dropped_turns for event in events] == [4] * 4
+        with pytest.raises(PlayError, match="too long for its context"):
+            generated(server.url, chat_of("a", "b", "c" * 64))

@@ -8,7 +8,7 @@ from gpt2_play.app.ui.dialogs.pages import Reader, WindowPage
 from gpt2_play.app.ui.host import Host
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.events import Event
-from gpt2_play.engine.protocol.prompts import Notes, Text, with_notes
+from gpt2_play.engine.protocol.prompts import Notes, Text, with_notes, without_first_turns
 from gpt2_play.engine.protocol.windows import ShowWindow, Window
 
 
@@ -41,6 +41,9 @@ def window(host: Host) -> None:
     branch, page = host.branch, WindowPage(copy)
     if not branch.nodes:
         raise PlayError("The model is given nothing yet")
-    query = ShowWindow(branch.setup.model, branch.prompt(branch.position), branch.setup.settings.bos)
+    prompt, usage = branch.prompt(branch.position), branch.outcome.usage
+    if branch.setup.model.remote and usage and branch.cursor is None:  # only a reply shows what fits on a server
+        prompt = without_first_turns(prompt, usage.dropped_turns)
+    query = ShowWindow(branch.setup.model, prompt, branch.setup.settings.bos)
     host.playground.jobs.submit("window", query, page.take)
     host.open(page)

@@ -107,13 +107,15 @@ class StatusLine(Line):
     def _facts(self, playground: Playground, outcome: Outcome) -> str:
         info = playground.info
         facts = display.speeds(outcome.timing) if outcome.timing else []
-        if (usage := outcome.usage) and info and info.context:
+        if (usage := outcome.usage) and usage.seen and info and info.context:
             of_notes = f" ({usage.notes} notes)" if usage.notes else ""
             facts += [f"{usage.seen}/{info.context} context{of_notes}", f"{usage.cached} cached"]
         if facts:
             return " · ".join(facts)
         if info:
             return f"Loaded in {info.load_ms / 1000:.1f} s"
+        if not playground.jobs.is_idle:
+            return "Waiting for the model…"
         return f"Not loaded: {self._keymap.label('model')} opens a model"
 
     def _show_progress(self, progress: Progress) -> None:
