@@ -10,8 +10,9 @@ from driving import playing
 
 from gpt2_play.app.state.document.conversation import CHAT_SETTINGS, system_prompt, turns
 from gpt2_play.app.state.document.tree import Origin
+from gpt2_play.app.state.files import chat_export
 from gpt2_play.app.state.files.session_store import open_latest, open_session
-from gpt2_play.app.state.live import tuning
+from gpt2_play.app.state.live import chatting, tuning, writing
 from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.prompts import Text, Turn, thinks
 from gpt2_play.engine.protocol.tokens import Token
@@ -248,3 +249,54 @@ async def test_a_preset_leaves_replies_their_length_and_flags_reach_only_a_chat_
         await d.burst("f2")
         tuning.change_at_launch(d.playground, None, {"top_k": 6})
         assert (setup.settings.top_k, d.session.setup.settings.top_k) == (5, 6)
+
+
+async def test_the_tokens_and_the_editor_say_whose_turn_it_is(tiny):
+    async with playing(tiny, **SMALL) as d:
+        await d.burst("f4")
+        await script(d, ("one", "First."))
+        await d.burst("ctrl+d")
+        assert "│ sage " in d.screen
+        await d.burst("e")
+        assert "Edit your message" in d.screen
+        await d.burst("escape", "left", "left", "e")
+        assert "Edit the reply" in d.screen
+
+
+async def test_the_list_finds_another_version_of_a_turn_and_an_unsent_message(tiny):
+    async with playing(tiny, **SMALL) as d:
+        await d.burst("f4", "kettles", "enter")
+        await d.command("edit")
+        await d.burst("f7", "tides", "ctrl+s")
+        await d.burst("whales", "f4", "kettles")
+        assert "Conversations · 1" in d.screen
+        await d.burst("ctrl+u", "whales")
+        assert "Conversations · 1" in d.screen
+
+
+async def test_an_export_tells_where_the_system_prompt_changed_and_which_reply_was_changed(tiny):
+    async with playing(tiny, **SMALL) as d:
+        await d.burst("f4")
+        for system, message in (("Old.", "one"), ("Old.", "two"), ("New.", "three")):
+            chatting.set_system_prompt(d.playground, system)
+            await d.burst(message, "enter")
+        chat = d.session.chat
+        writing.rewrite(d.playground, chat, turns(chat)[1].node, "Mine.")
+        writing.rewrite(d.playground, chat, turns(chat)[5].node, turns(chat)[5].text(chat) + " And mine.")
+        chatting.set_system_prompt(d.playground, "Unused.")
+    parts = chat_export.conversation(chat).split("\n\n")
+    words = ["Old.", "one", "Mine.", "two", "New.", "three", "Unused."]
+    assert [part for part in parts if part in words] == words
+    assert [part.endswith("changed by you") for part in parts].count(True) == 1
+
+
+async def test_a_system_prompt_stops_no_reply_in_another_conversation(tiny):
+    async with playing(tiny, **SMALL) as d:
+        await d.burst("f4")
+        first = d.session.chat
+        chatting.send(d.playground, "hi")
+        chatting.begin_new(d.playground)
+        chatting.set_system_prompt(d.playground, "Be.")
+        d.app.changed()
+        await d.settle()
+        assert first.outcome.finish == "length" and system_prompt(d.session.chat) == "Be."

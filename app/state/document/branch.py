@@ -265,6 +265,10 @@ class Branch(Passage):
     def heading(self, index: int) -> Role | None:
         return self.owners[index].role
 
+    def speaker(self, index: int) -> ModelRef | None:
+        first = self.authors[index + 1] if index + 1 < len(self.authors) else None
+        return first.origin.model if first and first.is_generated and first.origin else None
+
     def headings(self) -> list[int]:
         """The tokens that begin a chat's turns."""
         return [span.token for span in self._spans if span.author.role]

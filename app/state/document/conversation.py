@@ -33,6 +33,9 @@ class Turn(NamedTuple):
         origins = {id(node.origin): node.origin for node in written}  # a model is slow to hash
         return list(dict.fromkeys(origin.model for origin in origins.values() if origin))
 
+    def has_typing(self, branch: Branch) -> bool:
+        return any(node.text for node in branch.owners[self.start : self.stop])
+
     def is_cut(self, branch: Branch) -> bool:
         """Whether it is a reply that stops before its end."""
         if self.role != "assistant" or branch.tokens[self.stop - 1].ends:

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterator
 from operator import attrgetter
 
+from gpt2_play.engine.protocol.models import ModelRef
 from gpt2_play.engine.protocol.prompts import Role
 from gpt2_play.engine.protocol.tokens import Token
 
@@ -31,6 +32,10 @@ class Passage:
         return False
 
     def heading(self, index: int) -> Role | None:
+        return None
+
+    def speaker(self, index: int) -> ModelRef | None:
+        """The model that began the turn with this heading."""
         return None
 
     def is_inside_character(self, index: int) -> bool:

@@ -119,13 +119,31 @@ def _turn(branch: Branch, turn: Turn) -> list[str]:
     if turn.role != "assistant":
         return ["### You" if turn.role == "user" else "### System", _markdown(text)]
     reply, names = Reply.of(text), ", ".join(model.label for model in turn.models(branch))
-    parts = [f"### {_plain(names) or 'Reply'}"]
+    remark = ", changed by you" if names and turn.has_typing(branch) else ""
+    parts = [f"### {_plain(names) or 'Reply'}{remark}"]
     if reply.thoughts:
         parts.append(_quoted(f"*Thoughts*\n\n{_markdown(reply.thoughts)}"))
     return [*parts, _markdown(reply.answer), *(["*Cut short.*"] if turn.is_cut(branch) else [])]
 
 
+def _system(prompt: str) -> list[str]:
+    return ["### System", _markdown(prompt) or "*The model's own.*"]
+
+
+def _system_after(branch: Branch, message: Turn) -> str:
+    """The system prompt of the next words that a model wrote, or will write."""
+    written = (node.origin for node in branch.authors[message.stop :] if node.is_generated)
+    return next((origin.notes for origin in written if origin), branch.tree.notes).pinned
+
+
 def conversation(branch: Branch) -> str:
-    parts = ["### System", _markdown(branch.tree.notes.pinned)] if branch.tree.notes else []
-    parts += [part for turn in turns(branch) for part in _turn(branch, turn)]
+    """A system prompt stands before the first message that was answered under it, or else at the end."""
+    parts, told = [], ""
+    for turn in turns(branch):
+        if turn.role == "user" and (system := _system_after(branch, turn)) != told:
+            parts += _system(system)
+            told = system
+        parts += _turn(branch, turn)
+    if branch.tree.notes.pinned != told:
+        parts += _system(branch.tree.notes.pinned)
     return "\n\n".join(filter(None, parts))

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.conversation import Conversation
 from gpt2_play.app.state.document.outline import outline, prose
 from gpt2_play.app.state.document.searching import Excerpt
@@ -20,6 +21,18 @@ from .session_store import Listed, open_session, read_session
 LONGEST_NAME = 80
 
 
+def _every_branch(branch: Branch) -> list[str]:
+    """Each stretch has the end of the one before, so that words across a fork are found."""
+    return [each.before(LONGEST_NAME) + each.text for each in outline(branch)]
+
+
+def _first_found(sought: re.Pattern[str], *texts: str) -> Excerpt | None:
+    for text in texts:
+        if found := sought.search(text):
+            return Excerpt.of(text, *found.span())
+    return None
+
+
 @dataclass(frozen=True)
 class ChatSummary:
     """A conversation as its list shows it."""
@@ -29,13 +42,18 @@ class ChatSummary:
     model: ModelRef
     changed_at: int | None
     text: str
+    elsewhere: str  # every version of its turns, and its unsent message
 
     @classmethod
-    def of(cls, conversation: Conversation) -> "ChatSummary":
+    def of(cls, session: Session, conversation: Conversation) -> "ChatSummary":
         branch = conversation.branch
         system = f"System: {branch.tree.notes.pinned}" if branch.tree.notes else ""
         text = "\n\n".join(filter(None, [system, prose(branch)]))
-        return cls(conversation.key, conversation.label, branch.setup.model, conversation.changed_at, text)
+        elsewhere = "\n\n".join([*_every_branch(branch), session.drafts.get(conversation.place, "")])
+        return cls(conversation.key, conversation.label, branch.setup.model, conversation.changed_at, text, elsewhere)
+
+    def find(self, sought: re.Pattern[str]) -> Excerpt | None:
+        return _first_found(sought, self.text, self.elsewhere)
 
 
 @dataclass(frozen=True)
@@ -52,16 +70,13 @@ class Contents:
         branches = [session.story, *(each.branch for each in session.conversations)]
         texts = [prose(session.story), prose(session.chat)]
         shown = max(texts, key=len) if len(session.story.nodes) > 1 or not texts[1] else texts[1]
-        stretches = (each.before(LONGEST_NAME) + each.text for branch in branches for each in outline(branch))
+        stretches = (text for branch in branches for text in _every_branch(branch))
         elsewhere = [session.pinned_notes, session.authors_note, *session.drafts.values(), *stretches]
-        chats = tuple(ChatSummary.of(each) for each in session.by_date() if each.branch.nodes)
+        chats = tuple(ChatSummary.of(session, each) for each in session.by_date() if not session.is_blank(each))
         return cls(session.name, shown, len(shown.split()), "\n\n".join(filter(None, elsewhere)), chats=chats)
 
     def find(self, sought: re.Pattern[str]) -> Excerpt | None:
-        for text in (self.shown, self.elsewhere):
-            if found := sought.search(text):
-                return Excerpt.of(text, *found.span())
-        return None
+        return _first_found(sought, self.shown, self.elsewhere)
 
 
 class Library:

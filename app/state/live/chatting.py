@@ -49,6 +49,12 @@ def sent_messages(playground: Playground) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def _stop_reply(playground: Playground, conversation: Conversation) -> None:
+    """One in another conversation goes on."""
+    if any(branch.tree is conversation.branch.tree for branch in playground.being_written):
+        playground.stop()
+
+
 def set_system_prompt(playground: Playground, text: str) -> None:
     """The turns stay. The prompt that it replaces can be restored."""
     conversation = playground.session.conversation
@@ -56,7 +62,9 @@ def set_system_prompt(playground: Playground, text: str) -> None:
     if text == old:
         return
     text = checked_text(text)
-    turn_editing.leave_system_turn(playground.edit(conversation.branch))
+    _stop_reply(playground, conversation)
+    playground.autosave.note_change()
+    turn_editing.leave_system_turn(playground.editor_of(conversation.branch))
     conversation.set_system(text if text.strip() else "")
     if old not in text:
         playground.keep_draft(OLD_SYSTEM + hashlib.sha256(old.encode()).hexdigest()[:12], old)
@@ -80,7 +88,8 @@ def begin_new(playground: Playground) -> None:
     old = session.conversation
     new = next((each for each in (old, *session.conversations) if session.is_blank(each)), None)
     new = new or session.add_conversation()
-    new.branch.setup, new.has_own_model = replace(old.branch.setup), old.has_own_model
+    if new is not old:  # a model that is loading is on trial in the setup that it has
+        new.branch.setup, new.has_own_model = replace(old.branch.setup), old.has_own_model
     show(playground, new)
 
 
@@ -91,8 +100,7 @@ def rename(playground: Playground, conversation: Conversation, title: str) -> No
 
 def delete(playground: Playground, conversation: Conversation) -> None:
     """It is only hidden."""
-    if any(branch.tree is conversation.branch.tree for branch in playground.being_written):
-        playground.stop()
+    _stop_reply(playground, conversation)
     playground.session.take_back_waiting(conversation)
     conversation.is_deleted = True
     playground.autosave.note_change()

@@ -20,6 +20,12 @@ from gpt2_play.engine.protocol.tokens import Token
 
 LOOKED_UP = 12  # tokens that are listed one by one
 TYPING_NOTE = "Most words begin with a space. \\n is a new line."
+EDITING = {  # by the turn's role: the dialog's title, and what follows from the edit
+    None: ("Edit", ""),
+    "user": ("Edit your message", "It gets a new reply. "),
+    "assistant": ("Edit the reply", "The later turns stay. "),
+    "system": ("Edit the system prompt", "The later turns stay. "),
+}
 
 
 def generate(host: Host) -> None:
@@ -83,7 +89,8 @@ def edit(host: Host) -> None:
     text = branch.text(*writing.editable(branch, turn))
     accept = partial(writing.rewrite, host.playground, branch, turn)
     place = recovery.place_of_edit(branch, text)
-    host.open(Write("Edit", accept, text, "The old text stays as a branch.", place))
+    title, then = EDITING[turn.role if turn else None]
+    host.open(Write(title, accept, text, f"{then}The old text stays as a branch.", place))
 
 
 def _flip(host: Host, direction: int) -> None:

@@ -77,7 +77,7 @@ class ConversationBrowser(Browser[Entry]):
     def _list_own(self) -> None:
         session = self._playground.session
         listed = (each for each in session.by_date(self._shows_deleted) if not session.is_blank(each))
-        self._own = [Entry(ChatSummary.of(each), each) for each in listed]
+        self._own = [Entry(ChatSummary.of(session, each), each) for each in listed]
         self._search(self.chosen)
 
     def _read_others(self) -> dict[Listed, tuple[ChatSummary, ...]]:
@@ -98,8 +98,8 @@ class ConversationBrowser(Browser[Entry]):
             day = f"{datetime.fromtimestamp(chat.changed_at):%Y-%m-%d}" if chat.changed_at else ""
             if sought.search(f"{chat.label}\0{chat.model.label}\0{day}"):
                 named.append(entry)
-            elif found := sought.search(chat.text):
-                others.append(entry._replace(excerpt=Excerpt.of(chat.text, *found.span())))
+            elif excerpt := chat.find(sought):
+                others.append(entry._replace(excerpt=excerpt))
         return named + others
 
     def _search(self, kept: Entry | None) -> None:

@@ -13,9 +13,9 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 
 from gpt2_play.app.display import one_line, token_label, visible
 from gpt2_play.app.state.document.passage import Passage
-from gpt2_play.app.ui.model_names import without_end
+from gpt2_play.app.ui.model_names import Name, fitted, without_end
 
-HEADINGS = {"system": "System", "user": "You", "assistant": "Model"}
+HEADINGS = {"system": "System", "user": "You", "assistant": "Reply"}
 REACH = 4096  # bytes on each side of the token in sight, at the least
 NEW_LINE = "↵"
 GAP = " "  # between numbered tokens, whose own spaces are drawn as ␣
@@ -134,12 +134,12 @@ class TokenLayout:
         is_wrapped = bool(self.lines) and not (self._shown is visible and self.lines[-1][-1].text == NEW_LINE)
         self._begin_line(start, is_wrapped and not passage.heading(start - 1))
         for index in range(start, stop):
-            if role := passage.heading(index):
+            if passage.heading(index):
                 if self.lines[-1]:
                     self._begin_line(index)
                 if len(self.lines) > 1:
                     self._begin_line(index)
-                self._put(index, HEADINGS[role])
+                self._put(index, self._heading(passage, index))
                 self._begin_line(index + 1)
                 continue
             text = decoder.decode(passage.tokens[index].piece, index == last)
@@ -157,6 +157,11 @@ class TokenLayout:
                 self._put(index, "")
         if stop > last:
             self._put(stop, " ", is_end=True)
+
+    def _heading(self, passage: Passage, index: int) -> str:
+        if model := passage.speaker(index):
+            return fitted([Name.of(model)._replace(owner="")], self._width)[0]
+        return HEADINGS[passage.heading(index) or "user"]
 
     def _begin_line(self, index: int, is_wrapped: bool = False) -> None:
         self._is_wrapped = is_wrapped
@@ -232,7 +237,8 @@ class NumberedLayout(TokenLayout):
         self._begin_row(start)
         for index in range(start, stop):
             token, role = passage.tokens[index], passage.heading(index)
-            label = HEADINGS[role] if role else without_end(token_label(token.piece[:LONGEST_PIECE]), self._width)
+            whole = self._heading(passage, index) if role else token_label(token.piece[:LONGEST_PIECE])
+            label = without_end(whole, self._width)
             number = "" if token.id is None else str(token.id)
             width = max(cell_len(label), len(number))
             if self._used and (role or self._used + width > self._width):

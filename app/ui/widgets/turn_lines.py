@@ -47,7 +47,7 @@ def _remark(branch: Branch, turn: Turn) -> str:
 
 def _speaker(branch: Branch, turn: Turn, look: Look) -> Parts:
     inks = look.inks
-    is_typed = any(node.text for node in branch.owners[turn.start : turn.stop])
+    is_typed = turn.has_typing(branch)
     models = turn.models(branch) or ([] if is_typed else [branch.setup.model])
     names = [Name.of(model)._replace(owner="") for model in models]
     spelt = ", ".join(fitted(names, look.width * 2 // 3 // len(names))) if names else "Reply"
