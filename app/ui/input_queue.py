@@ -16,7 +16,8 @@ from textual.app import App
 from textual.dom import DOMNode
 from textual.errors import NoWidget
 
-PATIENCE = 2.0  # seconds that input waits for the model, or for a frame
+PATIENCE = 2.0  # seconds that input waits for the model
+FRAME_PATIENCE = 2.0
 POLL = 0.002
 MOST_ROUNDS = 8
 
@@ -26,7 +27,7 @@ async def _caught_up(node: DOMNode, post: Callable[[Callable[[], None]], bool]) 
     done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
     if node.is_attached and post(lambda: done.set_result(None)):
         ends = [done] if isinstance(node, App) else [done, node.task]  # only under test has the app a task of its own
-        await asyncio.wait(ends, timeout=PATIENCE, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(ends, timeout=FRAME_PATIENCE, return_when=asyncio.FIRST_COMPLETED)
 
 
 class InputQueue:
