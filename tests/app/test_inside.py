@@ -14,7 +14,7 @@ from driving import playing
 import gpt2_play
 from gpt2_play.app.insides import head_pictures, layer_pictures, report, text_pictures
 from gpt2_play.app.insides.terminal import ON_ANY_GROUND, segments
-from gpt2_play.engine.generation.predictor import Predictor
+from gpt2_play.engine.generation.kv_cache import KvCache
 from gpt2_play.engine.protocol.edits import Part
 from gpt2_play.engine.protocol.models import ModelRef, Options
 
@@ -95,12 +95,12 @@ async def test_it_is_about_the_column_that_one_came_from(tiny):
 async def test_a_key_in_a_long_text_costs_a_token_or_two(monkeypatch):
     async with playing(prompt=" ".join(["the old man saw a dog"] * 150)) as d:
         await d.press("f6", "3")
-        computed, batch = [], Predictor._batch
-        monkeypatch.setattr(Predictor, "_batch", lambda *args, **more: computed.append(args[2]) or batch(*args, **more))
+        computed, batch = [], KvCache.batch
+        monkeypatch.setattr(KvCache, "batch", lambda *args, **more: computed.append(args[2]) or batch(*args, **more))
         await d.press("left", "left", "right")
         assert d.session.story.cursor == 899 and "Why “␣dog”?" in d.screen
         await d.press("up", "down")
-        assert sum(computed) <= 2 * 5
+        assert 0 < sum(computed) <= 2 * 5
 
 
 async def test_clicks_choose_a_head_a_target_and_a_place(tiny):
