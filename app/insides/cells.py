@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from gpt2_play.app.display import percent, token_label
 
 HOTTEST = 6
+HALVING = "−0.7 halves the odds"  # what a change in log-probability means
 LAYER_WIDTH = 3  # cells for the number at the start of a row
 
 Ink = Literal["text", "muted", "faint", "accent", "helps", "hurts"]
@@ -79,6 +80,13 @@ def word(piece: bytes) -> str:
 def bar(share: float, width: int) -> str:
     whole, half = divmod(round(share * width * 2), 2)
     return "━" * whole + "╸" * half
+
+
+def track(probability: float, width: int, ink: Ink) -> list[Cell]:
+    """A bar, and the rest of the way to 100%."""
+    filled = bar(probability, width)
+    rest = width - len(filled)
+    return [Cell(filled, ink, len(filled)), Cell("┈" * rest, "faint", rest)]
 
 
 def layer_label(layer: int, is_chosen: bool = False) -> Cell:

@@ -7,6 +7,7 @@ from gpt2_play.app.display import token_label
 from gpt2_play.engine.protocol.edits import MLP, Part
 
 from .cells import (
+    HALVING,
     HOTTEST,
     LAYER_WIDTH,
     Cell,
@@ -146,7 +147,8 @@ def when_off(found: Findings, width: int, chosen: Part | None = None) -> Picture
     about = f"What {aim(found)} gains (+) or loses (−) with one part off. "
     about += "Unlike a push, this counts all that later layers do about it."
     drawn = _signed_map(found, found.ablate, width, chosen)
-    return drawn._replace(title="When off", about=about, notes=[*drawn.notes, [Cell("−0.7 halves the odds.", "muted")]])
+    notes = [*drawn.notes, [Cell(f"{HALVING}.", "muted")]]
+    return drawn._replace(title="When off", about=about, notes=notes, marks=HALVING)
 
 
 def gazes(found: Findings, width: int, chosen: Part | None = None) -> Picture:
@@ -170,9 +172,8 @@ def gazes(found: Findings, width: int, chosen: Part | None = None) -> Picture:
         gap = " " if len(label) >= each else ""  # from the cell before
         return Cell(gap + label, "accent", each, "center", level, hint=hint)
 
-    about = (
-        "The word that each head looks at most. A head fetches from earlier words; a dot is one with nothing to fetch."
-    )
+    about = "The word that each head looks at most (· for none). A row is a layer. "
+    about += "A head fetches from earlier words, and a dot has nothing to fetch."
     legend = [Cell("a glance ", "muted"), *ramp("accent"), Cell(" all its attention", "muted")]
     marks = "  ".join(f"{mark} {KIND_WORDS[name]}" for name, mark in KIND_MARKS.items()) if found.head_kinds else ""
     drawn = _map(found, list(range(found.insides.heads)), width, WIDEST_WORD, chosen, draw)

@@ -6,7 +6,7 @@ from gpt2_play.app.display import token_label
 from gpt2_play.engine.prefixes import common_length
 from gpt2_play.engine.protocol.insides import GridColumn
 
-from .cells import HOTTEST, LAYER_WIDTH, Cell, Picture, bar, heat, ink_of, layer_label, odds, ramp, signed, word
+from .cells import HOTTEST, LAYER_WIDTH, Cell, Picture, heat, ink_of, layer_label, odds, ramp, signed, track, word
 from .findings import Findings
 
 ODDS_WIDTH, RANK_WIDTH = 7, 7
@@ -32,7 +32,6 @@ def lens(found: Findings, width: int, chosen: int | None = None) -> Picture:
     guess_width = 18 if width >= ROOMY_LENS else 9
     numbers = ODDS_WIDTH + RANK_WIDTH + (AGAINST_WIDTH if against else 0)
     bar_width = min(max(width - LAYER_WIDTH - numbers - len(DIVIDER.text) - guess_width, 1), LONGEST_BAR)
-    highest = max(row.logprob for row in insides.lens)
 
     header = [Cell("", width=LAYER_WIDTH)]
     header.append(Cell(token_label(insides.target.piece), "accent", bar_width + ODDS_WIDTH, "right"))
@@ -46,7 +45,7 @@ def lens(found: Findings, width: int, chosen: int | None = None) -> Picture:
         others = ", ".join(f"{token_label(each.piece)} {odds(each.logprob)}" for each in row.top)
         cells = [
             layer_label(layer, layer == chosen),
-            Cell(bar(math.exp(row.logprob - max(highest, -4)), bar_width), "accent" if leads else "helps", bar_width),
+            *track(math.exp(row.logprob), bar_width, "accent" if leads else "helps"),
             Cell(odds(row.logprob), "text" if row.rank <= 10 else "muted", ODDS_WIDTH, "right"),
             Cell(f"{row.rank:,}", "accent" if leads else "muted", RANK_WIDTH, "right"),
         ]

@@ -8,7 +8,23 @@ from gpt2_play.app.display import token_label, visible
 from gpt2_play.engine.protocol.edits import MLP, Part
 from gpt2_play.engine.protocol.insides import Source
 
-from .cells import HOTTEST, Cell, Ink, Picture, Row, bar, heat, ink_of, odds, quoted, ramp, signed, signed_legend
+from .cells import (
+    HALVING,
+    HOTTEST,
+    Cell,
+    Ink,
+    Picture,
+    Row,
+    bar,
+    heat,
+    ink_of,
+    odds,
+    quoted,
+    ramp,
+    signed,
+    signed_legend,
+    track,
+)
 from .findings import Findings
 from .head_pictures import aim, telling_heads, weights_of
 
@@ -160,10 +176,10 @@ def needed_words(found: Findings, width: int, most: int | None = None) -> Pictur
     header = [Cell("word", "muted", 16), Cell("words back", "muted", 10), Cell("without it", "muted", 12, "right")]
     about = f"What {aim(found)} loses (−) or gains (+) when one word is left out. "
     about += "The nearest words are tried first, and those that matter most are listed first."
-    notes = ["−0.7 halves the odds."]
+    notes = [f"{HALVING}."]
     if ranked and _takes_first_place(ranked[-1][1]):
         notes += FIRST_WORD
-    return Picture("Why this word", about, rows, header, notes=[[Cell(note, "muted")] for note in notes])
+    return Picture("Why this word", about, rows, header, notes=[[Cell(note, "muted")] for note in notes], marks=HALVING)
 
 
 def next_tokens(found: Findings, width: int, most: int | None = None) -> Picture:
@@ -186,6 +202,6 @@ def next_tokens(found: Findings, width: int, most: int | None = None) -> Picture
         ]
         if token.edited is not None:
             cells.append(Cell(f" was {odds(token.logprob - token.edited)}", "muted", 11))
-        cells.append(Cell(" " + bar(math.exp(token.logprob), bar_width), "helps" if ink == "text" else ink))
+        cells += [Cell(" "), *track(math.exp(token.logprob), bar_width, "helps" if ink == "text" else ink)]
         rows.append([cell._replace(stands_for=token.id) for cell in cells])
     return Picture(NEXT_TOKENS, "", rows)

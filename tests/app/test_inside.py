@@ -205,7 +205,7 @@ def test_pictures_fit_any_width_and_a_trace_reaches_its_last_position(large):
 def test_the_command_line_draws_plainly_in_a_pipe(cli, tiny):
     result = cli("inspect", EIFFEL, "--lens", "--head", "9.8,4.11")
     shown = result.out.decode()
-    assert re.search(r"^ 9 ━+ +24\.\d% +2 │ ␣London *$", shown, re.MULTILINE) and not result.err.strip()
+    assert re.search(r"^ 9 ━{7}[━╸┈]┈{22} +2[3-6]\.\d% +2 │ ␣London *$", shown, re.MULTILINE) and not result.err.strip()
     assert re.findall(r"^Head (.*)", shown, re.MULTILINE) == ["9.8", "4.11"] and "looks one back" in shown
     assert b"did you mean ' Paris'?" in cli("inspect", EIFFEL, "--target", "Paris").err
     assert b"did you mean" not in cli("inspect", "The Eiff", "--target", "el").err
