@@ -60,6 +60,19 @@ async def test_nothing_goes_to_a_server_until_the_person_sends_it(vllm, tiny):
         assert not any("!" in body["prompt"] for body in vllm.bodies)
 
 
+async def test_an_export_does_not_name_a_server_that_has_gone(tmp_path):
+    with servers.vllm() as gone:
+        options = Options("cpu", server=gone.url)
+        async with playing(SERVER, options=options, prompt="a\tb") as d:
+            await d.press("ctrl+g")
+    async with playing(SERVER, opened=open_latest(), options=options) as d:
+        await d.press("ctrl+g")
+        await d.command("export")
+        await d.answer("out.txt")
+    exported = (tmp_path / "out.txt").read_text("utf-8")
+    assert "a server gives none" in exported and gone.url.removeprefix("http://") not in exported
+
+
 async def test_a_column_that_fails_leaves_the_others_running(vllm, tiny):
     vllm.script = [FIRST, {"error": {"message": "out of memory"}}]
     async with playing(tiny, options=Options("cpu", server=vllm.url), max_tokens=2000, ignore_eos=True) as d:

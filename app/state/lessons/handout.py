@@ -9,7 +9,6 @@ from gpt2_play.app.insides.probing import steps_for
 from gpt2_play.app.state.document.branch import Branch
 from gpt2_play.app.state.document.session import Session
 from gpt2_play.app.state.live import comparison, reproducing
-from gpt2_play.app.state.live.disclosure import Disclosure
 from gpt2_play.app.state.live.errands import Errand, answers
 from gpt2_play.app.state.live.inside import SWEEPS, Panel
 from gpt2_play.app.state.live.runs import LiveRun
@@ -66,7 +65,7 @@ def _texts(step: Step, options: Options) -> Errand[str]:
     for branch in session.branches:
         branch.sync()
     if step.generates:
-        made_with = yield from reproducing.recipes(branches, options, Disclosure())
+        made_with = yield from reproducing.recipes(branches, options)
         recipes = [recipe._replace(tokens=range(0)) for branch in branches for recipe in made_with[branch]]
     else:
         recipes = [reproducing.odds_recipe(branch.setup, step.prompt, options) for branch in branches]

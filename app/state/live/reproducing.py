@@ -15,10 +15,9 @@ from gpt2_play.engine.protocol.events import Tokenized
 from gpt2_play.engine.protocol.insides import LookInside
 from gpt2_play.engine.protocol.models import ModelRef, Options
 from gpt2_play.engine.protocol.prompts import NO_NOTES, Notes, Prompt, Text, messages, split_notes
-from gpt2_play.engine.protocol.requests import Row, Tokenize
+from gpt2_play.engine.protocol.requests import Tokenize
 from gpt2_play.engine.protocol.settings import Settings, flag
 
-from .disclosure import Disclosure
 from .errands import Errand, answers
 from .inside_text import swappable_text
 from .shells import SHELL
@@ -134,8 +133,9 @@ def _joined(words: list[str], private: Mapping[str, str], ending: list[str], is_
 def command(stretch: Stretch, options: Options, is_exported: bool = False) -> Errand[str]:
     settings, ending = stretch.settings, ["--", stretch.typed_prompt or ""]
     if stretch.typed_prompt is None:
-        row = Row(stretch.model, stretch.prompt, settings)
-        (ids,) = yield from answers(Tokenize(row.model, row.prompt, settings.bos))
+        if stretch.model.remote:  # unasked, as its failure would put its address in an export
+            raise PlayError("Only token ids can say what came before this run, and a server gives none")
+        (ids,) = yield from answers(Tokenize(stretch.model, stretch.prompt, settings.bos))
         if ids.room is not None and settings.max_tokens - 1 > ids.room:
             raise PlayError("This chat had outgrown the context, and ids cannot say which turns were left out")
         settings, ending = replace(settings, bos=False), _id_flags(ids)  # the ids begin with the start token
@@ -148,12 +148,10 @@ def _id_flags(ids: Tokenized) -> list[str]:
     return [f"{flag(name)}={','.join(map(str, each))}" for name, each in listed.items() if each]
 
 
-def _recipe(branch: Branch, origin: Origin, tokens: range, options: Options, sent: Disclosure) -> Errand[Recipe]:
+def _recipe(branch: Branch, origin: Origin, tokens: range, options: Options) -> Errand[Recipe]:
     recipe = _bare_recipe(origin, tokens)
     try:
         stretch = _stretch(branch, origin, tokens)
-        if stretch.model.remote and stretch.typed_prompt is None and not sent.covers(branch.owners[tokens.start]):
-            raise PlayError("Only the server could tell the prompt's ids, and an export sends it nothing new")
         line = yield from command(stretch, options, is_exported=True)
     except PlayError as error:
         return recipe._replace(remark=f"No command: {error}")
@@ -166,7 +164,7 @@ def _bare_recipe(origin: Origin, tokens: range, remark: str = "") -> Recipe:
     return Recipe(tokens, origin.model, replace(origin.settings, max_tokens=len(tokens)), remark=remark)
 
 
-def recipes(branches: Sequence[Branch], options: Options, sent: Disclosure) -> Errand[Mapping[Branch, list[Recipe]]]:
+def recipes(branches: Sequence[Branch], options: Options) -> Errand[Mapping[Branch, list[Recipe]]]:
     """Of each branch as it is when this ends, since a model may have to load on the way."""
     made_with: dict[Branch, list[Recipe]] = {}
     prompts = [branch.prompt() for branch in branches]
@@ -175,9 +173,9 @@ def recipes(branches: Sequence[Branch], options: Options, sent: Disclosure) -> E
         too_early = f"No command: only the last {MOST_COMMANDS} runs have theirs"
         listed = made_with[branch] = [_bare_recipe(*run, too_early) for run in runs[:-MOST_COMMANDS]]
         for origin, tokens in runs[-MOST_COMMANDS:]:
-            listed.append((yield from _recipe(branch, origin, tokens, options, sent)))
+            listed.append((yield from _recipe(branch, origin, tokens, options)))
             if prompts != [branch.prompt() for branch in branches]:
-                return (yield from recipes(branches, options, sent))
+                return (yield from recipes(branches, options))
         if not runs:
             listed.append(Recipe(range(0), branch.setup.model, remark="No command: none of this text was sampled"))
     return made_with

@@ -31,7 +31,7 @@ def ask_where_to_export(host: Host, branches: exports.Labelled) -> None:
     def write(path: Path) -> Errand[None]:
         playground.stop()
         listed = [branch for _, branch in branches]
-        made_with = yield from reproducing.recipes(listed, playground.options, playground.disclosure)
+        made_with = yield from reproducing.recipes(listed, playground.options)
         exports.export(branches, made_with, path)
 
     ask_where_to_write(host, write, list(exports.FORMATS))
