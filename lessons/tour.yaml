@@ -18,8 +18,9 @@ steps:
 
   - title: The model gives odds, not an answer
     note: >-
-      For what comes next, it gives odds to every one of its 50,257 tokens. The table lists the best: `␣tea` has 28%
-      and `␣coffee` 21%, and all the others share the rest. Change `cup` to `glass`, and watch the odds follow.
+      For what comes next, it gives odds to every one of its 50,257 tokens. The table lists the best: `␣tea` has
+      about 28% and `␣coffee` 21%, and all the others share the rest. Change `cup` to `glass`, and watch the odds
+      follow.
     prompt: She poured herself a cup of
 
   - title: Temperature reshapes the odds
@@ -38,16 +39,16 @@ steps:
 
   - title: Draw, add, and ask again
     note: >-
-      Each drawn token joins the text, and the model is asked again. The stronger a
-      token's tint, the less it was expected. Press `tab`, walk back with `←`, and press a digit to take another path.
+      Each drawn token joins the text, and the model is asked again. The stronger a token's tint, the less it was
+      expected. Press `tab`, walk back with `←`, and press a digit to take another path.
     prompt: The lighthouse keeper opened the door and saw
     settings: {temperature: 0.7, seed: 3}
     generate: true
 
   - title: Too cold, about right, too hot
     note: >-
-      At temperature 0 the best token always wins, and the text falls into a loop. At 0.7 it
-      tells a story. At 1.8 the tail takes over, and the sense is gone. `ctrl+r` draws again, which changes all but the first.
+      At temperature 0 the best token always wins, and the text falls into a loop. At 0.7 it tells a story. At 1.8
+      the tail takes over, and the sense is gone. `ctrl+r` draws again, which changes all but the first.
     settings: {seed: 3}
     sweep: temperature 0 0.7 1.8
 
@@ -61,7 +62,7 @@ steps:
   - title: Some words matter more than others
     note: >-
       Here each word is left out in turn. Without "of" the sentence breaks. Of the rest, "Eiffel" counts most: without
-      it, `␣Paris` keeps under a twentieth of its odds. "Tower" matters far less.
+      it, `␣Paris` keeps about a twentieth of its odds. "Tower" matters far less.
     panel: why
 
   - title: Attention fetches from earlier words

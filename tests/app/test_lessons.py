@@ -1,8 +1,10 @@
 """Lessons: their files, saving a step, the walk, the hand-out, and what the shipped one claims."""
 
 import html
+import math
 import re
 import shlex
+from collections import Counter
 
 import pytest
 from driving import playing
@@ -15,6 +17,7 @@ from gpt2_play.app.ui.actions import teaching
 from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.protocol.models import ModelRef
 
+SEA = r"\b(sea|ocean|ship|boat|sail|wave|shore|coast|harbo|reef|vessel|beach|island|crew)"
 STEP = "steps:\n  - prompt: Hi\n"
 
 
@@ -45,6 +48,11 @@ async def walk(d, lesson, number=0):
         (STEP + "    note: " + "x" * 2001, "line 3: note can have up to 2,000 characters"),
         (STEP + "    note: [a, b]", "line 3: note must be text"),
         (STEP + "    note: Look: here", "line 3: mapping values are not allowed.*put it in quotes"),
+        (STEP + "   note: Look", "line 3: .*indent the lines of a list's item alike"),
+        (STEP + "    note: `a` is a token", "line 3: .*if a text begins with ` or @, put it in quotes"),
+        (STEP + '    note: "a" is a word', "line 3: .*put all of a text in quotes"),
+        (STEP + "    sweep: top-k 5 top-k 6, cfg 2", "line 3: top_k is there twice in one column"),
+        (STEP + "    sweep: top-k, cfg 2 3", "line 3: Give top-k a value"),
         (STEP + "    tab: chat", "line 3: tab cannot be 'chat'; choose from play, compare, inside"),
         (STEP + "    tab: play\n    sweep: seeds", "line 4: sweep does nothing in the tab play"),
         (STEP + "    sweep: top-k 5", "line 3: A sweep takes 2 to 8"),
@@ -109,6 +117,7 @@ async def test_saved_steps_show_again_what_was_on_the_screen_and_spare_the_teach
             await save_step(d, f"No. {len(screens)}", path)
         written = path.read_bytes().decode()
         assert written.startswith(above) and written.endswith(below) and "\n" not in written.replace("\r\n", "")
+        assert not list(tmp_path.glob(".*"))
         lesson = reading.read(path, Presets())
         assert [step.note for step in lesson.steps] == ["Two\nlines", *["a: [b]\n#c"] * 4]
         assert [step.generates for step in lesson.steps] == [False, True, False, False, True]
@@ -128,7 +137,7 @@ async def test_a_walk_leaves_ones_own_session_alone_and_keeps_what_was_typed_in_
     lesson = read(tmp_path, f"model: {tiny}\n{STEP}    note: '[b]x\\e[2J'\n  - sweep: seeds 1 2\n    title: Two")
     async with playing(tiny, size=(80, 24), prompt="My story") as d:
         assert "New here? For a tour" in d.screen
-        await d.press("ctrl+g")
+        await d.burst("ctrl+g", "tab", "v")
         story, path = d.session.story.text(), d.playground.autosave.store.path
         await walk(d, lesson)
         stored = path.read_bytes()
@@ -142,9 +151,33 @@ async def test_a_walk_leaves_ones_own_session_alone_and_keeps_what_was_typed_in_
         await d.burst("pagedown", "enter")
         assert d.app.walk.lesson is None and "Two" not in d.screen
         assert (d.session.story.text(), d.playground.tab, d.session.columns) == (story, "play", [])
-        assert [each.path for each in listed_sessions()] == [path]
+        assert [each.path for each in listed_sessions()] == [path] and d.playground.scale.name == "rank"
         await d.burst("tab", "pageup")
         assert d.session.story.cursor is not None  # the page keys are the text's again
+
+
+async def test_words_typed_in_a_steps_settings_or_dialogs_are_kept_too(tiny, tmp_path):
+    lesson = read(tmp_path, f"model: {tiny}\n{STEP}    settings: {{cfg: 2, negative: dull}}\n  - title: Two")
+
+    def kept():
+        return [read_session(each.path) for each in trash.listed_trash()]
+
+    async with playing(tiny) as d:
+        await walk(d, lesson)
+        await d.burst("ctrl+g", "pagedown", "pageup")
+        assert kept() == []
+        await d.burst("tab", "tab", "end", " and grey", "pagedown")
+        assert [session.setup.settings.negative for session in kept()] == ["dull and grey"]
+        await d.command("save_step")
+        await d.burst("A title", "escape", "pageup")
+        assert any("A title" in draft for session in kept() for draft in session.drafts.values())
+
+
+def test_the_handout_lists_a_token_that_is_sampled_from_far_down(tiny, tmp_path, cli):
+    lesson = read(tmp_path, f"model: {tiny}\n{STEP}    settings: {{bias: ['~=30']}}")
+    assert cli("--lesson", lesson.path, "--handout", "a.html").status == 0
+    rows = re.findall("<tr><td>(.*?)<td>", (tmp_path / "a.html").read_text("utf-8"))
+    assert len(rows) == 8 and rows[-1] == "~"
 
 
 def commands_in(page):
@@ -186,6 +219,11 @@ def test_the_command_refuses_what_a_lesson_cannot_use(tiny, tmp_path, cli):
     assert not (tmp_path / "a.html").exists()
 
 
+def about(probability):
+    """As near as any packing of the weights comes, and a note's rounding."""
+    return pytest.approx(probability, abs=0.025)
+
+
 async def test_the_tour_fits_a_projector_and_what_it_says_is_so():
     async with playing(size=(80, 24)) as d:
 
@@ -197,26 +235,56 @@ async def test_the_tour_fits_a_projector_and_what_it_says_is_so():
             assert d.app.query_one("LessonPanel").size.height <= 4
             assert all(re.search(each, d.screen) for each in wanted), d.screen
 
+        def model_odds():
+            return [(each.piece, math.exp(each.logprob)) for each in d.odds.alternatives[:2]]
+
+        def found():
+            return d.playground.inside.scene.found
+
         await d.burst("ctrl+p", "lesson", "enter", "enter")
         shows("1/10", "␣puff +ins", "33679 1040")
-        await turn(r"␣tea +(27\.[5-9]|28\.[0-4])%", r"␣coffee +(20\.[5-9]|21\.[0-4])%", "50,257 kept")
-        await turn(r"␣tea +2[78]\.\d% \S+ +6[0-3]\.\d%")
-        await d.press("right")
-        shows(r"␣tea +2[78]\.\d% \S+ +(5\d|60)\.\d%")
-        await turn("3 kept", "␣water .* top-k")
-        await turn("and saw a man")
-        await turn("they part at token 1", "│  they ")
-        texts = [column.text() for column in d.session.columns]
-        assert texts[0].count("black suit") > 2 and d.session.columns[2].mean_surprisal() > 10
-        await d.press("ctrl+r")
-        assert [column.text() == text for column, text in zip(d.session.columns, texts, strict=True)] == [1, 0, 0]
+
+        await turn("50,257 kept")
+        drinks = [(b" tea", about(0.28)), (b" coffee", about(0.21))]
+        assert model_odds() == drinks
+
         await turn()
-        guesses = [row.top[0].piece for row in d.playground.inside.scene.found.insides.lens]
-        assert guesses[:6] == [b" the"] * 6 and guesses[8:] == [b" Rome", b" London", b" Paris", b" Paris"]
-        await turn(r"of +1 +−9.*\n.*Eiffel +7 +−3\.[0-3]", r"Tower +6 +−0\.")
-        await turn(r"(69|70)\.\d% to", r"9\.9: pushes \+2\.")
+        sampled = d.odds.alternatives[0].sampled
+        await d.press("right")
+        assert round(10 * sampled) == 6 and d.odds.alternatives[0].sampled < sampled and model_odds() == drinks
+
+        await turn("3 kept", "✕ top-k")
+        await turn()
+        assert d.session.story.outcome.finish
+
+        await turn()
+        columns = d.session.columns
+        cold, warm, hot = (column.mean_surprisal() for column in columns)
+        assert cold < warm < hot / 2
+        assert len({token.id for token in columns[0].tokens}) < 0.75 * len(columns[0].tokens)  # a loop
+        texts = [column.text() for column in columns]
+        await d.press("ctrl+r")
+        assert [column.text() == text for column, text in zip(columns, texts, strict=True)] == [True, False, False]
+
+        await turn("␣the", "␣Rome", "␣London")
+        assert [row.rank for row in found().insides.lens].index(1) == 10
+
+        await turn("−0.7 halves the odds")
+        kept = {source.text.strip(): math.exp(source.change) for source in found().sources}
+        assert kept["of"] < 0.01 < kept["Eiffel"] < 0.07 and kept["Tower"] > 0.3
+        assert sorted(kept, key=kept.get)[:2] == ["of", "Eiffel"]
+
+        await turn(r"9\.9: pushes \+", "· for none")
+        assert math.exp(found().insides.target.logprob) == about(0.7)
+        assert found().insides.pieces[found().insides.attention[9, 9].argmax()] == b" Mary"
         await d.press("space")
-        shows(r"(58|59|60)\.\d% to")
-        await turn("kitchen", "boat|ship")
+        assert 0.55 < math.exp(found().insides.target.logprob) < 0.65
+
+        await turn()
         plain, steered = d.session.columns
         assert plain.setup.seed == steered.setup.seed and len(steered.setup.settings.toward) == 4
+        at_sea = Counter()
+        for _ in range(5):  # any one sample may stay on land
+            at_sea.update(column for column in (plain, steered) if re.search(SEA, column.text(), re.IGNORECASE))
+            await d.press("ctrl+r")
+        assert at_sea[steered] > at_sea[plain]

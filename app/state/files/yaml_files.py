@@ -9,12 +9,18 @@ import yaml
 from filelock import FileLock
 
 from gpt2_play.engine.errors import PlayError
-from gpt2_play.engine.storage import MEBIBYTE, write_file
+from gpt2_play.engine.storage import MEBIBYTE, config_folder, write_file
 
 SIZE_LIMIT = MEBIBYTE
 DEPTH_LIMIT = 8
 ALIASED_LIMIT = 8 * SIZE_LIMIT  # characters that all aliases together may stand for
 CURES = {"\t": "use spaces, not tabs", "\xa0": "use plain spaces, not no-break ones", "```": "remove the ``` lines"}
+CURES_BY_PROBLEM = {
+    "mapping values are not allowed": "if a text has a colon, put it in quotes",
+    "expected '-' indicator": "indent the lines of a list's item alike",
+    "expected key": "check its indentation, and put all of a text in quotes if it begins with one",
+    "cannot start any token": "if a text begins with ` or @, put it in quotes",
+}
 NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -45,10 +51,10 @@ def compose(text: str, name: object) -> yaml.MappingNode:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         near = "\n".join(text.split("\n")[max(line - 1, 0) : line + 1])
-        cure = next((f"; {cure}" for mistake, cure in CURES.items() if mistake in near), "")
-        if not cure and "mapping values are not allowed" in str(error.problem):
-            cure = "; if a text has a colon, put it in quotes"
-        raise PlayError(f"{name}, line {line + 1}: {error.problem}{cure}") from error
+        problem = str(error.problem)
+        cures = [cure for mistake, cure in CURES.items() if mistake in near]
+        cures += [cure for words, cure in CURES_BY_PROBLEM.items() if words in problem]
+        raise PlayError(f"{name}, line {line + 1}: {'; '.join([problem, *cures[:1]])}") from error
     except yaml.YAMLError as error:
         raise PlayError(f"{name} is not valid YAML: {str(error).splitlines()[0]}") from error
     return mapping(root, name)
@@ -111,8 +117,7 @@ def written(content: object) -> str:
 
 def rewrite(path: Path, read: Callable[[], str], edit: Callable[[str], str]) -> None:
     """One window at a time. The file keeps its line endings and its byte order mark."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(f".{path.name}.lock"), timeout=5):
+    with FileLock(config_folder() / ".yaml.lock", timeout=5):  # not beside the file, whose folder may be handed on
         text = read()
         edited = edit(text if text.endswith("\n") or not text else f"{text}\n")
         before = path.read_bytes() if text else b""

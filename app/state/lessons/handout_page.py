@@ -1,5 +1,6 @@
 """The hand-out of a lesson: one page of HTML that needs no other file, to read or to print."""
 
+import heapq
 import math
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -93,12 +94,18 @@ def _odds_row(alternative: Alternative) -> str:
     return f'<tr><td>{label}<td>{escape(display.percent(odds[0]))}{sampled}<td class="track">{bars}'
 
 
+def _telling(alternatives: Sequence[Alternative]) -> list[Alternative]:
+    """The likeliest by either odds, as CFG and biases lift tokens from far down the model's list."""
+    best = heapq.nlargest(LISTED_ODDS, alternatives, key=lambda each: max(math.exp(each.logprob), each.sampled or 0))
+    return [each for each in alternatives if each in best]
+
+
 def _odds(odds: Inspected) -> str:
     caption = "The token after the prompt"
     if odds.kept is not None and odds.kept_mass is not None:
         caption += f" · {odds.kept:,} kept, with {display.percent(odds.kept_mass)} of the model's odds"
     heading = '<tr><th>token<th>model<th class="sampled">sampled<th class="track"><span>0</span>100%'
-    return _figure(caption, f"<table>{heading}{''.join(map(_odds_row, odds.alternatives[:LISTED_ODDS]))}</table>")
+    return _figure(caption, f"<table>{heading}{''.join(map(_odds_row, _telling(odds.alternatives)))}</table>")
 
 
 def _negative(branches: Iterable[Branch]) -> str:

@@ -3,6 +3,7 @@
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from gpt2_play.app import tints
 from gpt2_play.app.state.document.session import Session
@@ -14,7 +15,11 @@ from gpt2_play.app.state.live.resuming import note_place
 
 from .lesson import Lesson, Step
 
-LONGEST_SCRAP = 80  # characters of a draft, such as a file's name, that are not worth a session
+WORDY_SETTINGS = ("negative", "stop", "ban", "toward", "away")
+
+
+def _wordy_settings(session: Session) -> set[object]:
+    return {getattr(branch.setup.settings, name) for branch in session.branches for name in WORDY_SETTINGS}
 
 
 class StepStore(SessionStore):
@@ -23,13 +28,15 @@ class StepStore(SessionStore):
     def __init__(self, step: Step) -> None:
         super().__init__(trash_folder() / new_name())
         self._prompt = step.prompt
+        self._given_settings = _wordy_settings(step.new_session())
         self._has_own_words = False
 
     def _holds_own_words(self, session: Session) -> bool:
         has_typed = any(node.text not in (None, self._prompt) or node.parts for node in session.story.tree.nodes)
-        has_drafted = any(len(draft) > LONGEST_SCRAP for draft in session.drafts.values())
+        has_set = not _wordy_settings(session) <= self._given_settings
         has_chatted = not all(map(session.is_blank, session.conversations))
-        return has_typed or has_drafted or has_chatted or bool(session.name or session.story.tree.notes)
+        has_noted = bool(session.name or session.story.tree.notes or session.drafts)
+        return has_typed or has_set or has_chatted or has_noted
 
     def save(self, session: Session) -> Future[None]:
         self._has_own_words = self._has_own_words or self._holds_own_words(session)
@@ -44,13 +51,21 @@ def opened(step: Step) -> Opened:
     return Opened(step.new_session(), StepStore(step))
 
 
+class Home(NamedTuple):
+    """Where the person was before the lesson."""
+
+    path: Path | None = None  # of their own session, or None for the latest
+    tab: str = "play"
+    scale: tints.Scale = tints.PROBABILITY
+    swap: Swap | None = None  # the second prompt of their trace
+
+
 class Walk:
     def __init__(self, playground: Playground) -> None:
         self._playground = playground
         self._lesson: Lesson | None = None
         self._session: Session | None = None  # of the step
-        self._home: Path | None = None  # the person's own session, or None for the latest
-        self.home_tab = "play"
+        self.home = Home()
         self.number = 0  # of the step, from 0
 
     @property
@@ -66,7 +81,7 @@ class Walk:
         """A step begins as the file has it, whatever was done in it before."""
         playground, step = self._playground, lesson.steps[number]
         if self.lesson is None:
-            self._home, self.home_tab = playground.autosave.store.path, playground.tab
+            self.home = Home(playground.autosave.store.path, playground.tab, playground.scale, playground.inside.swap)
             note_place(playground)
             playground.autosave.note_change()  # so that it has a file, even if it is new
         playground.inside.leave()
@@ -90,5 +105,5 @@ class Walk:
     def leave(self) -> None:
         playground = self._playground
         playground.inside.leave()
-        playground.switch_session(open_session(self._home) if self._home else open_latest())
-        playground.scale = tints.PROBABILITY
+        playground.switch_session(open_session(self.home.path) if self.home.path else open_latest())
+        playground.scale, playground.inside.swap = self.home.scale, self.home.swap

@@ -166,7 +166,7 @@ class Inspector:
 
     def _question(self, branch: Branch, info: ModelInfo | None, follows_stream: bool) -> Question:
         index = branch.position
-        if follows_stream and index > branch.first_shown:
+        if follows_stream and index > branch.first_shown and not branch.is_typed(index - 1):
             index -= 1  # the newest token, as the next is already on its way
         token = branch.tokens[index] if index < len(branch.tokens) else None
         owner = branch.owners[index] if token else branch.head

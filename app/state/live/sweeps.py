@@ -52,17 +52,28 @@ def _clauses(request: str) -> list[str]:
     return clauses
 
 
+def _one_column(words: list[str]) -> Changes:
+    """From names and values in turn."""
+    names = [_name(word) for word in words[::2]]
+    for name in names:
+        if names.count(name) > 1:
+            raise PlayError(f"{name} is there twice in one column; a comma begins another")
+    return dict(zip(names, words[1::2], strict=True))
+
+
 def _columns_of(clause: str, base: Setup, is_alone: bool) -> list[Changes]:
     what, _, rest = clause.strip().partition(" ")
     name, words = _name(what), clause.split()
     is_text = name in SPECS and name != "off" and SPECS[name].kind in (str, tuple)
     if not is_text and len(words) > 2 and len(words) % 2 == 0 and all(map(_is_name, words[::2])):
-        return [dict(zip(map(_name, words[::2]), words[1::2], strict=True))]
+        return [_one_column(words)]
     if is_text and not is_alone:
         rest += ","  # so that its spaces part nothing
     values = _listed_parts(rest) if name == "off" else _listed(rest)
     if name == "seed" and not values:
         values = [str((base.seed + offset) % (MAX_SEED + 1)) for offset in range(USUAL_SEEDS)]
+    if not values and not is_alone:
+        raise PlayError(f"Give {what} a value")
     return [{name: value} for value in values]
 
 

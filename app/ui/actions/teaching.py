@@ -104,7 +104,7 @@ async def leave(host: Host) -> None:
     _lesson(host)
     await host.go_to("play")
     host.walk.leave()
-    await host.go_to(host.walk.home_tab)
+    await host.go_to(host.walk.home.tab)
     host.view.enter()
 
 

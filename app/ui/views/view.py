@@ -40,7 +40,7 @@ class View(Vertical):
             kind = "prompt" if fork.depth == 1 and not fork.role else "branch"
             parts.append(f"{kind} {siblings.index(fork) + 1}/{len(siblings)}")
         if branch.head.live_children:
-            parts.append(f"{self.keymap.label('next_sibling')} shows what followed")
+            parts.append(f"{self.keymap.label('next_sibling')} shows more")
         elif not branch.is_partly_scored and (nats := branch.cost()):
             parts.append(f"{display.bits(nats):,.0f} bits")
         return " · ".join(parts)

@@ -151,6 +151,7 @@ class PromptEditor(SessionEditor):
         super().__init__("Type a prompt, or leave it empty to start from nothing.")
         self._keymap = keymap
         self._title = "Prompt"
+        self._counted: Session | None = None  # whose prompt the title counts
         self._beginning = ""  # of a long prompt, which is not in the box
 
     @property
@@ -184,8 +185,9 @@ class PromptEditor(SessionEditor):
 
     def _count_tokens(self, session: Session) -> None:
         """While new text is being split, the last count stays."""
+        if session is not self._counted or not session.story.nodes:
+            self._counted, self._title = session, "Prompt"
         if not session.story.nodes:
-            self._title = "Prompt"
             return
         node = session.story.nodes[0]
         is_split = bool(node.tokens) and node.tokens[-1].id is not None

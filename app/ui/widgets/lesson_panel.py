@@ -43,4 +43,5 @@ class LessonPanel(Vertical):
         self._on.show(f"{self._keymap.label('next_step')} ▸")
         parts = ((visible(part), "$accent" if is_code else "") for part, is_code in marked_parts(step.note))
         self._text.update(Content.assemble(*parts))
+        self._note.display = bool(step.note)
         self._note.scroll_home(animate=False)
