@@ -144,7 +144,7 @@ async def test_a_walk_leaves_ones_own_session_alone_and_keeps_what_was_typed_in_
         assert "1/2  Step 1" in d.screen and "[b]x\\e[2J" in d.screen and d.session.prompt == "Hi"
         await d.burst("ctrl+g", "pagedown")
         assert "2/2  Two" in d.screen and all(column.outcome.finish for column in d.session.columns)
-        assert trash.listed_trash() == []
+        assert trash.listed_trash() == [] and d.app.query_one("LessonPanel").size.height == 1
         await d.burst("pageup", " there", "pagedown")
         assert [read_session(each.path).prompt for each in trash.listed_trash()] == ["Hi there"]
         assert path.read_bytes() == stored
