@@ -1,5 +1,6 @@
 """A model that runs on this machine."""
 
+import functools
 import time
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,7 @@ from gpt2_play.engine.generation.loop import generate
 from gpt2_play.engine.loading.assembly import assemble
 from gpt2_play.engine.loading.choice import build_backend
 from gpt2_play.engine.loading.drafter import build_drafter
+from gpt2_play.engine.loading.finer import finest_predictor
 from gpt2_play.engine.loading.opening import open_model
 from gpt2_play.engine.protocol.events import Generation
 from gpt2_play.engine.protocol.insides import Probe
@@ -49,7 +51,8 @@ class LocalRunner:
         def backend_for(fingerprint: Fingerprint) -> Backend:
             return build_backend(checkpoint, fingerprint, len(tokenizer.pieces), options, report)
 
-        self.model, _ = assemble(model, checkpoint, tokenizer, backend_for)
+        self.model, fingerprint = assemble(model, checkpoint, tokenizer, backend_for)
+        self._for_sweeps = functools.cache(lambda: finest_predictor(self.model, fingerprint, options))
         self.model.drafter = build_drafter(self.model, options, report)
         self._warm_up()
         self.info = self.model.info = replace(self.model.info, load_ms=1e3 * (time.perf_counter() - began))
@@ -81,7 +84,7 @@ class LocalRunner:
         if isinstance(query, Probe):
             from gpt2_play.engine.analysis.insides.answers import answer  # which costs nothing until it is used
 
-            return answer(self.model, query)
+            return answer(self.model, query, self._for_sweeps)
         if isinstance(query, Predict):
             return predict(self.model, query)
         if isinstance(query, ScoreItems):

@@ -144,6 +144,18 @@ async def test_a_message_sent_in_mid_reply_waits_its_turn_and_survives_a_quit(ti
         assert d.app.query_one("MessageEditor").text == "e\n\nf"
 
 
+async def test_a_message_that_comes_back_keeps_a_key_of_the_same_frame(tiny):
+    async with playing(tiny, **SMALL) as d:
+        await d.burst("f4", "f")
+        box = d.app.query_one("MessageEditor")
+        d.session.conversation.waiting.append("e")
+        box.insert("g")
+        d.app._tick()
+        d.app._show()
+        await d.until(lambda: d.session.drafts["message"] == "e\n\nfg")
+        assert box.text == "e\n\nfg"
+
+
 async def test_up_recalls_and_never_replaces_typing(tiny):
     async with playing(tiny, **SMALL) as d:
         await d.burst("f4")

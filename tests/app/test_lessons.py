@@ -2,6 +2,7 @@
 
 import html
 import math
+import random
 import re
 import shlex
 from collections import Counter
@@ -224,7 +225,8 @@ def about(probability):
     return pytest.approx(probability, abs=0.025)
 
 
-async def test_the_tour_fits_a_projector_and_what_it_says_is_so():
+async def test_the_tour_fits_a_projector_and_what_it_says_is_so(monkeypatch):
+    monkeypatch.setattr("secrets.randbelow", random.Random(0).randrange)
     async with playing(size=(80, 24)) as d:
 
         async def turn(*wanted):

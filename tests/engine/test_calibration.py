@@ -3,6 +3,7 @@
 import inspect
 import json
 import math
+import shutil
 import textwrap
 
 import numpy as np
@@ -74,3 +75,21 @@ def test_the_probe_measures_what_float64_does(noise):
     found = probing.distance(reference, logits)
     assert (found.kl, found.error) == pytest.approx(support.distance(reference, logits), rel=noise + 0.02)
     assert found.blur == pytest.approx(noise, rel=0.3)
+
+
+def test_sweeps_use_16_bits_but_never_other_weights_than_were_loaded(tmp_path, monkeypatch, empty_cache):
+    def sweep(model):
+        return model.inspect("The kettle", target="a", against="b", ablate=True).ablate
+
+    folder = support.save(support.random_gpt2(), tmp_path / "model")
+    wide = sweep(support.load_model(folder))
+    monkeypatch.setattr(calibration, "SMALLEST", 0)
+    shutil.rmtree(empty_cache / "weights")
+    first, second = support.load_model(folder), support.load_model(folder)
+    assert sweep(first) == pytest.approx(wide, abs=2e-4)
+    other = support.random_gpt2()
+    with torch.no_grad():
+        other.transformer.h[0].mlp.c_proj.weight *= -1
+    other.save_pretrained(folder)
+    assert sweep(second) == pytest.approx(wide, abs=0.05) != sweep(support.load_model(folder))
+    assert sweep(second) != pytest.approx(wide, abs=2e-4)

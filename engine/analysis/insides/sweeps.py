@@ -1,5 +1,7 @@
 """Sweeps that change one thing at a time and watch the measure: a part off, a word left out, a residual put in."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gpt2_play.engine.analysis.offsets import Offsets
@@ -7,6 +9,7 @@ from gpt2_play.engine.errors import PlayError
 from gpt2_play.engine.generation.editing import with_off
 from gpt2_play.engine.generation.kv_cache import Ids, Reading
 from gpt2_play.engine.generation.language_model import LanguageModel
+from gpt2_play.engine.generation.predictor import Predictor
 from gpt2_play.engine.generation.prompts import encode_prompt
 from gpt2_play.engine.prefixes import common_length
 from gpt2_play.engine.protocol.edits import MLP, Part
@@ -27,11 +30,11 @@ def _share_done(layer: float, layers: int) -> float:
     return 1 - (1 - layer / layers) ** 2
 
 
-def ablate(model: LanguageModel, probe: Ablate) -> Steps[Ablated]:
+def ablate(model: LanguageModel, probe: Ablate, predictor: Callable[[], Predictor]) -> Steps[Ablated]:
     subject = yield from subject_of(model, probe)
     (ids, edit), config = subject.text, subject.config
     units: list[int | str] = [*range(config.heads), MLP]
-    with rerunning(model.predictor, subject.text) as reruns:
+    with rerunning(predictor(), subject.text) as reruns:
         (baseline,) = subject.measures((yield from reruns.read()))
         residual, at_once = None, reruns.at_once(0)
         for layer in range(config.layers):
@@ -64,10 +67,10 @@ def _words(subject: Subject, prompt: Prompt) -> list[tuple[str, int, int, range]
     ]
 
 
-def find_sources(model: LanguageModel, probe: FindSources) -> Steps[Source]:
+def find_sources(model: LanguageModel, probe: FindSources, predictor: Callable[[], Predictor]) -> Steps[Source]:
     subject = yield from subject_of(model, probe)
     (ids, edit), words = subject.text, _words(subject, probe.prompt)
-    with rerunning(model.predictor, subject.text) as reruns:
+    with rerunning(predictor(), subject.text) as reruns:
         (baseline,) = subject.measures((yield from reruns.read()))
         for count, (text, start, end, positions) in enumerate(reversed(words), 1):
             without = ids[: positions.start] + ids[positions.stop :] or (model.tokenizer.start,)
@@ -92,7 +95,7 @@ def _unequal(tokenizer: Tokenizer, own: Ids, other: Ids) -> str:
     )
 
 
-def trace(model: LanguageModel, probe: Trace) -> Steps[TraceBegun | Traced]:
+def trace(model: LanguageModel, probe: Trace, predictor: Callable[[], Predictor]) -> Steps[TraceBegun | Traced]:
     subject = yield from subject_of(model, probe)
     (ids, edit), layers = subject.text, subject.config.layers
     swapped = encode_prompt(model.tokenizer, probe.other, probe.bos)
@@ -102,8 +105,8 @@ def trace(model: LanguageModel, probe: Trace) -> Steps[TraceBegun | Traced]:
     other = model.window(swapped.ids, swapped.notes if own.notes.history else own.notes)
     parting = common_length(ids, other)  # before it, the two have the same residuals
     with (
-        rerunning(model.predictor, subject.text, has_variants=False) as of_prompt,
-        rerunning(model.predictor, Reading(other, edit)) as of_other,
+        rerunning(predictor(), subject.text, has_variants=False) as of_prompt,
+        rerunning(predictor(), Reading(other, edit)) as of_other,
     ):
         (baseline,) = subject.measures((yield from of_other.read()))
         yield [TraceBegun(tuple(model.tokenizer.spell(other)), baseline)]

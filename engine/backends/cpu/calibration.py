@@ -34,6 +34,7 @@ TOLERANCES = {
 LAYERS_SHARE, HEAD_SHARE = 1 / 3, 1 / 5
 SMALLEST = 4_000_000  # weights; fewer stay in the processor's cache, where narrowing gains nothing
 ATTENTION_CAUTION = 3  # and errors in attention grow the most with a text's length
+LARGE_SCORES_CAUTION = 4  # such attention, which Inside shows, strays far more than the odds do
 TRIAL_BITS = 8  # so coarse that the weights' rounding hides all other
 LAYER_WIDTHS = WIDTHS[WIDTHS.index(6) :]
 # The cheapest first: bits, and log-probabilities above which a token is scored again with 16.
@@ -124,6 +125,8 @@ def _narrow_head(backend: CpuBackend, wide: Arrays, moments: Moments, sample: Sa
 
 def _narrow_layers(arrays: Arrays, config: Config, findings: _Findings, allowed_kl: float) -> None:
     """A matrix at a time and in place, so that the model is never in memory twice."""
+    if config.has_large_scores:
+        allowed_kl /= LARGE_SCORES_CAUTION
     for name, bits in allot(findings.harms, _layer_sizes(config), allowed_kl).items():
         if bits < 16:
             arrays |= narrowed(arrays, name, bits, findings.moments[name])
