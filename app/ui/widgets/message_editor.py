@@ -29,7 +29,7 @@ class MessageEditor(SessionEditor):
     def show(self, draft: str, sent: Callable[[], list[str]]) -> None:
         """`sent` gives the earlier messages, the latest first."""
         before = self._stored
-        is_edit_on_its_way = self.text not in (before, draft)
+        is_edit_on_its_way = self.text != before and not self.text.startswith(draft)
         if before is not None and is_edit_on_its_way and draft != before and draft.endswith(before):
             returned = draft.removesuffix(before).removesuffix("\n\n")  # messages whose turn did not come
             self._stored = draft
