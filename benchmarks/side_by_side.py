@@ -12,7 +12,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from chart import draw
+from chart import GATE, draw
 from contenders import LlamaCpp, OpenVino, Product, Transformers, distance, passage
 from gguf_file import architecture_of
 from random_models import SHAPES, resolved
@@ -115,6 +115,8 @@ def print_table(figures, times, errors):
             row(name, *cells, "reference" if name == "transformers" else "", "")
     for ours, all_peers in PEERS.items():
         peers = [peer for peer in all_peers if peer in times]
+        if all_peers is FAITHFUL:
+            peers = [peer for peer in peers if errors.get(peer, (0, 0))[0] <= GATE]
         if ours in times and peers:
             ratios = [min(times[peer][figure] for peer in peers) / times[ours][figure] for figure in figures]
             row(
@@ -142,7 +144,7 @@ def main():
     print_table(given.only, times, errors)
     if given.chart:
         bars = {name: (1000 / own[given.only[0]], errors.get(name, (0, 0))[0]) for name, own in times.items()}
-        bars = {name: bar for name, bar in bars.items() if bar[0]}
+        bars = {name: bar for name, bar in bars.items() if bar[0] and "drafting" not in name}
         given.chart.write_text(draw(bars, f"{given.model}, one stream on {given.threads} CPU cores"), "utf-8")
 
 
