@@ -56,6 +56,15 @@ def test_a_packing_that_fails_its_check_is_made_again(tiny, monkeypatch, empty_c
     support.assert_faithful(support.oracle_logits(support.random_gpt2(), ids), support.all_logits(loaded, ids))
 
 
+def test_a_model_that_overflows_is_refused_and_not_packed_for_ever(tmp_path, monkeypatch, empty_cache):
+    model = support.random_gpt2()
+    with torch.no_grad():
+        model.transformer.h[0].mlp.c_fc.bias.fill_(3e38)
+    monkeypatch.setattr(calibration, "SMALLEST", 0)
+    with pytest.raises(gpt2_play.PlayError, match="not a number"):
+        support.load(support.save(model, tmp_path / "model"))
+
+
 @given(st.lists(st.tuples(st.floats(1e-7, 1), st.integers(1, 9)), min_size=1, max_size=9), st.floats(1e-9, 1e-3))
 def test_bits_go_where_they_are_worth_most(matrices, allowed):
     harms, sizes = ({str(name): each[part] for name, each in enumerate(matrices)} for part in (0, 1))

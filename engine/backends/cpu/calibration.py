@@ -33,7 +33,7 @@ TOLERANCES = {
 # Shares of the tolerated KL. Long texts stray twice as far as the samples, and have more chances of a large error.
 LAYERS_SHARE, HEAD_SHARE = 1 / 3, 1 / 5
 SMALLEST = 4_000_000  # weights; fewer stay in the processor's cache, where narrowing gains nothing
-ATTENTION_CAUTION = 3  # and errors in attention grow the most with a text's length
+ATTENTION_CAUTION = 3  # errors in attention grow the most with a text's length
 LARGE_SCORES_CAUTION = 4  # such attention, which Inside shows, strays far more than the odds do
 TRIAL_BITS = 8  # so coarse that the weights' rounding hides all other
 LAYER_WIDTHS = WIDTHS[WIDTHS.index(6) :]
@@ -141,6 +141,8 @@ def calibrated(checkpoint: Checkpoint, vocabulary: int, precision: str, team: Te
     backend = CpuBackend(config, arrays, team)
     report(STAGE, 0)
     written = samples(backend, vocabulary, SAMPLES)
+    if not all(np.isfinite(sample.logits).all() for sample in written):
+        return arrays  # no packing could pass the check, and whatever runs the model will say what is wrong
     tried, held_out = written[:2], written[2:]
     findings, aim = _study(backend, arrays, tried, report), tolerance.kl
     while True:
